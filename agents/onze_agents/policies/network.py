@@ -1,0 +1,140 @@
+"""A multi-layer perceptron that plays with NumPy alone."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onze.engine.actions import NUM_ACTIONS
+from onze.engine.jit import kernel
+from onze.engine.state import Floats, Ints, Masks
+from onze.errors import OnzeError, one_of
+from onze.observations import KINDS, observation_size
+from onze.options import Options
+from onze_agents.policies.checkpoint import Checkpoint
+
+Layer: TypeAlias = tuple[Floats, Floats]  # weight (outputs, inputs), as in torch, and bias
+
+KIND = "network"
+ACTIVATIONS: dict[str, Callable[[Floats], Any]] = {
+    "relu": lambda values: np.maximum(values, 0, out=values),
+    "tanh": lambda values: np.tanh(values, out=values),
+}
+_ROWS_AT_ONCE = 1024  # keeps the activations in the processor's cache
+
+
+class NetworkPolicy:
+    """`inputs` lists the entries of the observation that the first layer reads; None is all."""
+
+    def __init__(
+        self,
+        layers: Sequence[Layer],
+        activation: str,
+        observation: str,
+        options: Options,
+        inputs: Ints | None = None,
+    ) -> None:
+        self.observation = one_of(observation, "observation", tuple(KINDS))
+        self.options = options.as_dict()
+        self._activation = one_of(activation, "activation", tuple(ACTIVATIONS))
+        self._size = observation_size(observation, options)
+        self._inputs = np.arange(self._size) if inputs is None else inputs
+        _check_shapes(layers, self._inputs, self._size)
+        self._layers = [
+            (np.array(weight.T, np.float32, order="C"), np.array(bias, np.float32))
+            for weight, bias in layers
+        ]
+
+    def __call__(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
+        observations, masks = np.asarray(observations, np.float32), np.asarray(masks, np.bool_)
+        if observations.shape[1:] != (self._size,) or masks.shape != (
+            len(observations),
+            NUM_ACTIONS,
+        ):
+            raise OnzeError(
+                f"this network takes observations of shape (n, {self._size}) and masks of shape "
+                f"(n, {NUM_ACTIONS}), not {observations.shape} and {masks.shape}"
+            )
+        probabilities = np.zeros(masks.shape, np.float32)
+        for start in range(0, len(masks), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            logits = self._logits(take_columns(observations[rows], self._inputs))
+            masked_softmax(logits, masks[rows], probabilities[rows])
+        return probabilities
+
+    def _logits(self, values: Floats) -> Floats:
+        for depth, (weight, bias) in enumerate(self._layers):
+            if depth:
+                ACTIVATIONS[self._activation](values)
+            values = values @ weight
+            values += bias
+        return values
+
+    def to_checkpoint(self, **notes: Any) -> Checkpoint:
+        tensors: dict[str, NDArray[Any]] = {"inputs": self._inputs}
+        for depth, (weight, bias) in enumerate(self._layers):
+            tensors |= {f"layers.{depth}.weight": weight.T, f"layers.{depth}.bias": bias}
+        header = {
+            "kind": KIND,
+            "options": self.options,
+            "observation": self.observation,
+            "activation": self._activation,
+        }
+        return Checkpoint(header | notes, tensors)
+
+    @classmethod
+    def from_checkpoint(cls, checkpoint: Checkpoint) -> "NetworkPolicy":
+        """Raises KeyError for a part that is missing."""
+        header, tensors = checkpoint
+        layers = [
+            (tensors[f"layers.{depth}.weight"], tensors[f"layers.{depth}.bias"])
+            for depth in range(sum(name.endswith(".weight") for name in tensors))
+        ]
+        options = Options.parse(header["options"])
+        return cls(layers, header["activation"], header["observation"], options, tensors["inputs"])
+
+
+def _check_shapes(layers: Sequence[Layer], inputs: Ints, size: int) -> None:
+    if inputs.ndim != 1 or inputs.dtype.kind != "i" or ((inputs < 0) | (inputs >= size)).any():
+        raise OnzeError(f"the network reads entries outside an observation of {size}")
+    width = len(inputs)
+    for depth, (weight, bias) in enumerate(layers):
+        if bias.ndim != 1 or weight.shape != (len(bias), width):
+            raise OnzeError(
+                f"the network's layer {depth} has shape {weight.shape}, but gets {width} inputs"
+            )
+        if not (np.isfinite(weight).all() and np.isfinite(bias).all()):
+            raise OnzeError(f"the network's layer {depth} holds NaN or infinite weights")
+        width = len(bias)
+    if not layers or width != NUM_ACTIONS:
+        raise OnzeError(f"the network has {width} outputs, not {NUM_ACTIONS}")
+
+
+@kernel
+def take_columns(rows: Floats, columns: Ints) -> Floats:
+    taken = np.empty((len(rows), len(columns)), np.float32)
+    for row in range(len(rows)):
+        for index in range(len(columns)):
+            taken[row, index] = rows[row, np.uint64(columns[index])]
+    return taken
+
+
+@kernel
+def masked_softmax(logits: Floats, masks: Masks, probabilities: Floats) -> None:
+    """Fill in the legal entries of `probabilities`. Few are legal, so this beats array code."""
+    legal = np.empty(NUM_ACTIONS + 1, np.int64)
+    for row in range(len(masks)):
+        count = 0
+        for action in range(NUM_ACTIONS):
+            legal[count] = action
+            count += masks[row, action]
+        highest = np.float32(-np.inf)
+        for index in range(count):
+            highest = max(highest, logits[row, legal[index]])
+        total = np.float32(0)
+        for index in range(count):
+            probabilities[row, legal[index]] = np.exp(logits[row, legal[index]] - highest)
+            total += probabilities[row, legal[index]]
+        for index in range(count):
+            probabilities[row, legal[index]] /= total

@@ -1,0 +1,91 @@
+"""Many games in step, with every seat under the caller's control."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from onze.engine.state import Masks
+from onze.errors import OnzeError, whole_number
+from onze.observations import kind_number
+from onze.options import Options
+from onze.tables import MAX_SEED, Tables, integer_array, spread_seeds
+
+
+class Step(NamedTuple):
+    """The first three fields are of the seat to move; the rest, of the move just made."""
+
+    actors: NDArray[np.int64]
+    observations: NDArray[np.float32]
+    masks: Masks
+    rewards: NDArray[np.float32]  # (games, players)
+    winners: Masks  # (games, players); set where `done`
+    done: Masks
+
+
+class GameBatch:
+    """A batch for self-play. A finished game restarts in the same step."""
+
+    def __init__(
+        self, num_games: int, seed: int | None = 0, observation: str = "features", **options: Any
+    ) -> None:
+        kind_number(observation)
+        self._observation = observation
+        self._tables = Tables(Options.parse(options), num_games)
+        self._tables.games["seed"] = spread_seeds(seed, num_games)
+        self._started = False
+
+    def __len__(self) -> int:
+        return len(self._tables.games)
+
+    def reset(self, seeds: ArrayLike | None = None) -> Step:
+        """Deal new games. A game's seed gives the cards that it gives in the PettingZoo env."""
+        tables = self._tables
+        tables.start(tables.all_rows, None if seeds is None else self._checked_seeds(seeds))
+        self._started = True
+        by_seat = len(self), tables.options.num_players
+        nobody = np.zeros(by_seat, np.bool_)
+        return self._step(np.zeros(by_seat, np.float32), nobody, np.zeros(len(self), np.bool_))
+
+    def step(self, actions: ArrayLike) -> Step:
+        """Move in every game. If any action is illegal, no game changes."""
+        tables = self._started_tables()
+        rewards, done = tables.play(tables.all_rows, tables.check(tables.all_rows, actions))
+        finished = done.nonzero()[0]
+        winners = np.zeros(rewards.shape, np.bool_)
+        winners[finished] = tables.winners(finished)
+        tables.start(finished)
+        return self._step(rewards, winners, done)
+
+    def observe(self, kind: str, seats: ArrayLike | None = None) -> NDArray[np.float32]:
+        """Each game as seen from one seat, from a seat for each game, or by the seat to move."""
+        tables = self._started_tables()
+        if seats is None:
+            viewers = tables.actors(tables.all_rows)
+        else:
+            each = np.full(len(self), seats) if np.ndim(seats) == 0 else seats
+            viewers = integer_array(each, "seats", len(self)).astype(np.int64)
+            for extreme in (viewers.min(), viewers.max()):
+                whole_number(extreme, "a seat", 0, tables.options.num_players - 1)
+        return tables.observe(kind, tables.all_rows, viewers)[0]
+
+    def state(self) -> NDArray[np.float32]:
+        """Every game with its hidden cards, for centralised critics."""
+        return self._started_tables().state()
+
+    def _step(self, rewards: NDArray[np.float32], winners: Masks, done: Masks) -> Step:
+        tables = self._tables
+        actors = tables.games["mover"].astype(np.int64)
+        observations, masks = tables.observe(self._observation, tables.all_rows, actors)
+        return Step(actors, observations, masks, rewards, winners, done)
+
+    def _started_tables(self) -> Tables:
+        if not self._started:
+            raise OnzeError("call reset() first")
+        return self._tables
+
+    def _checked_seeds(self, seeds: Any) -> NDArray[np.uint64]:
+        # One at a time: NumPy turns a list that mixes small and 64-bit integers into floats.
+        if np.shape(seeds) != (len(self),):
+            raise OnzeError(f"seeds must have shape ({len(self)},), not {np.shape(seeds)}")
+        return np.array([whole_number(seed, "a seed", 0, MAX_SEED) for seed in seeds], np.uint64)

@@ -1,0 +1,1 @@
+"""The rules and the observations, compiled with numba. Internal: use `Game` or `GameBatch`."""

@@ -1,0 +1,72 @@
+"""The table of action numbers, and sets of actions as the bits of an integer."""
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from onze.engine.jit import compiled
+from onze.engine.state import MAX_PLAYERS, NO_CARD, VALUES
+
+ENGLAND = 6
+ITALIA = 7
+ARGENTINA = 9
+FRANCE = 10
+
+NO_TARGET = -1
+_OTHERS = range(1, MAX_PLAYERS)
+_VALUES = range(1, VALUES + 1)
+
+# (card, seats after the actor, value taken back or named), in the order of the action numbers.
+TABLE = (
+    *((1, offset, NO_CARD) for offset in range(MAX_PLAYERS)),  # 0-3
+    *((2, offset, NO_CARD) for offset in _OTHERS),  # 4-6
+    *((3, offset, NO_CARD) for offset in _OTHERS),  # 7-9
+    (4, NO_TARGET, NO_CARD),  # 10
+    *((5, offset, NO_CARD) for offset in _OTHERS),  # 11-13
+    *((card, NO_TARGET, NO_CARD) for card in (ENGLAND, ITALIA, 8, ARGENTINA)),  # 14-17
+    *((ARGENTINA, NO_TARGET, value) for value in _VALUES if value != ARGENTINA),  # 18-27
+    (FRANCE, NO_TARGET, NO_CARD),  # 28
+    *((11, offset, value) for offset in _OTHERS for value in _VALUES),  # 29-61
+    (NO_CARD, NO_TARGET, NO_CARD),  # 62
+)
+NUM_ACTIONS = len(TABLE)
+WAIT = NUM_ACTIONS - 1
+CARD_OF, OFFSET_OF, VALUE_OF = (np.array(column) for column in zip(*TABLE, strict=True))
+
+
+def _sets_by(column: np.ndarray, keys: range) -> np.ndarray:
+    return np.array([sum(1 << int(a) for a in np.flatnonzero(column == key)) for key in keys])
+
+
+# Sets of actions.
+WITH_CARD = _sets_by(CARD_OF, range(VALUES + 1))
+WITH_VALUE = _sets_by(VALUE_OF, range(VALUES + 1))
+AIMED_AT = _sets_by(OFFSET_OF, range(MAX_PLAYERS))
+UNAIMED = int(_sets_by(OFFSET_OF, range(NO_TARGET, 0))[0])
+
+
+@compiled
+def contains(actions: int, action: int) -> bool:
+    return 0 <= action < NUM_ACTIONS and (actions >> action) & 1 == 1
+
+
+@compiled
+def first_of(actions: int) -> int:
+    return int(trailing_zeros(actions))
+
+
+@compiled
+def without_first(actions: int) -> int:
+    return actions & (actions - 1)
+
+
+@compiled
+def count_of(actions: int) -> int:
+    count = 0
+    while actions:
+        actions = without_first(actions)
+        count += 1
+    return count
+
+
+def listed(actions: int) -> list[int]:
+    return [action for action in range(NUM_ACTIONS) if (actions >> action) & 1]

@@ -1,0 +1,136 @@
+"""Where Python enters the engine. Each kernel takes an array of games, and checks no bounds."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from onze.engine import rules
+from onze.engine.actions import NUM_ACTIONS, contains, first_of, without_first
+from onze.engine.chance import deal_until_decision, random_card, start_next_game
+from onze.engine.features import write_features
+from onze.engine.history import write_history
+from onze.engine.jit import compiled, kernel
+from onze.engine.overview import write_overview
+from onze.engine.state import FINISHED, REWARD_UNIT, Floats, Ints, Masks, State, States
+
+FEATURES = 0
+HISTORY = 1
+ALL_LEGAL = -1
+ILLEGAL = -3  # in place of an actor
+
+
+@compiled
+def write_observation(game: State, kind: int, viewer: int, row: Floats) -> None:
+    if kind == FEATURES:
+        write_features(game, viewer, row)
+    else:
+        write_history(game, viewer, row)
+
+
+@compiled
+def write_mask(actions: int, mask: NDArray[Any]) -> None:
+    for action in range(NUM_ACTIONS):
+        mask[action] = 0
+    while actions:
+        mask[first_of(actions)] = 1
+        actions = without_first(actions)
+
+
+@compiled
+def _write_view(game: State, kind: int, seat: int, row: Floats, mask: NDArray[Any]) -> None:
+    write_observation(game, kind, seat, row)
+    write_mask(rules.legal_actions(game) if seat == game.mover else 0, mask)
+
+
+# One game: the first of the array.
+
+
+@kernel
+def status(games: States) -> tuple[int, int]:
+    """The actor, and the set of legal actions."""
+    return rules.actor(games[0]), rules.legal_actions(games[0])
+
+
+@kernel
+def restart(games: States, next_seed: bool) -> None:
+    """Go back to before the first card, under the same seed or the one that follows it."""
+    if next_seed:
+        start_next_game(games[0])
+    else:
+        rules.start_game(games[0])
+
+
+@kernel
+def gather(games: States) -> int:
+    """Get ready for a card, and return the one that the generator would give."""
+    rules.gather_cards(games[0])
+    return random_card(games[0])
+
+
+@kernel
+def deal(games: States, card: int) -> None:
+    rules.deal(games[0], card)
+
+
+@kernel
+def play(games: States, action: int, then_deal: bool) -> int:
+    """Return the next actor, or ILLEGAL with the game unchanged."""
+    game = games[0]
+    if not contains(rules.legal_actions(game), action):
+        return ILLEGAL
+    rules.play(game, action)
+    if then_deal:
+        deal_until_decision(game)
+    return rules.actor(game)
+
+
+@kernel
+def observe(games: States, kind: int, seat: int, row: Floats, mask: NDArray[Any]) -> None:
+    _write_view(games[0], kind, seat, row, mask)
+
+
+# Many games: those that `rows` lists.
+
+
+@kernel
+def start_rows(games: States, rows: Ints, next_seed: bool) -> None:
+    for row in rows:
+        if next_seed:
+            start_next_game(games[row])
+        else:
+            rules.start_game(games[row])
+        deal_until_decision(games[row])
+
+
+@kernel
+def first_illegal(games: States, rows: Ints, actions: Ints) -> int:
+    for index, row in enumerate(rows):
+        if not contains(rules.legal_actions(games[row]), actions[index]):
+            return index
+    return ALL_LEGAL
+
+
+@kernel
+def play_rows(games: States, rows: Ints, actions: Ints, rewards: Floats, done: Masks) -> None:
+    for index, row in enumerate(rows):
+        game = games[row]
+        before = game.returns[0], game.returns[1], game.returns[2], game.returns[3]
+        rules.play(game, actions[index])
+        deal_until_decision(game)  # a card drawn through a 1 or a 4 can end the round too
+        for seat in range(game.players):
+            rewards[index, seat] = (game.returns[seat] - before[seat]) / REWARD_UNIT
+        done[index] = game.phase == FINISHED
+
+
+@kernel
+def observe_rows(
+    games: States, rows: Ints, kind: int, seats: Ints, observations: Floats, masks: Masks
+) -> None:
+    for index, row in enumerate(rows):
+        _write_view(games[row], kind, seats[index], observations[index], masks[index])
+
+
+@kernel
+def overview_rows(games: States, overviews: Floats) -> None:
+    for row in range(len(games)):
+        write_overview(games[row], overviews[row])

@@ -7,6 +7,16 @@ from onze.engine.state import NO_CARD
 from onze.options import Options
 
 CARD_NAMES = {ENGLAND: "England", ITALIA: "Italia", ARGENTINA: "Argentina", FRANCE: "France"}
+_VERBS = {
+    1: "discard",
+    2: "look",
+    3: "swap",
+    4: "shuffle",
+    5: "compare",
+    8: "limit 13",
+    11: "guess",
+}
+CARD_LABELS = CARD_NAMES | _VERBS  # short enough to print on a card
 YOU = "you"
 
 _RULES = {

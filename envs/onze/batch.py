@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from onze.engine import kernels
+from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import Masks
 from onze.errors import OnzeError, whole_number
-from onze.observations import kind_number
+from onze.observations import kind_number, observation_size
 from onze.options import Options
 from onze.tables import MAX_SEED, Tables, integer_array, spread_seeds
 
@@ -29,10 +31,11 @@ class GameBatch:
     def __init__(
         self, num_games: int, seed: int | None = 0, observation: str = "features", **options: Any
     ) -> None:
-        kind_number(observation)
+        self._kind = kind_number(observation)
         self._observation = observation
         self._tables = Tables(Options.parse(options), num_games)
         self._tables.games["seed"] = spread_seeds(seed, num_games)
+        self._size = observation_size(observation, self._tables.options)
         self._started = False
 
     def __len__(self) -> int:
@@ -43,19 +46,17 @@ class GameBatch:
         tables = self._tables
         tables.start(tables.all_rows, None if seeds is None else self._checked_seeds(seeds))
         self._started = True
-        by_seat = len(self), tables.options.num_players
-        nobody = np.zeros(by_seat, np.bool_)
-        return self._step(np.zeros(by_seat, np.float32), nobody, np.zeros(len(self), np.bool_))
+        actors = tables.actors(tables.all_rows)
+        view = tables.observe(self._observation, tables.all_rows, actors)
+        return Step(actors, *view, *self._new_step()[3:])
 
     def step(self, actions: ArrayLike) -> Step:
         """Move in every game. If any action is illegal, no game changes."""
         tables = self._started_tables()
-        rewards, done = tables.play(tables.all_rows, tables.check(tables.all_rows, actions))
-        finished = done.nonzero()[0]
-        winners = np.zeros(rewards.shape, np.bool_)
-        winners[finished] = tables.winners(finished)
-        tables.start(finished)
-        return self._step(rewards, winners, done)
+        legal = tables.check(tables.all_rows, actions)
+        step = self._new_step()
+        kernels.step_all(tables.games, legal, self._kind, step)
+        return Step(*step)
 
     def observe(self, kind: str, seats: ArrayLike | None = None) -> NDArray[np.float32]:
         """Each game as seen from one seat, from a seat for each game, or by the seat to move."""
@@ -73,11 +74,17 @@ class GameBatch:
         """Every game with its hidden cards, for centralised critics."""
         return self._started_tables().state()
 
-    def _step(self, rewards: NDArray[np.float32], winners: Masks, done: Masks) -> Step:
-        tables = self._tables
-        actors = tables.games["mover"].astype(np.int64)
-        observations, masks = tables.observe(self._observation, tables.all_rows, actors)
-        return Step(actors, observations, masks, rewards, winners, done)
+    def _new_step(self) -> tuple[NDArray[Any], ...]:
+        """Fresh arrays, because callers keep the old ones."""
+        count, players = len(self), self._tables.options.num_players
+        return (
+            np.empty(count, np.int64),
+            np.empty((count, self._size), np.float32),
+            np.empty((count, NUM_ACTIONS), np.bool_),
+            np.zeros((count, players), np.float32),
+            np.zeros((count, players), np.bool_),
+            np.zeros(count, np.bool_),
+        )
 
     def _started_tables(self) -> Tables:
         if not self._started:

@@ -6,8 +6,9 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.engine.actions import NUM_ACTIONS
-from onze.engine.jit import kernel
+from onze.engine.actions import NUM_ACTIONS, count_of, first_of, without_first
+from onze.engine.jit import compiled, kernel
+from onze.engine.lanes import read_actions
 from onze.engine.state import Floats, Ints, Masks
 from onze.errors import OnzeError
 from onze.observations import KINDS
@@ -60,7 +61,7 @@ def ask(policy: Policy, observations: NDArray[np.float32], masks: Masks) -> Floa
         )
     dtype = np.float32 if answer.dtype == np.float32 else np.float64
     probabilities: Floats = np.ascontiguousarray(answer, dtype)
-    row = _first_faulty_row(probabilities, masks)
+    row = _first_faulty_row(probabilities, np.ascontiguousarray(masks))
     if row >= 0:
         raise OnzeError(f"policy {name} returned {_fault(probabilities[row], masks[row])}")
     return probabilities
@@ -81,13 +82,14 @@ def _fault(probabilities: Floats, mask: Masks) -> str:
 @kernel
 def _first_faulty_row(probabilities: Floats, masks: Masks) -> int:
     for row in range(len(masks)):
+        actions = read_actions(probabilities[row])
+        if actions & ~read_actions(masks[row]):
+            return row
         total = 0.0
-        for action in range(NUM_ACTIONS):
-            probability = probabilities[row, action]
-            if probability != 0:
-                if probability < 0 or not masks[row, action]:
-                    return row
-                total += probability
+        while actions:
+            probability = probabilities[row, first_of(actions)]
+            total += probability if probability > 0 else np.nan
+            actions = without_first(actions)
         if not abs(total - 1) <= _SUM_TOLERANCE:  # also true of NaN
             return row
     return -1
@@ -96,22 +98,29 @@ def _first_faulty_row(probabilities: Floats, masks: Masks) -> int:
 @kernel
 def pick_actions(weights: NDArray[Any], uniforms: Floats) -> Ints:
     """For each row, the action at that quantile of its weights; -1 if it has none."""
-    actions = np.empty(len(weights), np.int64)
-    candidates = np.empty(NUM_ACTIONS + 1, np.int64)
+    chosen = np.empty(len(weights), np.int64)
     for row in range(len(weights)):
-        count = 0
-        for action in range(NUM_ACTIONS):
-            candidates[count] = action
-            count += weights[row, action] > 0  # no branch to mispredict
-        total = 0.0
-        for index in range(count):
-            total += weights[row, candidates[index]]
-        remaining = uniforms[row] * total
-        chosen = 0
-        for index in range(count - 1):
-            remaining -= weights[row, candidates[index]]
-            chosen += remaining >= 0
-        actions[row] = candidates[chosen] if count else -1
+        actions = read_actions(weights[row])
+        if weights.itemsize == 1:  # a mask
+            for _ in range(int(uniforms[row] * count_of(actions))):
+                actions = without_first(actions)
+        else:
+            actions = _from_quantile(weights[row], actions, uniforms[row])
+        chosen[row] = first_of(actions) if actions else -1
+    return chosen
+
+
+@compiled
+def _from_quantile(weights: NDArray[Any], actions: int, quantile: float) -> int:
+    total = 0.0
+    rest = actions
+    while rest:
+        total += weights[first_of(rest)]
+        rest = without_first(rest)
+    remaining = quantile * total
+    while without_first(actions) and remaining >= weights[first_of(actions)]:
+        remaining -= weights[first_of(actions)]
+        actions = without_first(actions)
     return actions
 
 
@@ -120,6 +129,10 @@ def sample_actions(weights: NDArray[Any], generator: np.random.Generator) -> Int
     weights = np.ascontiguousarray(weights)
     if weights.ndim != 2 or weights.shape[1] != NUM_ACTIONS:
         raise OnzeError(f"weights must have shape (n, {NUM_ACTIONS}), not {weights.shape}")
+    if weights.dtype not in (np.bool_, np.float32):
+        weights = weights.astype(np.float64)
+    if weights.dtype != np.bool_ and not (np.isfinite(weights) & (weights >= 0)).all():
+        raise OnzeError("weights must be finite and not negative")
     actions = pick_actions(weights, generator.random(len(weights)))
     if len(actions) and actions.min() < 0:
         raise OnzeError(f"row {actions.argmin()} gives weight to no action")

@@ -60,7 +60,7 @@ class Tables:
         return array
 
     def play(self, rows: Ints, actions: NDArray[np.int64]) -> tuple[NDArray[np.float32], Masks]:
-        """Take actions that are known to be legal. Return rewards by seat, and which games ended."""
+        """Take actions that are known to be legal. Return rewards by seat, and which ended."""
         rewards = np.empty((len(rows), self.options.num_players), np.float32)
         done = np.empty(len(rows), np.bool_)
         kernels.play_rows(self.games, rows, actions, rewards, done)

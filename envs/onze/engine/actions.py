@@ -1,9 +1,9 @@
 """The table of action numbers, and sets of actions as the bits of an integer."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from onze.engine.jit import compiled
+from onze.engine.lanes import count_bits, lowest_bit
 from onze.engine.state import MAX_PLAYERS, NO_CARD, VALUES
 
 ENGLAND = 6
@@ -51,7 +51,7 @@ def contains(actions: int, action: int) -> bool:
 
 @compiled
 def first_of(actions: int) -> int:
-    return int(trailing_zeros(actions))
+    return int(lowest_bit(actions))
 
 
 @compiled
@@ -61,11 +61,7 @@ def without_first(actions: int) -> int:
 
 @compiled
 def count_of(actions: int) -> int:
-    count = 0
-    while actions:
-        actions = without_first(actions)
-        count += 1
-    return count
+    return int(count_bits(actions))
 
 
 def listed(actions: int) -> list[int]:

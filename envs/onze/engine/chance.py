@@ -4,9 +4,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from onze.engine.counts import card_at
 from onze.engine.jit import compiled
 from onze.engine.rules import actor, deal, gather_cards, start_game
-from onze.engine.state import CHANCE, VALUES, State
+from onze.engine.state import CHANCE, State
 
 Hash: TypeAlias = Any  # an unsigned 64-bit integer
 
@@ -32,13 +33,7 @@ def uniform(key: Hash) -> float:
 @compiled
 def random_card(game: State) -> int:
     key = mix(game.seed, game.round * _CARDS_PER_ROUND + game.cards_taken)
-    place = int(uniform(key) * game.deck_size)
-    card = 1
-    cards_so_far = 0
-    for value in range(1, VALUES):
-        cards_so_far += game.deck[value]
-        card += cards_so_far <= place  # no branch to mispredict
-    return card
+    return card_at(game.deck, int(uniform(key) * game.deck_size))
 
 
 @compiled

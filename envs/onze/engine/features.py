@@ -3,9 +3,11 @@
 Blocks by seat start with the viewer. Blocks by value run from 1 to 11.
 """
 
-from onze.engine.actions import first_of, without_first
-from onze.engine.deduction import Deductions, deduce, only, set_of
+from onze.engine.actions import count_of, first_of
+from onze.engine.counts import among, from_copies, one, size_of
 from onze.engine.jit import compiled
+from onze.engine.knowledge import PUBLIC, only, set_of
+from onze.engine.lanes import write_counts, write_values
 from onze.engine.layout import lay_out
 from onze.engine.rules import offset_from, round_is_over, seat_after
 from onze.engine.sight import HIDDEN, seen_aside, seen_hand
@@ -69,78 +71,61 @@ def count_card(row: Floats, block: int, card: int, copies: int) -> None:
 
 
 @compiled
-def _mark_values(row: Floats, block: int, values: int) -> None:
-    while values:
-        row[block + first_of(values) - 1] = 1
-        values = without_first(values)
-
-
-@compiled
-def _write_cards(game: State, viewer: int, row: Floats) -> None:
-    for value in range(VALUES):
-        row[FULL_DECK + value] = row[UNSEEN + value] = game.full_deck[value + 1]
-    for place in range(2):
-        count_card(row, UNSEEN, seen_aside(game, viewer, place), -1)
+def _write_cards(game: State, viewer: int, row: Floats) -> tuple[int, int]:
+    """Return the viewer's hand and the cards it has not seen."""
+    unseen = from_copies(game.full_deck)
+    write_counts(row, FULL_DECK, unseen, 1)
     for offset in range(game.players):
-        seat = seat_after(game, viewer, offset)
-        for place in range(game.pile_size[seat]):
-            row[PILES + offset * VALUES + game.piles[seat, place] - 1] += 1
-            row[UNSEEN + game.piles[seat, place] - 1] -= 1
-    for card in seen_hand(game, viewer, viewer):
-        count_card(row, HAND, card, 1)
-        count_card(row, UNSEEN, card, -1)
-    count_card(row, FORCED_DISCARD, game.discarded, 1)
+        pile = game.pile_cards[seat_after(game, viewer, offset)]
+        write_counts(row, PILES + offset * VALUES, pile, 1)
+        unseen -= pile
+    held, drawn = seen_hand(game, viewer, viewer)
+    hand = one(held) + one(drawn)
+    unseen -= hand + one(seen_aside(game, viewer, 0)) + one(seen_aside(game, viewer, 1))
+    write_counts(row, HAND, hand, 1)
+    write_counts(row, UNSEEN, unseen, 1)
+    write_values(row, FORCED_DISCARD, only(game.discarded))
+    return hand, unseen
 
 
 @compiled
-def _write_may_hold(game: State, viewer: int, known: Deductions, offset: int, row: Floats) -> None:
-    """Share 1 among the copies that the seat may hold."""
-    seat = seat_after(game, viewer, offset)
-    block = MAY_HOLD + offset * VALUES
-    card = seen_hand(game, viewer, seat)[0]
-    if card == NO_CARD or round_is_over(game):
-        count_card(row, block, card, 1)
-        return
-    values = set_of(known.private if offset else known.public, seat)
-    for value in range(VALUES):
-        copies = row[UNSEEN + value] + (0 if offset else row[HAND + value])
-        row[block + value] = copies * ((values >> (value + 1)) & 1)
-    for other in range(game.players):
-        if offset and other != seat and other != viewer and game.hand[other] != NO_CARD:
-            certain = set_of(known.private, other)
-            if without_first(certain) == 0 and certain & values:
-                row[block + first_of(certain) - 1] -= 1
-    total = row[block]
-    for value in range(1, VALUES):
-        total += row[block + value]
-    for value in range(VALUES):
-        row[block + value] /= total
+def _may_hold(game: State, viewer: int, seat: int, hand: int, unseen: int) -> int:
+    if round_is_over(game) or game.hand[seat] == NO_CARD:
+        return one(seen_hand(game, viewer, seat)[0])
+    if seat == viewer:
+        return among(unseen + hand, set_of(game.possible[seat], PUBLIC))
+    for offset in range(1, game.players):
+        other = seat_after(game, viewer, offset)
+        values = set_of(game.possible[other], viewer)
+        if other != seat and game.hand[other] != NO_CARD and count_of(values) == 1:
+            unseen -= one(first_of(values))
+    return among(unseen, set_of(game.possible[seat], viewer))
 
 
 @compiled
-def _write_seat(game: State, viewer: int, known: Deductions, offset: int, row: Floats) -> None:
-    seat = seat_after(game, viewer, offset)
+def _write_seat(game: State, viewer: int, seat: int, offset: int, row: Floats) -> None:
     row[SEATED + offset] = 1
     row[OUT + offset] = game.out[seat]
     row[PROTECTED + offset] = game.protected[seat]
-    row[SHOWN_TO + offset] = known.shown_to & only(seat) != 0
+    row[SHOWN_TO + offset] = (game.shown_to[viewer] >> seat) & 1
     if not game.single_round:
         row[POINTS_NEEDED + offset] = max(game.target_score - game.scores[seat], 0) / VALUES
-    _mark_values(row, LAST_PLAYED + offset * VALUES, set_of(known.last_played, seat))
-    if not game.out[seat]:
-        _mark_values(row, KEPT_OVER + offset * VALUES, set_of(known.kept_over, seat))
-        _write_may_hold(game, viewer, known, offset, row)
+    write_values(row, LAST_PLAYED + offset * VALUES, only(game.last_played[seat]))
+    kept_over = 0 if game.out[seat] else set_of(game.kept_over[seat], viewer if offset else PUBLIC)
+    write_values(row, KEPT_OVER + offset * VALUES, kept_over)
 
 
 @compiled
 def write_features(game: State, viewer: int, row: Floats) -> None:
     for index in range(SIZE):
         row[index] = 0
-    _write_cards(game, viewer, row)
-    known = deduce(game, viewer)
+    hand, unseen = _write_cards(game, viewer, row)
     for offset in range(game.players):
-        _write_seat(game, viewer, known, offset, row)
-    count_card(row, SHOWN_CARD, known.shown_card, 1)
+        seat = seat_after(game, viewer, offset)
+        _write_seat(game, viewer, seat, offset, row)
+        cards = _may_hold(game, viewer, seat, hand, unseen)
+        write_counts(row, MAY_HOLD + offset * VALUES, cards, max(size_of(cards), 1))
+    write_values(row, SHOWN_CARD, only(game.hand[viewer]) * (game.shown_to[viewer] != 0))
     if not round_is_over(game):
         row[TURN + offset_from(game, viewer, game.turn)] = 1
     if game.phase == DECIDING:

@@ -21,7 +21,9 @@ _SOURCE_TAG = "_from_source_"
 
 def compiled(function: Function) -> Function:
     """Mark a helper of compiled code. It cannot allocate, and so counts no references."""
-    return cast(Function, register_jitable(_nrt=False, error_model="numpy")(function))
+    return cast(
+        Function, register_jitable(_nrt=False, error_model="numpy", forceinline=True)(function)
+    )
 
 
 def kernel(function: Function) -> Function:

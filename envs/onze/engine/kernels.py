@@ -5,11 +5,12 @@ from typing import Any
 from numpy.typing import NDArray
 
 from onze.engine import rules
-from onze.engine.actions import NUM_ACTIONS, contains, first_of, without_first
+from onze.engine.actions import contains
 from onze.engine.chance import deal_until_decision, random_card, start_next_game
 from onze.engine.features import write_features
 from onze.engine.history import write_history
 from onze.engine.jit import compiled, kernel
+from onze.engine.lanes import write_actions
 from onze.engine.overview import write_overview
 from onze.engine.state import FINISHED, REWARD_UNIT, Floats, Ints, Masks, State, States
 
@@ -29,11 +30,7 @@ def write_observation(game: State, kind: int, viewer: int, row: Floats) -> None:
 
 @compiled
 def write_mask(actions: int, mask: NDArray[Any]) -> None:
-    for action in range(NUM_ACTIONS):
-        mask[action] = 0
-    while actions:
-        mask[first_of(actions)] = 1
-        actions = without_first(actions)
+    write_actions(mask, actions)
 
 
 @compiled
@@ -110,16 +107,37 @@ def first_illegal(games: States, rows: Ints, actions: Ints) -> int:
     return ALL_LEGAL
 
 
+@compiled
+def _move(game: State, action: int, rewards: Floats) -> bool:
+    """Play up to the next decision, and say whether the game has ended instead."""
+    before = game.returns[0], game.returns[1], game.returns[2], game.returns[3]
+    rules.play(game, action)
+    deal_until_decision(game)  # a card drawn through a 1 or a 4 can end the round too
+    for seat in range(game.players):
+        rewards[seat] = (game.returns[seat] - before[seat]) / REWARD_UNIT
+    return bool(game.phase == FINISHED)
+
+
 @kernel
 def play_rows(games: States, rows: Ints, actions: Ints, rewards: Floats, done: Masks) -> None:
     for index, row in enumerate(rows):
+        done[index] = _move(games[row], actions[index], rewards[index])
+
+
+@kernel
+def step_all(games: States, actions: Ints, kind: int, step: Any) -> None:
+    """Move, restart and observe in one pass, while a game is in the processor's cache."""
+    actors, observations, masks, rewards, winners, done = step
+    for row in range(len(games)):
         game = games[row]
-        before = game.returns[0], game.returns[1], game.returns[2], game.returns[3]
-        rules.play(game, actions[index])
-        deal_until_decision(game)  # a card drawn through a 1 or a 4 can end the round too
+        done[row] = _move(game, actions[row], rewards[row])
         for seat in range(game.players):
-            rewards[index, seat] = (game.returns[seat] - before[seat]) / REWARD_UNIT
-        done[index] = game.phase == FINISHED
+            winners[row, seat] = game.winners[seat]
+        if done[row]:
+            start_next_game(game)
+            deal_until_decision(game)
+        actors[row] = game.mover
+        _write_view(game, kind, actors[row], observations[row], masks[row])
 
 
 @kernel

@@ -3,6 +3,9 @@
 A game waits either for a card (`deal`) or for an action (`play`). Neither checks its argument.
 """
 
+import numpy as np
+
+from onze.engine import knowledge
 from onze.engine.actions import (
     AIMED_AT,
     ARGENTINA,
@@ -17,21 +20,27 @@ from onze.engine.actions import (
     WITH_CARD,
     WITH_VALUE,
 )
+from onze.engine.counts import one
 from onze.engine.jit import compiled
+from onze.engine.knowledge import ANY_VALUE, higher_than, only
 from onze.engine.state import (
     BETWEEN_ROUNDS,
+    BLOCKED,
     CHANCE,
     DEALING,
     DECIDING,
     DRAWING,
     FINISHED,
+    FORCED,
     MAX_PLAYERS,
     NO_ACTION,
     NO_CARD,
     OVER,
+    PUT_OUT,
     REDRAWING,
     REWARD_UNIT,
     SETTING_ASIDE,
+    SHUFFLED,
     VALUES,
     State,
 )
@@ -88,6 +97,19 @@ def may_play(card: int, kept: int) -> bool:
     if overloaded(kept, card):
         return card == 8
     return not (card == ITALIA and kept == FRANCE)
+
+
+# For each card, the set of values that someone who plays it on a turn and stays in may have kept.
+_KEPT_WITH = np.array(
+    [
+        sum(
+            only(kept)
+            for kept in range(1, VALUES + 1)
+            if may_play(card, kept) and not overloaded(card, kept)
+        )
+        for card in range(VALUES + 1)
+    ]
+)
 
 
 @compiled
@@ -191,6 +213,7 @@ def _start_turn(game: State, seat: int) -> None:
 def _add_to_pile(game: State, seat: int, card: int) -> None:
     game.piles[seat, game.pile_size[seat]] = card
     game.pile_size[seat] += 1
+    game.pile_cards[seat] += one(card)
 
 
 @compiled
@@ -198,19 +221,20 @@ def _discard_hand(game: State, seat: int) -> None:
     latest_draw(game).exposed = game.hand[seat]
     _add_to_pile(game, seat, game.hand[seat])
     game.hand[seat] = NO_CARD
+    knowledge.new_card(game, seat, ANY_VALUE)
 
 
 @compiled
 def _put_out(game: State, seat: int) -> None:
     _discard_hand(game, seat)
-    latest_draw(game).put_out = True
+    latest_draw(game).marks |= PUT_OUT
     game.out[seat] = True
     game.still_in -= 1
 
 
 @compiled
 def _shuffle_england_in(game: State) -> None:
-    latest_draw(game).shuffled = True
+    latest_draw(game).marks |= SHUFFLED
     game.deck[ENGLAND] += 1
     game.deck_size += 1
     game.phase = REDRAWING
@@ -234,12 +258,14 @@ def _force_discard(game: State, target: int) -> None:
 def _look(game: State, target: int) -> None:
     """Card 2."""
     latest_draw(game).target_card = game.hand[target]
+    knowledge.shown(game, target, game.mover)
 
 
 @compiled
 def _show_each_other(game: State, target: int) -> None:
+    _look(game, target)
     latest_draw(game).actor_card = game.hand[game.mover]
-    latest_draw(game).target_card = game.hand[target]
+    knowledge.shown(game, game.mover, target)
 
 
 @compiled
@@ -247,14 +273,20 @@ def _exchange(game: State, target: int) -> None:
     """Card 3."""
     _show_each_other(game, target)
     game.hand[game.mover], game.hand[target] = game.hand[target], game.hand[game.mover]
+    knowledge.exchanged(game, game.mover, target)
 
 
 @compiled
 def _shed_england(game: State) -> None:
     """Card 4 (R10)."""
-    if game.hand[game.mover] == ENGLAND and not game.four_when_held:
+    if game.four_when_held:
+        return
+    if game.hand[game.mover] == ENGLAND:
         game.hand[game.mover] = NO_CARD
         _shuffle_england_in(game)
+        knowledge.new_card(game, game.mover, ANY_VALUE)
+    else:
+        knowledge.narrow(game, game.mover, ANY_VALUE & ~only(ENGLAND))
 
 
 @compiled
@@ -262,7 +294,10 @@ def _compare(game: State, target: int) -> None:
     """Card 5 (R11)."""
     _show_each_other(game, target)
     if game.hand[game.mover] > game.hand[target]:
+        knowledge.narrow(game, game.mover, higher_than(game.hand[target]))
         _put_out(game, target)
+    else:
+        knowledge.not_higher(game, game.mover, target)
 
 
 @compiled
@@ -272,7 +307,9 @@ def _take_back(game: State, value: int) -> None:
     for place in range(game.pile_size[seat]):
         if game.piles[seat, place] == value:
             latest_draw(game).exposed = game.piles[seat, place] = game.hand[seat]
+            game.pile_cards[seat] += one(game.hand[seat]) - one(value)
             game.hand[seat] = value
+            knowledge.new_card(game, seat, only(value))
             return
 
 
@@ -281,6 +318,8 @@ def _guess(game: State, target: int, value: int) -> None:
     """Card 11 (R14)."""
     if game.hand[target] == value:
         _put_out(game, target)
+    else:
+        knowledge.narrow(game, target, ANY_VALUE & ~only(value))
 
 
 @compiled
@@ -289,7 +328,7 @@ def _apply_card(game: State, card: int, target: int, value: int) -> None:
     on_turn = game.discarded == NO_CARD
     game.discarded = NO_CARD
     if target != NO_TARGET and game.protected[target]:
-        latest_draw(game).blocked = True  # R7
+        latest_draw(game).marks |= BLOCKED  # R7
     elif card == 1:
         _force_discard(game, target)
     elif card == 2:
@@ -318,8 +357,9 @@ def play(game: State, action: int) -> None:
     card = CARD_OF[action]
     latest_draw(game).action = action
     if game.discarded == NO_CARD:
-        if game.hand[game.mover] == card:
-            game.hand[game.mover] = game.drawn
+        knowledge.played_on_turn(game, game.mover, card)
+        knowledge.narrow(game, game.mover, _KEPT_WITH[card])
+        game.hand[game.mover] += game.drawn - card  # whichever of the two is left
         game.drawn = NO_CARD
         _add_to_pile(game, game.mover, card)
     _apply_card(game, card, target_of(game, game.mover, action), VALUE_OF[action])
@@ -337,7 +377,8 @@ def start_round(game: State, first: int) -> None:
     for seat in range(MAX_PLAYERS):
         game.dealt[seat] = game.hand[seat] = NO_CARD
         game.out[seat] = game.protected[seat] = game.round_winners[seat] = False
-        game.pile_size[seat] = 0
+        game.pile_size[seat] = game.pile_cards[seat] = 0
+        knowledge.new_round(game, seat)
     game.aside[0] = game.aside[1] = game.drawn = game.discarded = NO_CARD
     game.draw_count = game.cards_taken = 0
     game.still_in = game.players
@@ -397,10 +438,9 @@ def _log_draw(game: State, card: int) -> None:
     game.draw_count += 1
     draw = latest_draw(game)
     draw.seat = game.mover
-    draw.forced = game.discarded != NO_CARD
+    draw.marks = 0 if game.discarded == NO_CARD else FORCED
     draw.card = card
     draw.action = NO_ACTION
-    draw.shuffled = draw.blocked = draw.put_out = False
     draw.redrawn = draw.exposed = draw.actor_card = draw.target_card = NO_CARD
 
 
@@ -409,6 +449,7 @@ def _draw_on_turn(game: State, card: int) -> None:
     held = game.hand[game.mover]
     if game.four_when_held and min(held, card) == 4 and max(held, card) == ENGLAND:
         game.hand[game.mover] = 4
+        knowledge.new_card(game, game.mover, only(4))
         _shuffle_england_in(game)
     else:
         game.drawn = card

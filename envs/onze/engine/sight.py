@@ -1,11 +1,11 @@
-"""Who sees what. Observations, texts and search keys learn of private cards only through here."""
+"""Who sees what. Observations, texts and search keys read hands and draws only through here."""
 
 from typing import NamedTuple
 
 from onze.engine.chance import Hash, mix
 from onze.engine.jit import compiled
 from onze.engine.rules import round_is_over, target_of
-from onze.engine.state import NO_ACTION, NO_CARD, State
+from onze.engine.state import BLOCKED, FORCED, NO_ACTION, NO_CARD, PUT_OUT, SHUFFLED, State
 
 SPECTATOR = -1  # sees what everyone sees
 REFEREE = -2  # sees every card
@@ -67,14 +67,14 @@ def seen_draw(game: State, viewer: int, index: int) -> SeenDraw:
     )
     return SeenDraw(
         draw.seat,
-        draw.forced,
+        draw.marks & FORCED != 0,
         _face(draw.card, own),
-        draw.shuffled,
+        draw.marks & SHUFFLED != 0,
         _face(draw.redrawn, own),
         draw.action,
-        draw.blocked,
+        draw.marks & BLOCKED != 0,
         draw.exposed,
-        draw.put_out,
+        draw.marks & PUT_OUT != 0,
         _face(draw.actor_card, involved),
         _face(draw.target_card, involved),
     )

@@ -37,18 +37,21 @@ REWARD_UNIT = 72 * VALUES
 
 FLAG = "i1"  # numba has no arrays of booleans inside records
 
+# A draw's marks.
+FORCED = 1  # it replaces a card discarded through a 1
+SHUFFLED = 2  # England went into the deck
+BLOCKED = 4  # the action's target was protected
+PUT_OUT = 8  # the action put someone out
+
 # One card drawn and all that followed from it. A round is its deal and a list of these.
 DRAW = np.dtype(
     [
         ("seat", "i1"),
-        ("forced", "?"),  # it replaces a card discarded through a 1
+        ("marks", "i1"),
         ("card", "i1"),
-        ("shuffled", "?"),  # England went into the deck
         ("redrawn", "i1"),
         ("action", "i1"),
-        ("blocked", "?"),  # the target was protected
         ("exposed", "i1"),  # a second card that the action turned face up
-        ("put_out", "?"),  # the action put someone out
         ("actor_card", "i1"),  # shown or given to the target
         ("target_card", "i1"),  # shown or given to the actor
     ]
@@ -90,9 +93,16 @@ STATE = np.dtype(
         ("out", FLAG, MAX_PLAYERS),
         ("protected", FLAG, MAX_PLAYERS),
         ("round_winners", FLAG, MAX_PLAYERS),
-        ("pile_size", "i1", MAX_PLAYERS),
-        ("piles", "i1", (MAX_PLAYERS, MAX_PILE)),
         ("draw_count", "i1"),
+        ("pile_size", "i1", MAX_PLAYERS),
+        # What can be told of each hand: see `knowledge`.
+        ("last_played", "i1", MAX_PLAYERS),
+        ("shown_to", "i1", MAX_PLAYERS),  # as bits, the seats that were shown this seat's card
+        ("possible", "i8", MAX_PLAYERS),
+        ("kept_over", "i8", MAX_PLAYERS),
+        # The piles as `counts` and in order, and the round so far.
+        ("pile_cards", "i8", MAX_PLAYERS),
+        ("piles", "i1", (MAX_PLAYERS, MAX_PILE)),
         ("draws", DRAW, MAX_DRAWS),
     ],
     align=True,

@@ -1,0 +1,66 @@
+"""A collection of cards as one integer: 4 bits count each value, so collections add with `+`."""
+
+import numpy as np
+
+from onze.engine.jit import compiled
+from onze.engine.lanes import COUNT_BITS, count_bits, read_bytes
+from onze.engine.state import VALUES, Ints
+
+_FIELD = 2**COUNT_BITS - 1
+_EVEN_FIELDS = 0x0F0F0F0F0F0F
+_EACH_BYTE = 0x0101010101010101  # multiplying by it gives the running sums of the bytes
+_BYTE_SIGNS = 0x40 * _EACH_BYTE  # a bit that no sum of 32 cards reaches
+
+# For each set of values, the bits of their fields.
+_FIELDS_OF = np.array(
+    [
+        sum(
+            _FIELD << (COUNT_BITS * value)
+            for value in range(1, VALUES + 1)
+            if half >> value - 1 & 1
+        )
+        for half in range(2**VALUES)
+    ]
+)
+_ALL_FIELDS = int(_FIELDS_OF[-1])
+
+
+@compiled
+def one(card: int) -> int:
+    """The collection of one card. It is empty for no card, or a hidden one."""
+    return (1 << (COUNT_BITS * card)) & _ALL_FIELDS
+
+
+@compiled
+def among(cards: int, values: int) -> int:
+    """Those of the cards whose value is in the set."""
+    return cards & int(_FIELDS_OF[values >> 1])
+
+
+@compiled
+def size_of(cards: int) -> int:
+    pairs = (cards & _EVEN_FIELDS) + ((cards >> COUNT_BITS) & _EVEN_FIELDS)
+    return (pairs * _EACH_BYTE >> 40) & 0xFF
+
+
+@compiled
+def _halved(word: int) -> int:
+    """Eight bytes as eight fields."""
+    word = (word | word >> 4) & 0x00FF00FF00FF00FF
+    word = (word | word >> 8) & 0x0000FFFF0000FFFF
+    return (word | word >> 16) & 0xFFFFFFFF
+
+
+@compiled
+def from_copies(copies: Ints) -> int:
+    """The collection with copies[value] of each value."""
+    return _halved(read_bytes(copies, 0)) | _halved(read_bytes(copies, 4)) << (4 * COUNT_BITS)
+
+
+@compiled
+def card_at(copies: Ints, place: int) -> int:
+    """The card at a place, from 0, in a sorted deck: the number of running sums up to `place`."""
+    low = read_bytes(copies, 0) * _EACH_BYTE
+    high = ((read_bytes(copies, 4) >> 32) + (low >> 56)) * _EACH_BYTE
+    limit = place * _EACH_BYTE | _BYTE_SIGNS
+    return int(count_bits((limit - low) & _BYTE_SIGNS) + count_bits((limit - high) & _BYTE_SIGNS))

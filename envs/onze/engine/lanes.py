@@ -1,0 +1,140 @@
+"""Vector instructions that move small sets and counts between an integer and an array.
+
+numba does not vectorise such short loops by itself, and they were most of an observation's cost.
+Each function is given with the loop it stands for. Rows must be contiguous, and long enough.
+"""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic as untyped_intrinsic
+
+from onze.engine.state import VALUES
+
+COUNT_BITS = 4
+_ACTIONS = 63
+_I64, _I32, _I8, _BIT, _F32 = *(ir.IntType(bits) for bits in (64, 32, 8, 1)), ir.FloatType()
+
+intrinsic = cast(Callable[[Any], Any], untyped_intrinsic)
+
+
+def _address(context: Any, builder: Any, kind: Any, row: Any, start: Any, vector: Any) -> Any:
+    data = context.make_array(kind)(context, builder, row).data
+    return builder.bitcast(builder.gep(data, [start]), vector.as_pointer())
+
+
+def _repeated(builder: Any, number: Any, lanes: int) -> Any:
+    empty = ir.Constant(ir.VectorType(number.type, lanes), ir.Undefined)
+    first = builder.insert_element(empty, number, _I32(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_I32, lanes), None))
+
+
+def _fields(builder: Any, packed: Any, width: int) -> Any:
+    """Fields 1 to 11 of an integer, as floats."""
+    wide, narrow = ir.VectorType(_I64, VALUES), ir.VectorType(_I32, VALUES)
+    shifts = wide([width * value for value in range(1, VALUES + 1)])
+    fields = builder.trunc(builder.lshr(_repeated(builder, packed, VALUES), shifts), narrow)
+    fields = builder.and_(fields, narrow([2**width - 1] * VALUES))
+    return builder.sitofp(fields, ir.VectorType(_F32, VALUES))
+
+
+def _is_row(row: Any, *dtypes: Any) -> bool:
+    return isinstance(row, types.Array) and row.layout == "C" and row.dtype in dtypes
+
+
+@intrinsic
+def write_values(typer: Any, row: Any, start: Any, values: Any) -> Any:
+    """For each value: row[start + value - 1] = bit `value` of `values`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        floats = _fields(builder, arguments[2], 1)
+        builder.store(floats, _address(context, builder, row, *arguments[:2], floats.type), 4)
+
+    if _is_row(row, types.float32):
+        return types.void(row, types.int64, types.int64), generate
+    return None
+
+
+@intrinsic
+def write_counts(typer: Any, row: Any, start: Any, counts: Any, divisor: Any) -> Any:
+    """For each value: row[start + value - 1] = 4-bit field `value` of `counts`, over `divisor`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        floats = _fields(builder, arguments[2], COUNT_BITS)
+        floats = builder.fdiv(floats, _repeated(builder, arguments[3], VALUES))
+        builder.store(floats, _address(context, builder, row, *arguments[:2], floats.type), 4)
+
+    if _is_row(row, types.float32):
+        return types.void(row, types.int64, types.int64, types.float32), generate
+    return None
+
+
+@intrinsic
+def read_bytes(typer: Any, row: Any, start: Any) -> Any:
+    """The sum of row[start + place] << 8 * place over 8 places, on a little-endian machine."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, row, *arguments, _I64), align=1)
+
+    return (types.int64(row, types.int64), generate) if _is_row(row, types.int8) else None
+
+
+@intrinsic
+def write_actions(typer: Any, mask: Any, actions: Any) -> Any:
+    """For each action: mask[action] = bit `action` of `actions`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        for start in (0, _ACTIONS - 32):  # two halves that overlap by one
+            bits = builder.trunc(builder.lshr(arguments[1], _I64(start)), _I32)
+            half = builder.zext(
+                builder.bitcast(bits, ir.VectorType(_BIT, 32)), ir.VectorType(_I8, 32)
+            )
+            builder.store(
+                half, _address(context, builder, mask, arguments[0], _I64(start), half.type), 1
+            )
+
+    if _is_row(mask, types.boolean, types.int8):
+        return types.void(mask, types.int64), generate
+    return None
+
+
+@intrinsic
+def read_actions(typer: Any, row: Any) -> Any:
+    """The set of the actions whose entry in a mask, or in probabilities, is not 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(context.get_data_type(row.dtype), 32)
+        is_float = isinstance(row.dtype, types.Float)
+        compare = builder.fcmp_unordered if is_float else builder.icmp_signed
+        actions = _I64(0)
+        for start in (0, _ACTIONS - 32):
+            half = builder.load(
+                _address(context, builder, row, arguments[0], _I64(start), vector), align=1
+            )
+            bits = builder.bitcast(compare("!=", half, vector(None)), _I32)
+            actions = builder.or_(actions, builder.shl(builder.zext(bits, _I64), _I64(start)))
+        return actions
+
+    if _is_row(row, types.boolean, types.int8, types.float32, types.float64):
+        return types.int64(row), generate
+    return None
+
+
+@intrinsic
+def count_bits(typer: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def lowest_bit(typer: Any, bits: Any) -> Any:
+    """The place of the lowest bit that is set."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], _BIT(0))
+
+    return types.int64(types.int64), generate

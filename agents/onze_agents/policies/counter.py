@@ -19,37 +19,30 @@ from onze.engine.actions import (
     OFFSET_OF,
     VALUE_OF,
     WITH_CARD,
+    contains,
     first_of,
     without_first,
 )
 from onze.engine.jit import compiled, kernel
 from onze.engine.state import MAX_PLAYERS, NO_CARD, VALUES, Floats, Masks
 from onze.options import Options
-from onze_agents.policies.odds import (
-    NOTES,
-    Notes,
-    Player,
-    chance_of,
-    deck_without,
-    duel,
-    holding,
-    player,
-    take_notes,
-)
+from onze_agents.policies.odds import NOTES, Notes, Player, duel, holding, player, rank, take_notes
 from onze_agents.policies.scripted import card_kept, checked_rows, legal_set
 
-LOOK = 0.03  # what seeing a card adds
-BACKFIRE = 0.7  # what is left when a 1 makes a rival apply a 1, 3, 5 or 11
-OWN_DISCARD = 0.9
-POINTS = 1.0  # what reaching the target adds to a round's worth
-LEADER = 0.1  # what removing a rival who is about to reach it adds
-USUAL_WINNER = 8.0
+POINTS = 1.2  # what scoring all the missing points adds to a round's worth of 1
+LOOK = 0.03  # what seeing a rival's card adds
+BACKFIRE = 0.5  # how often a 3 or an 11 that a rival is made to discard ruins us
+FADE = 0.5  # how fast today's order of the hands loses meaning, for each card in the deck
 
-NOBODY = 0  # as a rival
+_RULE_POINTS = features.RULES + 1
+_RULE_INERT = features.RULES + 4
+_NOBODY = 0  # as a rival
+_SUICIDE = -1.0
+_TINY = 1e-6  # above the rounding in a row
 
 
 class CounterPolicy:
-    """The strongest script: counts cards, remembers what it saw, plays the odds and the score."""
+    """Counts cards, remembers what it saw, and plays the odds and the score."""
 
     observation = "features"
 
@@ -61,176 +54,174 @@ class CounterPolicy:
 
 
 @compiled
-def _progress(row: Floats, seat: int, card: float) -> float:
-    """The share of a seat's missing points that a win with this card brings."""
-    needed = row[features.POINTS_NEEDED + seat] * VALUES
-    if row[features.RULES + 1]:  # the reward is in points
-        return card / VALUES
-    return float(min(card / needed, 1.0)) if needed else 0.0
+def _worth(row: Floats, card: int) -> float:
+    """What it is worth to win the round with this card."""
+    if row[_RULE_POINTS]:
+        return 1 + POINTS * card / VALUES
+    needed = row[features.POINTS_NEEDED] * VALUES
+    return float(1 + POINTS * min(card / needed, 1.0)) if needed else 1.0
 
 
 @compiled
-def _worth(row: Floats, card: int, turns: int) -> float:
-    return 1 + POINTS * _progress(row, 0, max(float(card), USUAL_WINNER) if turns else float(card))
-
-
-@compiled
-def _rival(row: Floats, notes: Notes, seat: int, drawn: int, shown: bool) -> Player:
+def _rival(row: Floats, notes: Notes, seat: int, shown: bool) -> Player:
     known = shown or without_first(notes.may_hold[seat]) == 0
-    return player(notes, seat, NO_CARD, drawn, row[features.PROTECTED + seat] > 0, known)
+    return player(notes, seat, NO_CARD, 0, row[features.PROTECTED + seat] > 0, known)
 
 
 @compiled
-def _outlook(row: Floats, notes: Notes, me: Player, drawn: int, apart: int, gone: int) -> float:
-    """The value of a position against every rival but one. `gone` is no longer an unseen card."""
-    chance = 1.0
+def _rate_position(row: Floats, notes: Notes, me: Player, but: int) -> float:
+    """The chance of finishing ahead of every rival but one, times the worth of it."""
+    rating = _worth(row, rank(me))
     for seat in range(1, MAX_PLAYERS):
         values = notes.may_hold[seat]
-        if values and seat != apart:
-            rival = _rival(row, notes, seat, drawn, False)
-            ahead, total = 1e-9, 2e-9
+        if values and seat != but:
+            rival = _rival(row, notes, seat, False)
+            ahead = 0.0
             while values:
                 value = first_of(values)
+                ahead += notes.belief[seat, value] * duel(notes, me, holding(rival, value), value)
                 values = without_first(values)
-                if value != gone or notes.unseen[value] > 1:
-                    deck = deck_without(notes, value, gone)
-                    ahead += notes.belief[seat, value] * duel(
-                        notes, deck, me, holding(rival, value)
-                    )
-                    total += notes.belief[seat, value]
-            chance *= ahead / total
-    return chance * _worth(row, me.card, me.turns)
+            rating *= ahead
+    return rating
 
 
 @compiled
-def _new_card(row: Floats, notes: Notes, drawn: int) -> float:
-    """The value of trading the card for one from the deck."""
-    me = player(notes, 0, NO_CARD, drawn, False, False)
-    deck = deck_without(notes, NO_CARD, NO_CARD)
-    total = weights = 0.0
+def _roughly_ahead(notes: Notes, card: int, cards_left: int, but: int) -> float:
+    """A cheap chance of finishing ahead of every rival but one, with a card not yet held."""
+    chance = 1.0
+    for seat in range(1, MAX_PLAYERS):
+        if notes.may_hold[seat] and seat != but:
+            lower = 0.0
+            for value in range(1, VALUES):
+                lower += notes.belief[seat, value] * (value < card)
+            lower = min(lower / max(1 - notes.belief[seat, card], _TINY), 1.0)
+            chance *= 0.5 + (lower - 0.5) / (1 + FADE * cards_left)
+    return chance
+
+
+@compiled
+def _rate_own_discard(row: Floats, notes: Notes, discard: int) -> float:
+    """A 1 on ourselves: a fresh card, and then the action of the old one."""
+    applied = NO_CARD if row[_RULE_INERT] else discard
+    total = cards = 0.0
     for value in range(1, VALUES + 1):
-        weight = chance_of(notes, deck, value)
+        copies = float(row[features.UNSEEN + value - 1])
         for seat in range(1, MAX_PLAYERS):
-            if notes.may_hold[seat]:
-                weight -= notes.belief[seat, value] * deck.each
-        if weight > 1e-6:
-            total += weight * _outlook(row, notes, holding(me, value), drawn, NOBODY, value)
-            weights += weight
-    return total / max(weights, 1e-6)
+            copies -= notes.belief[seat, value] if notes.may_hold[seat] else 0.0
+        if copies > _TINY:
+            chance = _roughly_ahead(notes, value, notes.deck_size - 1, _NOBODY)
+            if applied == 3:
+                chance = (1 - chance) / (notes.still_in - 1)
+            elif applied == 5:
+                chance += (1 - chance) * _roughly_ahead(notes, value, 0, _NOBODY)
+            total += copies * chance * _worth(row, value)
+            cards += copies
+    return total / max(cards, _TINY)
 
 
 @compiled
-def _after_discard(row: Floats, notes: Notes, me: Player, target: int, discard: int) -> float:
-    """The chance of finishing ahead of a rival that discards through a 1 and draws again."""
+def _ahead_after_discard(row: Floats, notes: Notes, me: Player, target: int) -> float:
+    """The chance that a 1 makes a rival draw again, and that we then finish ahead of it."""
     me = player(notes, 0, me.card, 1, False, me.shown)
-    rival = player(notes, target, NO_CARD, 1, discard == ITALIA, False)
-    deck = deck_without(notes, discard, NO_CARD)
-    applied = not row[features.RULES + 4]
+    rival = player(notes, target, NO_CARD, 1, False, False)
+    belief = notes.belief[target]
     ahead = 0.0
     for value in range(1, VALUES + 1):
-        chance = chance_of(notes, deck, value)
-        if chance > 0:
-            mine, theirs = me.card, value
-            if applied and discard == 3:
-                mine, theirs = theirs, mine
-            elif applied and discard == ARGENTINA:
-                theirs = max(theirs, rival.best_in_pile)
-            elif applied and discard == 5 and theirs > mine:
-                continue
-            rest = deck_without(notes, discard, value)
-            ahead += chance * duel(notes, rest, holding(me, mine), holding(rival, theirs))
-    return ahead * (BACKFIRE if applied and (discard == 1 or discard == 11) else 1.0)
+        chance = notes.draw[value] * (1 - belief[ENGLAND])
+        chance -= notes.one_card * belief[value] * (value != ENGLAND)
+        if chance > _TINY:
+            ahead += chance * duel(notes, me, holding(rival, value), value)
+    if not row[_RULE_INERT]:
+        ahead *= 1 - BACKFIRE * (belief[3] + belief[11]) - belief[5] * notes.higher[me.card]
+    return ahead
 
 
 @compiled
-def _rate_attack(
-    row: Floats, notes: Notes, me: Player, card: int, target: int
-) -> tuple[float, int]:
-    """The value of a 1, 3, 5 or 11 that reaches its target, and the value that an 11 names."""
-    last_rival = notes.still_in == 2
-    others = _outlook(row, notes, me, 0, target, NO_CARD)
-    removed = _worth(row, me.card, 0) if last_rival else others
-    removed *= 1 + LEADER * _progress(row, target, USUAL_WINNER) * (not last_rival)
-    if card == 3 or card == 5:
-        me = player(notes, 0, me.card, 0, False, True)
-    rival = _rival(row, notes, target, 0, card == 3 or card == 5)
-    total = best_gain = 0.0
+def _rate_aimed(row: Floats, notes: Notes, me: Player, card: int, target: int) -> tuple[float, int]:
+    """Rate a 1, 3, 5 or 11 that reaches a rival, and give the value that an 11 should name."""
+    reveals = card == 3 or card == 5
+    me = player(notes, 0, me.card, 0, False, me.shown or reveals)
+    rival = _rival(row, notes, target, reveals)
+    others = 0.0 if card == 3 else _rate_position(row, notes, me, target)
+    removed = _worth(row, me.card) if notes.still_in == 2 else others
+    if card == 1 and notes.deck_size == 0:
+        return removed, NO_CARD
+    if card == 1:
+        ahead = _ahead_after_discard(row, notes, me, target)
+        return removed * notes.belief[target, ENGLAND] + others * ahead, NO_CARD
+
+    rating = best_gain = 0.0
     named = NO_CARD
     values = notes.may_hold[target]
     while values:
         value = first_of(values)
         values = without_first(values)
-        deck = deck_without(notes, value, NO_CARD)
+        mine, theirs = (value, me.card) if card == 3 else (me.card, value)
         if card == 3:
-            taken = holding(me, value)
-            outcome = duel(notes, deck, taken, holding(rival, me.card))
-            outcome *= _outlook(row, notes, taken, 0, target, value)
-        elif (card == 5 and me.card > value) or (
-            card == 1 and (value == ENGLAND or notes.deck_size == 0)
-        ):
+            others = _roughly_ahead(notes, mine, notes.deck_size, target) * _worth(row, mine)
+        if card == 5 and mine > theirs:
             outcome = removed
-        elif card == 1:
-            outcome = others * _after_discard(row, notes, me, target, value)
         else:
-            outcome = others * duel(notes, deck, me, holding(rival, value))
-        total += notes.belief[target, value] * outcome
+            outcome = others * duel(notes, holding(me, mine), holding(rival, theirs), value)
+        rating += notes.belief[target, value] * outcome
         gain = notes.belief[target, value] * (removed - outcome)
         if card == 11 and (named == NO_CARD or gain > best_gain):
             named, best_gain = value, gain
-    return total + max(best_gain, 0.0), named
+    return rating + best_gain, named
 
 
 @compiled
 def _rate(row: Floats, notes: Notes, action: int) -> tuple[float, int]:
-    """The value of an action and, for an 11, the best value to name at its target."""
+    """Rate an action and, for an 11, give the best value to name at its target."""
     card, target = CARD_OF[action], OFFSET_OF[action]
     kept = card_kept(row, card)
     shown = kept != NO_CARD and row[features.SHOWN_CARD + kept - 1] > 0
     if card == ARGENTINA and VALUE_OF[action] != NO_CARD:
         kept, shown = VALUE_OF[action], True
+    best_in_pile = notes.best_in_pile[0]
+    notes.best_in_pile[0] = max(best_in_pile, card)
     me = player(notes, 0, kept, 0, card == ITALIA, shown)
-    if card > me.best_in_pile:
-        me = Player(kept, me.turns, me.draws_last, me.protected, shown, card)
+
     empty_deck = notes.deck_size == 0
-    no_effect = target >= 0 and row[features.PROTECTED + target] > 0
-    no_effect |= card == 1 and empty_deck and not notes.last_one_removes
-    if card == ENGLAND or (target == 0 and not no_effect and (kept == ENGLAND or empty_deck)):
-        return -1.0, NO_CARD
-    if target > 0 and not no_effect and card != 2:
-        return _rate_attack(row, notes, me, card, target)
-    discards = target == 0 and not no_effect
-    sheds = card == 4 and kept == ENGLAND and not empty_deck and not row[features.RULES + 3]
-    if discards or sheds:
-        return _new_card(row, notes, np.int64(discards)) * (OWN_DISCARD if discards else 1), NO_CARD
-    value = _outlook(row, notes, me, 0, NOBODY, NO_CARD)
-    if card == 2 and not no_effect and me.turns and without_first(notes.may_hold[target]):
-        value *= 1 + LOOK
-    return value, NO_CARD
+    cancelled = card == 1 and empty_deck and not notes.last_one_removes
+    reaches = target >= 0 and not row[features.PROTECTED + target] and not cancelled
+    named = NO_CARD
+    if card == ENGLAND or (reaches and target == 0 and (kept == ENGLAND or empty_deck)):
+        rating = _SUICIDE
+    elif reaches and target == 0:
+        rating = _rate_own_discard(row, notes, kept)
+    elif reaches and card != 2:
+        rating, named = _rate_aimed(row, notes, me, card, target)
+    else:
+        learns = reaches and me.turns > 0 and without_first(notes.may_hold[target]) != 0
+        rating = _rate_position(row, notes, me, _NOBODY) * (1 + LOOK * learns)
+    notes.best_in_pile[0] = best_in_pile
+    return rating, named
 
 
 @compiled
 def counter_action(row: Floats, legal: int, notes: Notes) -> int:
     """Choose from a set of legal actions. `notes` is scratch space."""
-    best, best_value = first_of(legal), -np.inf
+    best, best_rating = first_of(legal), -np.inf
     if without_first(legal) == 0:
         return best
     take_notes(row, notes)
     while legal:
         action = first_of(legal)
-        value, named = _rate(row, notes, action)
+        rating, named = _rate(row, notes, action)
         rated = 1 << action
         if CARD_OF[action] == 11:  # one rating covers every guess at a target
             rated = legal & WITH_CARD[11] & AIMED_AT[OFFSET_OF[action]]
             guess = action + named - VALUE_OF[action]
-            action = guess if named != NO_CARD and (rated >> guess) & 1 else action
-        if value > best_value:
-            best, best_value = action, value
+            action = guess if contains(rated, guess) else action
+        if rating > best_rating:
+            best, best_rating = action, rating
         legal &= ~rated
     return best
 
 
 @kernel
-def _counter_rows(observations: Floats, masks: Masks, notes: Any) -> Floats:
+def _counter_rows(observations: Floats, masks: Masks, notes: NDArray[Any]) -> Floats:
     answers = np.zeros(masks.shape, np.float32)
     for index in range(len(masks)):
         legal = legal_set(masks[index])

@@ -1,6 +1,6 @@
 """How `counter` reads the table: what the others may hold, and its odds against each of them.
 
-Seats are counted from the viewer, which is seat 0.
+Seats are counted from the viewer, which is seat 0. The odds are rules of thumb, not exact.
 """
 
 from typing import Any, NamedTuple, TypeAlias
@@ -12,31 +12,27 @@ from onze.engine.actions import ARGENTINA, ENGLAND
 from onze.engine.jit import compiled
 from onze.engine.state import MAX_PLAYERS, NO_CARD, VALUES, Floats
 
-KEPT_LOWER = 0.3  # how readily a player keeps a card lower than one that it played
-LAST_ONE = 0.8  # a 1 is saved for the last turn, where it is a sure removal
-ONE_ON_ENGLAND = 0.6  # a 1 is aimed at whoever holds England
-FIVE = 0.7  # a 5 is played when it would win
-GUESS = 0.5  # an 11 names a card that was shown
-SWAP = 0.7  # a 3 takes the lead
-DISCARD = 0.4  # a 1 takes the lead
-CLOG = 0.6  # drawing England or a 3 loses the lead
-COMEBACK = 0.25  # each turn left wins a lost lead back
-HIGH_CARD = 0.005  # each point of difference, while there are cards to draw
-LATER = 0.5
-NINE = 0.8
+KEPT_LOWER = 0.45  # how readily a player keeps a card lower than one that it played
+ATTACK = 0.45  # how often a 1, a 5 or an 11 does the harm that it could
+BAD_DRAW = 0.7  # how often a draw that could cost the lead does
+COMEBACK = 0.25  # how much each of the leader's turns does to win a lost lead back
+MARGIN = 0.015  # how much safer each point of a lead makes it
+
+_RULE_CANCELLED = features.RULES + 5
 
 Notes: TypeAlias = Any  # one record of NOTES
 NOTES = np.dtype(
     [
-        ("unseen", "f8", VALUES + 1),  # copies of each value
-        ("above", "f8", VALUES + 1),  # unseen cards higher than each value
-        ("belief", "f8", (MAX_PLAYERS, VALUES + 1)),  # the chance that a seat holds a value
+        ("draw", "f8", VALUES + 1),  # the chance of drawing each value
+        ("higher", "f8", VALUES + 1),  # the chance of drawing a higher one
+        ("one_card", "f8"),  # the chance of drawing a given copy
+        ("belief", "f8", (MAX_PLAYERS, VALUES + 1)),  # the chance that a rival holds a value
         ("may_hold", "i8", MAX_PLAYERS),  # the values with a chance, as bits; none if out
         ("wait", "i8", MAX_PLAYERS),  # turns by others before the seat's next
-        ("best_in_pile", "i8", MAX_PLAYERS),
+        ("best_in_pile", "i8", MAX_PLAYERS),  # if above England
         ("still_in", "i8"),
         ("deck_size", "i8"),
-        ("last_one_removes", "?"),
+        ("last_one_removes", "?"),  # a 1 on an empty deck
     ],
     align=True,
 )
@@ -46,24 +42,40 @@ class Player(NamedTuple):
     """A seat as it would stand after the move."""
 
     card: int
-    turns: int  # still to come
-    draws_last: bool
+    turns: float  # still to come
+    draws_last: bool  # on its next turn
     protected: bool
     shown: bool  # the other side knows the card
     best_in_pile: int
 
 
 @compiled
-def _note_belief(row: Floats, seat: int, notes: Notes) -> None:
-    """Weigh the cards that a seat may hold by the cards that it chose to play instead."""
-    weight, total = 1.0, 0.0
+def _note_deck(row: Floats, notes: Notes) -> None:
+    unseen = 0.0
+    for value in range(VALUES):
+        unseen += row[features.UNSEEN + value]
+    notes.one_card = 1 / max(unseen - 1, 1.0)  # the rival in a duel holds one
+    notes.higher[VALUES] = 0
     for value in range(VALUES, NO_CARD, -1):
-        entry = seat * VALUES + value - 1
-        belief = row[features.MAY_HOLD + entry] * (1.0 if value == ENGLAND else weight)
+        notes.draw[value] = row[features.UNSEEN + value - 1] * notes.one_card
+        notes.higher[value - 1] = notes.higher[value] + notes.draw[value]
+    notes.deck_size = int(row[features.DECK_SIZE] * VALUES + 0.5)
+    notes.last_one_removes = not row[_RULE_CANCELLED]
+
+
+@compiled
+def _note_belief(row: Floats, seat: int, notes: Notes) -> None:
+    """Weigh the cards that a rival may hold by the cards that it chose to play instead."""
+    may_hold = row[features.MAY_HOLD + seat * VALUES :]
+    kept_over = row[features.KEPT_OVER + seat * VALUES :]
+    weight, total, values = 1.0, 0.0, 0
+    for value in range(VALUES, NO_CARD, -1):
+        belief = may_hold[value - 1] * (1.0 if value == ENGLAND else weight)  # nobody plays it
         notes.belief[seat, value] = belief
-        notes.may_hold[seat] |= (belief > 0) << value
+        values |= (belief > 0) << value
         total += belief
-        weight *= KEPT_LOWER if row[features.KEPT_OVER + entry] else 1.0
+        weight *= 1 - (1 - KEPT_LOWER) * kept_over[value - 1]
+    notes.may_hold[seat] = values
     scale = 1 / total
     for value in range(1, VALUES + 1):
         notes.belief[seat, value] *= scale
@@ -71,12 +83,7 @@ def _note_belief(row: Floats, seat: int, notes: Notes) -> None:
 
 @compiled
 def take_notes(row: Floats, notes: Notes) -> None:
-    notes.unseen[NO_CARD] = notes.above[VALUES] = 0
-    for value in range(VALUES, NO_CARD, -1):
-        notes.unseen[value] = row[features.UNSEEN + value - 1]
-        notes.above[value - 1] = notes.above[value] + notes.unseen[value]
-    notes.deck_size = int(row[features.DECK_SIZE] * VALUES + 0.5)
-    notes.last_one_removes = not row[features.RULES + 5]
+    _note_deck(row, notes)
     turn = 0
     for seat in range(MAX_PLAYERS):
         turn = seat if row[features.TURN + seat] else turn
@@ -89,7 +96,7 @@ def take_notes(row: Floats, notes: Notes) -> None:
             notes.still_in += 1
             best = NO_CARD
             for value in range(ENGLAND + 1, VALUES + 1):
-                best = value if row[features.PILES + seat * VALUES + value - 1] else best
+                best = max(best, value * int(row[features.PILES + seat * VALUES + value - 1] > 0))
             notes.best_in_pile[seat] = best
             if seat:
                 _note_belief(row, seat, notes)
@@ -98,10 +105,9 @@ def take_notes(row: Floats, notes: Notes) -> None:
 @compiled
 def player(notes: Notes, seat: int, card: int, drawn: int, protected: bool, shown: bool) -> Player:
     """A seat after a move that takes `drawn` more cards from the deck."""
-    cards = np.uint32(max(notes.deck_size - drawn - notes.wait[seat], 0))
-    seats = np.uint32(max(notes.still_in, 2))
-    turns = np.int64(np.uint32(cards + seats - 1) // seats)
-    draws_last = (turns - 1) * np.int64(seats) + 1 == cards
+    left_after_next_turn = notes.deck_size - drawn - notes.wait[seat] - 1
+    turns = max(np.floor(left_after_next_turn / max(notes.still_in, 2)) + 1, 0.0)
+    draws_last = left_after_next_turn == 0
     return Player(card, turns, draws_last, protected, shown, notes.best_in_pile[seat])
 
 
@@ -110,84 +116,62 @@ def holding(seat: Player, card: int) -> Player:
     return Player(card, seat.turns, seat.draws_last, seat.protected, seat.shown, seat.best_in_pile)
 
 
-class Deck(NamedTuple):
-    """The unseen cards, but for two that a line of play has placed elsewhere."""
-
-    first: int
-    second: int
-    each: float  # the chance of drawing one given card
+@compiled
+def rank(seat: Player) -> int:
+    """A 9 that can still be played is as good as the best card in its holder's pile."""
+    return max(seat.card, seat.best_in_pile * (seat.card == ARGENTINA) * (seat.turns > 0))
 
 
 @compiled
-def deck_without(notes: Notes, first: int, second: int) -> Deck:
-    size = notes.above[NO_CARD] - (first != NO_CARD) - (second != NO_CARD)
-    return Deck(first, second, 1 / max(size, 1.0))
-
-
-@compiled
-def chance_of(notes: Notes, deck: Deck, value: int) -> float:
-    copies = notes.unseen[value] - (deck.first == value) - (deck.second == value)
-    return float(max(copies, 0.0) * deck.each)
-
-
-@compiled
-def _chance_above(notes: Notes, deck: Deck, value: int) -> float:
-    copies = notes.above[value] - (deck.first > value) - (deck.second > value)
-    return float(max(copies, 0.0) * deck.each)
-
-
-@compiled
-def _gets(notes: Notes, deck: Deck, seat: Player, value: int, turns: int) -> float:
+def _gets(notes: Notes, seat: Player, value: int, turns: float) -> float:
     """The chance that a seat has a card to play in so many turns."""
-    return min(turns * (1.0 if seat.card == value else chance_of(notes, deck, value)), 1.0)
+    return float(min(turns * max(notes.draw[value], seat.card == value), 1.0))
 
 
 @compiled
-def _survival(notes: Notes, deck: Deck, seat: Player, rival: Player) -> float:
+def _survival(notes: Notes, seat: Player, rival: Player) -> float:
     """The chance of not being put out, by an 8 or by the rival."""
+    overload = notes.draw[8] * (seat.card > 5)
     if seat.card == 8:
-        safe = 1 - min(seat.turns, 1) * _chance_above(notes, deck, 5)
-    else:
-        turns = min(seat.turns, 1) * (seat.card > 5) + LATER * max(seat.turns - 1, 0)
-        safe = 1 - min(turns * chance_of(notes, deck, 8), 1.0)
-    attacks = max(rival.turns - seat.protected, 0)
-    if rival.draws_last and notes.last_one_removes:
-        kept = _gets(notes, deck, rival, 1, attacks)
-        safe *= 1 - kept * (LAST_ONE if rival.turns > 1 else 1.0)
-    elif seat.card == ENGLAND:
-        safe *= 1 - ONE_ON_ENGLAND * _gets(notes, deck, rival, 1, attacks)
-    higher = 1.0 if rival.card > seat.card else _chance_above(notes, deck, seat.card)
-    safe *= 1 - FIVE * higher * _gets(notes, deck, rival, 5, attacks)
-    if seat.shown:
-        safe *= 1 - GUESS * _gets(notes, deck, rival, 11, attacks)
-    return safe
+        overload = notes.higher[5] - notes.one_card * (rival.card > 5)
+    safe = 1 - min(seat.turns, overload, 1.0)
+
+    attacks = max(rival.turns - seat.protected, 0.0)
+    sure_removal = rival.draws_last and notes.last_one_removes
+    one_removes = 1.0 if sure_removal else ATTACK * (seat.card == ENGLAND)
+    five_removes = ATTACK * min(max(notes.higher[seat.card], rival.card > seat.card), 1.0)
+    safe *= 1 - one_removes * _gets(notes, rival, 1, attacks)
+    safe *= 1 - five_removes * _gets(notes, rival, 5, attacks)
+    safe *= 1 - ATTACK * seat.shown * _gets(notes, rival, 11, attacks)
+    return float(safe)
 
 
 @compiled
-def _lead_holds(notes: Notes, deck: Deck, leader: Player, rival: Player) -> float:
+def _lead_holds(notes: Notes, leader: Player, rival: Player) -> float:
     """The chance that the higher card is still the higher when the deck runs out."""
-    attacks = max(rival.turns - leader.protected, 0)
-    holds = 1.0
-    higher = _chance_above(notes, deck, leader.card)
-    for _ in range(rival.turns):
-        holds *= 1 - higher
-    holds *= 1 - SWAP * _gets(notes, deck, rival, 3, attacks)
-    holds *= 1 - DISCARD * _gets(notes, deck, rival, 1, attacks)
-    if rival.best_in_pile > leader.card:
-        holds *= 1 - NINE * _gets(notes, deck, rival, ARGENTINA, rival.turns)
-    clogs = chance_of(notes, deck, ENGLAND) + chance_of(notes, deck, 3)
-    holds *= 1 - CLOG * min(leader.turns * clogs, 1.0)
-    margin = HIGH_CARD * (leader.card - rival.card) * (notes.deck_size > 0)
-    return 1 - (1 - holds) * (1 - margin) / (1 + COMEBACK * leader.turns)
+    lead = rank(leader)
+    attacks = max(rival.turns - leader.protected, 0.0)
+    holds = 1 - BAD_DRAW * min(rival.turns * notes.higher[lead], 1.0)
+    holds *= 1 - _gets(notes, rival, 3, attacks)
+    holds *= 1 - ATTACK * _gets(notes, rival, 1, attacks)
+    holds *= 1 - (rival.best_in_pile > lead) * _gets(notes, rival, ARGENTINA, rival.turns)
+    # Whoever draws England or a 3 must part with the high card, unless it waits in the pile.
+    must_part = (notes.draw[ENGLAND] + notes.draw[3]) * (lead == leader.card)
+    holds *= 1 - BAD_DRAW * min(leader.turns * must_part, 1.0)
+    lost = (1 - holds) * (1 - MARGIN * (lead - rank(rival)))
+    return float(1 - lost / (1 + COMEBACK * leader.turns))
 
 
 @compiled
-def duel(notes: Notes, deck: Deck, me: Player, rival: Player) -> float:
-    """The chance of finishing the round ahead of one rival."""
+def duel(notes: Notes, me: Player, rival: Player, unseen: int) -> float:
+    """The chance of finishing the round ahead of one rival. One of the two holds `unseen`."""
+    chance = notes.draw[unseen]
+    notes.draw[unseen] -= notes.one_card
     ahead = 0.5
-    if me.card > rival.card:
-        ahead = _lead_holds(notes, deck, me, rival)
-    elif me.card < rival.card:
-        ahead = 1 - _lead_holds(notes, deck, rival, me)
-    mine, theirs = _survival(notes, deck, me, rival), _survival(notes, deck, rival, me)
+    if rank(me) > rank(rival):
+        ahead = _lead_holds(notes, me, rival)
+    elif rank(me) < rank(rival):
+        ahead = 1 - _lead_holds(notes, rival, me)
+    mine, theirs = _survival(notes, me, rival), _survival(notes, rival, me)
+    notes.draw[unseen] = chance
     return mine * theirs * ahead + (1 - theirs) * (1 + mine) / 2

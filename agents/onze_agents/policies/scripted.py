@@ -38,7 +38,7 @@ def checked_rows(observations: Any, masks: Any, size: int) -> tuple[NDArray[np.f
 def legal_set(mask: Masks) -> int:
     legal = 0
     for action in range(NUM_ACTIONS):
-        legal |= np.int64(mask[action]) << action
+        legal |= int(mask[action]) << action
     return legal
 
 

@@ -1,5 +1,6 @@
 """Onze: a card game of deduction for 2 to 4 players, as reinforcement-learning environments."""
 
+from onze.adapters.registration import register_environments
 from onze.batch import GameBatch
 from onze.engine.state import CHANCE, OVER
 from onze.errors import IllegalActionError, OnzeError
@@ -19,3 +20,5 @@ __all__ = [
     "observation_layout",
     "sample_actions",
 ]
+
+register_environments()

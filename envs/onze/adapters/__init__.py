@@ -1,0 +1,1 @@
+"""What stands behind the PettingZoo, Gymnasium and SB3 environments. No rules are here."""

@@ -1,0 +1,211 @@
+"""Many games, each with one learner among opponents: the core of the single-agent environments."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from numpy.typing import NDArray
+
+from onze.adapters.conventions import RESET_FIRST, IllegalActionRule, chosen_seed
+from onze.adapters.game_log import GameLog
+from onze.adapters.opponents import Opponent, Opponents, draw_seats
+from onze.engine.actions import NUM_ACTIONS, WAIT
+from onze.engine.state import FINISHED, REWARD_UNIT, Ints, Masks
+from onze.errors import OnzeError, illegal_action, whole_number
+from onze.observations import kind_number
+from onze.options import Options
+from onze.record import Record
+from onze.tables import Tables, integer_array
+
+
+class Endings(NamedTuple):
+    """The episodes that a step ended, as they were before any restart."""
+
+    rows: Ints
+    observations: NDArray[np.float32]
+    seats: Ints
+    winners: Masks  # by seat
+    illegal: Masks  # the learner's last action was
+
+    def info(self, index: int) -> dict[str, Any]:
+        seat, winners = int(self.seats[index]), self.winners[index]
+        info = {"seat": seat, "winners": winners, "is_success": bool(winners[seat])}
+        return info | {"illegal_action": True} if self.illegal[index] else info
+
+
+class Outcome(NamedTuple):
+    observations: NDArray[np.float32]
+    rewards: NDArray[np.float64]
+    done: Masks
+    endings: Endings | None
+
+
+class SoloTables:
+    """A call that fails, even halfway through the opponents' moves, changes nothing."""
+
+    def __init__(
+        self,
+        count: int,
+        opponent: Opponent,
+        seat: int | None,
+        observation: str,
+        illegal_action: str,
+        options: Mapping[str, Any],
+        keep_records: bool,
+    ) -> None:
+        self.options = Options.parse(options)
+        kind_number(observation)
+        self._observation = observation
+        self._illegal_action_rule = IllegalActionRule(illegal_action)
+        self._seat_is_drawn = seat is None
+        seat = whole_number(0 if seat is None else seat, "seat", 0, self.options.num_players - 1)
+        self._tables = Tables(self.options, count)
+        self.opponents = Opponents(opponent, self.options, count)
+        self._logs = [GameLog() for _ in range(count)] if keep_records else []
+        self._started = False
+        self.seats = np.full(count, seat, np.int64)
+        self._masks = np.zeros((count, NUM_ACTIONS), np.bool_)
+        self._paid = np.zeros(count, np.int64)  # in reward units
+        self._forfeited = np.zeros(count, np.bool_)
+        self._ended = np.zeros(count, np.bool_)  # in the last step, and not restarted since
+
+    def reset(
+        self, seeds: Sequence[Any], only: Masks | None = None, cards: tuple[int, ...] = ()
+    ) -> NDArray[np.float32]:
+        """Deal all games or `only` some. `cards` needs records to be kept."""
+        rows = self._tables.all_rows if only is None else only.nonzero()[0]
+        if len(rows) < len(self.seats):
+            self._check_started()
+        chosen = [chosen_seed(seeds[row], self._started) for row in rows.tolist()]
+        with self._all_or_nothing():
+            self._start(rows, chosen, cards)
+            observations = self._observe_all()
+        self._started = True
+        return observations
+
+    def step(self, actions: Any, autoreset: AutoresetMode) -> Outcome:
+        self._check_started()
+        given = integer_array(actions, "actions", len(self.seats))
+        restarting = self._ended & (autoreset == AutoresetMode.NEXT_STEP)
+        illegal = self._illegal(given, ignored=restarting)
+        with self._all_or_nothing():
+            in_play = ~self._masks[:, WAIT]
+            self._forfeit((illegal & in_play).nonzero()[0], given)
+            moving = (in_play & ~illegal).nonzero()[0]
+            self._play(moving, given[moving].astype(np.int64))
+            self._let_opponents_move(moving)
+            rewards = self._collect_rewards()
+            done = self._over() & ~restarting
+            endings = self._endings(done.nonzero()[0], illegal) if done.any() else None
+            self._ended[:] = done
+            restarting = done if autoreset == AutoresetMode.SAME_STEP else restarting
+            if restarting.any():
+                self._start(restarting.nonzero()[0])
+            return Outcome(self._observe_all(), rewards, done, endings)
+
+    def action_masks(self) -> Masks:
+        self._check_started()
+        return self._masks.copy()
+
+    def record(self, row: int) -> Record:
+        self._check_started()
+        return self._logs[row].record(self._tables.games[row : row + 1], self.options)
+
+    def _check_started(self) -> None:
+        if not self._started:
+            raise OnzeError(RESET_FIRST)
+
+    @contextlib.contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        arrays = [self._tables.games, self.opponents.seated, self.seats]
+        arrays += [self._paid, self._forfeited, self._ended]
+        contents, logs = [array.tobytes() for array in arrays], [log.copy() for log in self._logs]
+        try:
+            yield
+        except BaseException:
+            for array, content in zip(arrays, contents, strict=True):
+                array[...] = np.ndarray(array.shape, array.dtype, content)
+            self._logs = logs
+            raise
+
+    def _illegal(self, actions: Ints, ignored: Masks) -> Masks:
+        outside = (actions < 0) | (actions >= NUM_ACTIONS)
+        allowed = self._masks[self._tables.all_rows, actions * ~outside] & ~outside
+        illegal: Masks = ~(allowed | ignored)
+        if illegal.any():
+            outside &= illegal
+            row = int((outside if outside.any() else illegal).argmax())
+            where = f" in game {row}" if len(actions) > 1 else ""
+            error = illegal_action(actions[row], self._masks[row].nonzero()[0].tolist(), where)
+            self._illegal_action_rule.apply(error, in_action_space=not outside[row])
+        return illegal
+
+    def _start(
+        self, rows: Ints, seeds: Sequence[int | None] = (), cards: tuple[int, ...] = ()
+    ) -> None:
+        """Without seeds, each game goes on to its next."""
+        games = self._tables.games
+        if self._logs:
+            for row, seed in zip(rows.tolist(), seeds or [None] * len(rows), strict=True):
+                self._logs[row] = GameLog(cards)
+                self._logs[row].start(games[row : row + 1], seed)
+        elif seeds:
+            seeded = np.array([seed is not None for seed in seeds])
+            values = np.array([seed for seed in seeds if seed is not None], np.uint64)
+            self._tables.start(rows[seeded], values)
+            self._tables.start(rows[~seeded])
+        else:
+            self._tables.start(rows)
+        if self._seat_is_drawn:
+            draw_seats(games, rows, self.seats)
+        self.opponents.sit_down(rows)
+        self._paid[rows] = 0
+        self._forfeited[rows] = self._ended[rows] = False
+        self._let_opponents_move(rows)
+
+    def _play(self, rows: Ints, actions: NDArray[np.int64]) -> None:
+        if self._logs:
+            for row, action in zip(rows.tolist(), actions.tolist(), strict=True):
+                self._logs[row].play(self._tables.games[row : row + 1], action)
+        else:
+            self._tables.play(rows, actions)
+
+    def _let_opponents_move(self, rows: Ints) -> None:
+        while True:
+            rows, actions = self.opponents.moves(self._tables, rows, self.seats)
+            if not len(rows):
+                return
+            self._play(rows, actions)
+
+    def _forfeit(self, rows: Ints, actions: Ints) -> None:
+        self._forfeited[rows] = True
+        for row in rows if self._logs else ():
+            self._logs[row].forfeit = int(actions[row])
+
+    def _over(self) -> Masks:
+        return np.asarray((self._tables.games["phase"] == FINISHED) | self._forfeited)
+
+    def _collect_rewards(self) -> NDArray[np.float64]:
+        """All that each learner has earned and not been paid, on whoever's move."""
+        earned = self._tables.games["returns"][self._tables.all_rows, self.seats]
+        earned = earned - self._forfeited * REWARD_UNIT
+        rewards: NDArray[np.float64] = (earned - self._paid) / REWARD_UNIT
+        self._paid[:] = earned
+        return rewards
+
+    def _endings(self, rows: Ints, illegal: Masks) -> Endings:
+        seats = self.seats[rows]
+        others = np.arange(self.options.num_players) != seats[:, None]
+        winners = np.where(self._forfeited[rows, None], others, self._tables.winners(rows))
+        observations = self._tables.observe(self._observation, rows, seats)[0]
+        return Endings(rows, observations, seats, winners, illegal[rows])
+
+    def _observe_all(self) -> NDArray[np.float32]:
+        tables = self._tables
+        observations, masks = tables.observe(self._observation, tables.all_rows, self.seats)
+        masks[self._forfeited] = False
+        masks[:, WAIT] = self._over()
+        self._masks = masks
+        return observations

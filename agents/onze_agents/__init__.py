@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from onze_agents.evaluation.exploitability import exploitability as exploitability
     from onze_agents.evaluation.matches import evaluate as evaluate
     from onze_agents.policies.loading import load as load
 
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
 # No submodule of this package may share one of these names: importing it would hide the function.
 _HOMES = {
     "evaluate": "onze_agents.evaluation.matches",
+    "exploitability": "onze_agents.evaluation.exploitability",
     "load": "onze_agents.policies.loading",
 }
 __all__ = sorted(_HOMES)

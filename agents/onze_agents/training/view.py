@@ -1,0 +1,76 @@
+"""What the networks are given: only the entries and actions that matter under the options."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onze.engine.actions import NUM_ACTIONS, TABLE, WAIT
+from onze.engine.jit import kernel
+from onze.engine.rules import seat_after
+from onze.engine.state import NO_CARD, VALUES, Floats, Ints, Masks, States
+from onze.options import Options
+from onze.policy import sample_actions
+from onze.tables import Tables, spread_seeds
+
+_SURVEY_GAMES = 2048
+_SURVEY_STEPS = 100
+
+
+class View:
+    """A row is the actor's inputs, then the other seats' cards, which only the critic reads."""
+
+    def __init__(self, options: Options, observation: str, inputs: Ints | None = None, central: bool = True) -> None:
+        self.options = options
+        self.observation = observation
+        self.inputs = _varying_entries(options, observation) if inputs is None else inputs
+        self.actions = _possible_actions(options)
+        self.central = central
+        self.size = len(self.inputs) + (options.num_players - 1) * VALUES * central
+
+    def of_movers(self, tables: Tables, rows: Ints, movers: Ints) -> tuple[Floats, Masks]:
+        observations, masks = tables.observe(self.observation, rows, movers)
+        narrow = np.zeros((len(rows), self.size), np.float32)
+        _fill(tables.games, rows, observations, self.inputs, narrow)
+        return narrow, masks.take(self.actions, axis=1)
+
+    def widen(self, by_action: Floats) -> Floats:
+        """Spread the first axis over all 63 actions."""
+        wide = np.zeros((NUM_ACTIONS, *by_action.shape[1:]), np.float32)
+        wide[self.actions] = by_action
+        return wide
+
+
+@kernel
+def _fill(games: States, rows: Ints, observations: Floats, inputs: Ints, narrow: Floats) -> None:
+    for index, row in enumerate(rows):
+        for place in range(len(inputs)):
+            narrow[index, place] = observations[index, np.uint64(inputs[place])]
+        game = games[row]
+        for offset in range(1, game.players if narrow.shape[1] > len(inputs) else 0):
+            card = game.hand[seat_after(game, game.mover, offset)]
+            if card != NO_CARD:
+                narrow[index, len(inputs) + (offset - 1) * VALUES + card - 1] = 1
+
+
+def _possible_actions(options: Options) -> NDArray[np.int64]:
+    in_deck = (True, *(copies > 0 for copies in options.deck))
+    return np.flatnonzero(
+        [
+            in_deck[card] and in_deck[value] and offset < options.num_players
+            for card, offset, value in TABLE[:WAIT]
+        ]
+    )
+
+
+def _varying_entries(options: Options, observation: str) -> NDArray[np.int64]:
+    """Survey random play. With two players, half of "features" is constant."""
+    tables = Tables(options, _SURVEY_GAMES)
+    rows, generator = tables.all_rows, np.random.default_rng(0)
+    tables.start(rows, spread_seeds(0, _SURVEY_GAMES))
+    reference = tables.observe(observation, rows, tables.actors(rows))[0][0]
+    varies = np.zeros(len(reference), np.bool_)
+    for _ in range(_SURVEY_STEPS):
+        observations, masks = tables.observe(observation, rows, tables.actors(rows))
+        varies |= (observations != reference).any(axis=0)
+        _, done = tables.play(rows, tables.check(rows, sample_actions(masks, generator)))
+        tables.start(done.nonzero()[0])
+    return np.flatnonzero(varies)

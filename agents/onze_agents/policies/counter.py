@@ -24,10 +24,11 @@ from onze.engine.actions import (
     without_first,
 )
 from onze.engine.jit import compiled, kernel
+from onze.engine.lanes import read_actions
 from onze.engine.state import MAX_PLAYERS, NO_CARD, VALUES, Floats, Masks
 from onze.options import Options
 from onze_agents.policies.odds import NOTES, Notes, Player, duel, holding, player, rank, take_notes
-from onze_agents.policies.scripted import card_kept, checked_rows, legal_set
+from onze_agents.policies.scripted import card_kept, checked_rows
 
 POINTS = 1.2  # what scoring all the missing points adds to a round's worth of 1
 LOOK = 0.03  # what seeing a rival's card adds
@@ -224,7 +225,7 @@ def counter_action(row: Floats, legal: int, notes: Notes) -> int:
 def _counter_rows(observations: Floats, masks: Masks, notes: NDArray[Any]) -> Floats:
     answers = np.zeros(masks.shape, np.float32)
     for index in range(len(masks)):
-        legal = legal_set(masks[index])
+        legal = read_actions(masks[index])
         if legal:
             answers[index, counter_action(observations[index], legal, notes[0])] = 1
     return answers

@@ -17,6 +17,7 @@ from onze.engine.actions import (
     without_first,
 )
 from onze.engine.jit import compiled, kernel
+from onze.engine.lanes import read_actions
 from onze.engine.state import NO_CARD, VALUES, Floats, Masks
 from onze.errors import OnzeError
 from onze.options import Options
@@ -32,14 +33,6 @@ def checked_rows(observations: Any, masks: Any, size: int) -> tuple[NDArray[np.f
             f"not {observations.shape} and {masks.shape}"
         )
     return observations, masks
-
-
-@compiled
-def legal_set(mask: Masks) -> int:
-    legal = 0
-    for action in range(NUM_ACTIONS):
-        legal |= int(mask[action]) << action
-    return legal
 
 
 @compiled
@@ -107,7 +100,7 @@ def _greedy_rank(row: Floats, action: int) -> float:
 def _greedy_rows(observations: Floats, masks: Masks) -> Floats:
     answers = np.zeros(masks.shape, np.float32)
     for index in range(len(masks)):
-        legal = legal_set(masks[index])
+        legal = read_actions(masks[index])
         best, best_rank = -1, -np.inf
         while legal:
             rank = _greedy_rank(observations[index], first_of(legal))

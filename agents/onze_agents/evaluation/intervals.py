@@ -18,7 +18,7 @@ def mean_interval(
     """For the mean of independent samples that cannot lie outside `lowest` to `highest`.
 
     The plain normal interval shrinks to nothing when nearly all samples agree. So about two
-    imagined samples are added at each bound; on zeros and ones that is Agresti and Coull's interval.
+    imagined samples are added at each bound. On zeros and ones that is Agresti-Coull.
     """
     values = np.asarray(samples, np.float64)
     z = NormalDist().inv_cdf((1 + level) / 2)

@@ -63,7 +63,7 @@ def evaluate(
 def result_of(outcome: Outcome, seatings: Ints, policy: int, options: Options) -> Result:
     """One policy's result. It must have one seat in every seating."""
     every_seating, seats = (seatings == policy).nonzero()
-    shares = outcome.winners[:, every_seating, seats] / outcome.winners.sum(axis=2)
+    shares = outcome.shares[:, every_seating, seats]
     returns = outcome.returns[:, every_seating, seats]
     by_seat = tuple(
         _score(shares[:, seats == seat], returns[:, seats == seat], options)

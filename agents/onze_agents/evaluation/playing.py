@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from onze.engine.chance import mix, uniform
 from onze.engine.jit import kernel
-from onze.engine.state import MAX_DRAWS, Floats, Ints, Masks, States
+from onze.engine.state import MAX_DRAWS, Floats, Ints, States
 from onze.errors import whole_number
 from onze.options import Options
 from onze.policy import Policy, ask, pick_actions
@@ -48,7 +48,7 @@ class Matchup(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    winners: Masks  # (deals, seatings, players)
+    shares: Floats  # of the win: (deals, seatings, players)
     returns: Floats  # the same shape
     styles: list[Style]  # for each policy, if kept
     records: list[dict[str, Any]]  # deal by deal, then seating by seating, if kept
@@ -78,7 +78,7 @@ def play_matchups(experiment: Experiment, matchups: Sequence[Matchup]) -> Iterat
             parts = []
             for part in itertools.islice(outcomes, len(plan)):
                 parts.append(part)
-                bar.update(part.winners[..., 0].size)
+                bar.update(part.shares[..., 0].size)
             yield _joined(parts)
 
 
@@ -91,11 +91,11 @@ def _chunks(experiment: Experiment, matchup: Matchup) -> list[_Chunk]:
 
 
 def _joined(parts: Sequence[Outcome]) -> Outcome:
-    winners, returns, styles, records = zip(*parts, strict=True)
+    shares, returns, styles, records = zip(*parts, strict=True)
     return Outcome(
-        np.concatenate(winners),
+        np.concatenate(shares),
         np.concatenate(returns),
-        [sum(shares, Style()) for shares in zip(*styles, strict=True)],
+        [sum(counts, Style()) for counts in zip(*styles, strict=True)],
         list(itertools.chain(*records)),
     )
 
@@ -122,9 +122,10 @@ def _play_chunk(chunk: _Chunk) -> Outcome:
                 moves[row].append(action)
         rows = rows[~tables.play(rows, actions)[1]]
 
+    winners = tables.winners(tables.all_rows)
     shape = len(deals), *seatings.shape
     return Outcome(
-        tables.winners(tables.all_rows).reshape(shape),
+        (winners / winners.sum(axis=1, keepdims=True)).reshape(shape),
         tables.returns(tables.all_rows).reshape(shape),
         styles,
         _records(experiment.options, card_seeds, moves) if moves else [],

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from onze.engine import kernels
 from onze.engine.actions import CARD_OF, NO_TARGET, OFFSET_OF
-from onze.engine.state import MAX_DRAWS, NO_CARD, VALUES, Ints, States
+from onze.engine.state import MAX_DRAWS, NO_CARD, PUT_OUT, VALUES, Ints, States
 from onze.options import take_games
 from onze.tables import Tables
 
@@ -68,7 +68,7 @@ def _endings(rounds: States, players: int) -> Ints:
     winning = np.where(rounds["still_in"] == 1, _LAST_IN, _HIGHEST)
     endings = np.where(rounds["round_winners"][:, :players], winning[:, None], _LOWER)
     made = np.arange(MAX_DRAWS) < rounds["draw_count"][:, None]
-    rows, places = (rounds["draws"]["put_out"] & made).nonzero()
+    rows, places = ((rounds["draws"]["marks"] & PUT_OUT != 0) & made).nonzero()
     actions, actors = (rounds["draws"][field][rows, places] for field in ("action", "seat"))
     offsets = np.where(OFFSET_OF[actions] == NO_TARGET, 0, OFFSET_OF[actions])
     causes = np.full(len(rows), _ITSELF)

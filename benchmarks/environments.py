@@ -1,0 +1,152 @@
+"""Speed and memory of the environments, on one core, with each peer in the same run."""
+
+import argparse
+import functools
+import gc
+import statistics
+import subprocess
+import sys
+import time
+import tracemalloc
+from collections.abc import Callable
+
+import psutil
+from timing import Work, pin_to_one_core, rates, report, report_rates
+
+pin_to_one_core()
+
+import players  # noqa: E402
+
+import onze  # noqa: E402
+import onze_agents  # noqa: E402
+from onze import onze_v0  # noqa: E402
+
+FIRST_STEPS = {
+    "AEC": """
+from onze import onze_v0
+env = onze_v0.env()
+env.reset()
+env.step(env.last()[0]["action_mask"].argmax())
+""",
+    "Gymnasium": """
+import gymnasium
+env = gymnasium.make("onze:Onze-v0", seat=1)
+env.reset()
+env.step(env.action_masks().argmax())
+""",
+}
+
+
+def aec(seconds: float) -> None:
+    peer = "PettingZoo's leduc_holdem_v4"
+    contenders = {"AEC env": players.aec(onze_v0.env()), peer: players.pettingzoo_leduc()}
+    report_rates(rates(contenders, seconds), {peer: 15})
+
+
+def batch(seconds: float) -> None:
+    pgx, openspiel = "Pgx's Leduc, 1,024 games", "OpenSpiel's Leduc from Python"
+    contenders = {
+        "GameBatch, 1,024 games": players.game_batch(),
+        pgx: players.pgx_leduc(),
+        openspiel: players.openspiel_leduc(),
+    }
+    report_rates(rates(contenders, seconds), {pgx: 5, openspiel: 15})
+
+
+def variants(seconds: float) -> None:
+    contenders = {
+        "GameBatch, 4 players": players.game_batch(num_players=4),
+        'GameBatch, "history"': players.game_batch(observation="history"),
+        "Gymnasium env, learner steps": players.gymnasium_single(),
+        "Vector env, 1,024 games, learner steps": players.gymnasium_vector(),
+    }
+    report_rates(rates(contenders, seconds / 2), {})
+
+
+def matches(seconds: float) -> None:
+    play = functools.partial(onze_agents.evaluate, "counter", "random", progress=False)
+    play(games=100)  # compiles
+    taken = _median_seconds(lambda: play(games=100_000), seconds)
+    report("100,000 matches of counter against random", f"{taken:.2f} s", "under 5", taken < 5)
+
+
+def startup(seconds: float) -> None:
+    for name, code in FIRST_STEPS.items():
+        start = functools.partial(subprocess.run, [sys.executable, "-c", code], check=True)
+        start()  # compiles
+        taken = _median_seconds(start, seconds / 2)
+        report(f"Start of Python to first step, {name}", f"{taken:.2f} s", "under 2", taken < 2)
+
+
+def memory(seconds: float) -> None:
+    onze.GameBatch(1).reset()  # loads the compiled code
+    tracemalloc.start()
+    games = onze.GameBatch(100_000)
+    games.reset()
+    size = tracemalloc.get_traced_memory()[0] / len(games)
+    tracemalloc.stop()
+    report("Bytes that a GameBatch keeps for a game", f"{size:.0f}", "at most 512", size <= 512)
+    runs = {
+        "GameBatch": players.game_batch(),
+        "AEC env": players.aec(onze_v0.env()),
+        "vector env": players.gymnasium_vector(),
+    }
+    for name, work in runs.items():
+        _keep_at(work, seconds / 10)
+        before = _resident_bytes()
+        decisions = _keep_at(work, seconds / 2)
+        growth = (_resident_bytes() - before) / 2**20
+        title = f"Growth over {decisions:,} decisions, {name}"
+        report(title, f"{growth:.2f} MB", "flat (under 1)", growth < 1)
+
+
+def scaling(seconds: float) -> None:
+    sizes = {f"GameBatch, {games:,} games": games for games in (1000, 10_000, 100_000)}
+    measured = rates(
+        {name: players.game_batch(games) for name, games in sizes.items()}, seconds / 2
+    )
+    report_rates(measured, {})
+    smallest, *_, largest = measured.values()
+    report("  cost of a decision, largest to smallest", f"{smallest / largest:.2f}")
+
+
+def _median_seconds(task: Callable[[], object], seconds: float) -> float:
+    timings: list[float] = []
+    while not timings or sum(timings) < seconds:
+        start = time.perf_counter()
+        task()
+        timings.append(time.perf_counter() - start)
+    return statistics.median(timings)
+
+
+def _keep_at(work: Work, seconds: float) -> int:
+    count, end = 0, time.perf_counter() + seconds
+    while time.perf_counter() < end:
+        count += work()
+    return count
+
+
+def _resident_bytes() -> int:
+    gc.collect()
+    return int(psutil.Process().memory_info().rss)
+
+
+BENCHMARKS = {
+    run.__name__: run for run in (aec, batch, variants, matches, startup, memory, scaling)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)} (default: all)")
+    parser.add_argument("--seconds", type=float, default=5, help="about this long for each figure")
+    arguments = parser.parse_args()
+    for name in set(arguments.names) - set(BENCHMARKS):
+        parser.error(f"no benchmark is named {name!r}; use {', '.join(BENCHMARKS)}")
+    for name in arguments.names or BENCHMARKS:
+        BENCHMARKS[name](arguments.seconds)
+        print()
+
+
+if __name__ == "__main__":
+    main()

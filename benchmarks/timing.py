@@ -1,0 +1,57 @@
+"""What the benchmarks share: one core, a fair stopwatch, and one line for each result."""
+
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable, Mapping
+
+Work = Callable[[], int]  # does a few milliseconds' work, and says how many things it did
+
+ROUNDS = 5
+
+
+def pin_to_one_core() -> None:
+    """Call this before importing NumPy, JAX or torch, which size their thread pools at import."""
+    os.environ["OMP_NUM_THREADS"] = "1"
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    else:
+        print("this system cannot pin a process; a peer may use more cores", file=sys.stderr)
+
+
+def rates(contenders: Mapping[str, Work], seconds: float) -> dict[str, float]:
+    """Things done a second, from about `seconds` each: the median of rounds taken in turns.
+
+    Taking turns spreads the machine's changes of speed over all the contenders alike.
+    """
+    for work in contenders.values():
+        work()  # compiles
+    rounds = [
+        {name: _rate(work, seconds / ROUNDS) for name, work in contenders.items()}
+        for _ in range(ROUNDS)
+    ]
+    return {name: statistics.median(each[name] for each in rounds) for name in contenders}
+
+
+def _rate(work: Work, seconds: float) -> float:
+    count, start = 0, time.perf_counter()
+    while True:
+        count += work()
+        if (elapsed := time.perf_counter() - start) >= seconds:
+            return count / elapsed
+
+
+def report(name: str, figure: str, target: str = "", met: bool = True) -> None:
+    verdict = f"target {target}: {'met' if met else 'MISSED'}" if target else ""
+    print(f"{name:<52}{figure:>14}  {verdict}".rstrip(), flush=True)
+
+
+def report_rates(measured: Mapping[str, float], targets: Mapping[str, float]) -> None:
+    """Print each rate, and how many times faster the first is than each peer in `targets`."""
+    for name, rate in measured.items():
+        report(name, f"{rate:,.0f}/s")
+    ours = next(iter(measured.values()))
+    for peer, target in targets.items():
+        ratio = ours / measured[peer]
+        report(f"  ratio to {peer}", f"{ratio:.1f}", f"{target:g}", ratio >= target)

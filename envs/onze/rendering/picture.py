@@ -1,6 +1,7 @@
 """A scene as a picture. Its size depends only on the number of players, as video needs."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,9 +28,12 @@ FLAG_STRIPES = {
 }
 
 
-def table_picture(
-    scene: Scene, odds: Sequence[tuple[str, float]] | None = None, odds_title: str = ""
-) -> NDArray[np.uint8]:
+class Odds(NamedTuple):
+    title: str
+    bars: Sequence[tuple[str, float, bool]]  # a move, its probability, and whether it was played
+
+
+def table_picture(scene: Scene, odds: Odds | None = None) -> NDArray[np.uint8]:
     """Draw the table and, if `odds` is given, a panel of moves with their probabilities."""
     height = HEADER + ROW * len(scene.seats) + FOOTER
     canvas = Canvas(WIDTH + (0 if odds is None else ODDS_WIDTH), height, PAPER)
@@ -38,7 +42,7 @@ def table_picture(
         _draw_seat(canvas, seat, scene.target_score, HEADER + ROW * place)
     _draw_caption(canvas, scene.last_move, height - FOOTER)
     if odds is not None:
-        _draw_odds(canvas, odds, odds_title, height)
+        _draw_odds(canvas, odds, height)
     return canvas.pixels()
 
 
@@ -56,7 +60,7 @@ def _draw_header(canvas: Canvas, scene: Scene) -> None:
         _draw_back(canvas, deck_x + min(5, 40 / scene.deck_size) * layer, top)
     if scene.deck:
         list_x = deck_x + CARD_WIDTH + 52
-        lines = canvas.wrapped("  ".join(map(str, scene.deck)), 14, RIGHT - list_x)
+        lines = canvas.wrapped(", ".join(map(str, scene.deck)), 14, RIGHT - list_x)
         canvas.text("holds, in no order", list_x, top + 10, 13, FAINT)
         for place, line in enumerate(lines):
             canvas.text(line, list_x, top + 32 + 19 * place, 14, INK)
@@ -106,7 +110,7 @@ def _draw_face(canvas: Canvas, card: int, left: float, top: float, visible: floa
     canvas.text(str(card), middle, top + 27, min(32, int(visible * 0.68)), INK, "center")
     _draw_flag(canvas, card, middle, top + 55, min(24, visible - 10))
     if visible == CARD_WIDTH:
-        canvas.text(CARD_LABELS[card], middle, top + 75, 11, FAINT, "center")
+        canvas.text(CARD_LABELS[card], middle, top + 75, 10, FAINT, "center")
 
 
 def _draw_flag(canvas: Canvas, card: int, x: float, y: float, width: float) -> None:
@@ -135,14 +139,17 @@ def _draw_caption(canvas: Canvas, text: str, top: int) -> None:
         canvas.text(line, MARGIN + 12, y, size, INK)
 
 
-def _draw_odds(canvas: Canvas, odds: Sequence[tuple[str, float]], title: str, height: int) -> None:
+def _draw_odds(canvas: Canvas, odds: Odds, height: int) -> None:
     canvas.box((WIDTH, MARGIN, ODDS_WIDTH - MARGIN, height - 2 * MARGIN), PANEL, radius=10)
-    left, width = WIDTH + 14, ODDS_WIDTH - MARGIN - 28
+    left, width, title = WIDTH + 14, ODDS_WIDTH - MARGIN - 28, odds.title
     while canvas.width_of(title, 15) > width:
         title = "..." + title[4:]
     canvas.text(title, left, MARGIN + 24, 15, INK)
-    for (words, probability), top in zip(odds, range(66, height - 50, 38), strict=False):
-        canvas.text(words, left, top + 8, 13, INK)
-        canvas.text(f"{probability:.0%}", left + width, top + 8, 13, INK, "midright")
+    for place, (words, probability, played) in enumerate(odds.bars):
+        top, colour = 66 + 38 * place, BLUE if played else FAINT
+        canvas.text(words, left, top + 8, 13, colour)
+        canvas.text(f"{probability:.0%}", left + width, top + 8, 13, colour, "midright")
         canvas.box((left, top + 20, width, 6), PAPER, radius=3)
-        canvas.box((left, top + 20, width * probability, 6), BLUE, radius=3)
+        canvas.box((left, top + 20, width * probability, 6), colour, radius=3)
+    if any(played for _, _, played in odds.bars):
+        canvas.text("blue: the move that was made", left, height - MARGIN - 18, 13, BLUE)

@@ -9,6 +9,13 @@ from onze.engine.sight import HIDDEN, SeenDraw, seen_aside, seen_dealt, seen_dra
 from onze.engine.state import NO_ACTION, NO_CARD, SETTING_ASIDE, State
 from onze.words import card_words, joined, move_words
 
+_INSTEAD = " in its place"
+_UNEVENTFUL = {
+    1: "nothing happened: the deck was empty",
+    5: "nobody went out",
+    11: "the guess was wrong",
+}
+
 
 class Sentence(NamedTuple):
     kind: Literal["round", "card", "move", "effect", "result"]
@@ -47,7 +54,7 @@ def _tell_draw(
 ) -> Iterator[Sentence]:
     name = names[draw.seat]
     if _is_seen(draw.card):
-        yield Sentence("card", f"{name} drew {card_words(draw.card)}")
+        yield Sentence("card", f"{name} drew {card_words(draw.card)}{_INSTEAD * bool(draw.forced)}")
     if state.four_when_held:
         yield from _tell_shuffle(draw, name)
     if draw.action != NO_ACTION:
@@ -65,7 +72,7 @@ def _tell_shuffle(draw: SeenDraw, name: str) -> Iterator[Sentence]:
     if draw.shuffled:
         yield Sentence("effect", f"{name} shuffled {card_words(ENGLAND)} into the deck")
     if _is_seen(draw.redrawn):
-        yield Sentence("card", f"{name} drew {card_words(draw.redrawn)}")
+        yield Sentence("card", f"{name} drew {card_words(draw.redrawn)}{_INSTEAD}")
 
 
 def _effects(state: State, draw: SeenDraw, names: Sequence[str]) -> Iterator[str]:
@@ -92,13 +99,6 @@ def _effects(state: State, draw: SeenDraw, names: Sequence[str]) -> Iterator[str
         yield f"{other} discarded {exposed}" if card == 1 else f"{name} left {exposed} in the pile"
     elif card in _UNEVENTFUL:
         yield _UNEVENTFUL[card]
-
-
-_UNEVENTFUL = {
-    1: "nothing happened: the deck was empty",
-    5: "nobody went out",
-    11: "the guess was wrong",
-}
 
 
 def _tell_result(state: State, viewer: int, names: Sequence[str]) -> Iterator[Sentence]:

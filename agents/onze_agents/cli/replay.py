@@ -1,0 +1,127 @@
+"""`onze replay`: step through a recorded game, or write it as a GIF."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from tqdm import tqdm
+
+from onze.engine.sight import REFEREE
+from onze.errors import OnzeError
+from onze.policy import Policy
+from onze.record import Record, read_record
+from onze.rendering.scene import Scene, View, moments
+from onze.rendering.text import table_text
+from onze_agents.advice import RankedMove, ranked_moves, ranking_text
+from onze_agents.cli.terminal import printable
+from onze_agents.policies.loading import load
+
+_SHOWN_MOVES = 8
+_SHORTEST, _LONGEST = 0.02, 60  # seconds; viewers slow down anything quicker
+
+
+class _Step(NamedTuple):
+    heading: str
+    scene: Scene
+    ranking: list[RankedMove]
+    played: int | None
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE", help="a record, or one on each line")
+    parser.add_argument("--game", type=int, default=1, metavar="N", help="default: the first")
+    parser.add_argument(
+        "--view", type=_view, default="all", help="a seat from 0, mover, or all (default)"
+    )
+    parser.add_argument("--policy", help="show its probabilities at each move")
+    parser.add_argument("--gif", type=Path, metavar="FILE.gif", help="write this instead of text")
+    parser.add_argument(
+        "--seconds", type=float, default=2, metavar="S", help="for each frame (default: 2)"
+    )
+
+
+def _view(text: str) -> View:
+    return int(text) if text.isdecimal() else text.lower()
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.gif and arguments.gif.suffix.lower() != ".gif":
+        raise OnzeError(f"--gif must end in .gif, not {arguments.gif}")
+    if not _SHORTEST <= arguments.seconds <= _LONGEST:
+        raise OnzeError(f"--seconds must be from {_SHORTEST} to {_LONGEST}")
+    record, count = read_record(arguments.file, arguments.game)
+    policy = load(arguments.policy, **record["options"]) if arguments.policy else None
+    name = printable(arguments.policy or "")
+    steps = _steps(record, arguments.view, policy)
+    if arguments.gif:
+        _write_gif(steps, name, arguments.gif, arguments.seconds)
+        print(f"Wrote game {arguments.game} of {count} to {printable(str(arguments.gif))}")
+        return
+    print(f"Game {arguments.game} of {count}")
+    if isinstance(players := record.get("players"), list):
+        for seat, player in enumerate(players[: record["options"]["num_players"]]):
+            print(f"Player {seat}: {printable(str(player))}")
+    pages = [_page(step, name) for step in steps]
+    if sys.stdin.isatty() and sys.stdout.isatty():
+        _leaf_through(pages)
+    else:
+        print(*pages, sep="\n")
+
+
+def _steps(record: Record, view: View, policy: Policy | None) -> list[_Step]:
+    actions = record["actions"]
+    steps, made = [], 0
+    for moment in tqdm(moments(record), "replaying", delay=3, leave=False):
+        game, heading, ranking, played = moment.game, f"After move {made}", [], None
+        if game.legal_actions():
+            if made < len(actions):
+                heading, played = f"Before move {made + 1}", actions[made]
+                made += 1
+            # Another seat's probabilities would give its hand away.
+            if policy is not None and moment.viewer(view) in (game.actor, REFEREE):
+                ranking = ranked_moves(policy, game)
+        shown = [
+            move
+            for place, move in enumerate(ranking)
+            if move.action == played or (place < _SHOWN_MOVES and move.probability > 0)
+        ]
+        steps.append(_Step(f"{heading} of {len(actions)}", moment.scene(view), shown, played))
+    return steps
+
+
+def _page(step: _Step, policy_name: str) -> str:
+    page = f"\n--- {step.heading} ---\n{table_text(step.scene)}"
+    if step.ranking:
+        page += f"\n{policy_name} would play:\n{ranking_text(step.ranking, step.played)}"
+    return page
+
+
+def _leaf_through(pages: list[str]) -> None:
+    place = 0
+    while True:
+        print(pages[place])
+        if place == len(pages) - 1:
+            return
+        try:
+            key = input("[Enter] next  [b] back  [q] quit > ").strip().lower()[:1]
+        except EOFError:
+            key = "q"
+        if key == "q":
+            return
+        place = max(place - 1, 0) if key == "b" else place + 1
+
+
+def _write_gif(steps: list[_Step], policy_name: str, path: Path, seconds: float) -> None:
+    from onze.rendering.gif import write_gif
+    from onze.rendering.picture import Odds, table_picture
+
+    def odds(step: _Step) -> Odds:
+        bars = [(move.words, move.probability, move.action == step.played) for move in step.ranking]
+        return Odds(f"{policy_name} would play" if bars else policy_name, bars)
+
+    frames = (
+        table_picture(step.scene, odds(step) if policy_name else None)
+        for step in tqdm(steps, "drawing", delay=1, leave=False)
+    )
+    write_gif(path, frames, seconds)

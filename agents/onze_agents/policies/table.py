@@ -1,0 +1,126 @@
+"""A policy that looks its probabilities up: what the solver returns."""
+
+import math
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onze.engine import history
+from onze.engine.actions import ENGLAND, NUM_ACTIONS
+from onze.engine.jit import kernel
+from onze.engine.state import VALUES, Floats, Ints, Masks
+from onze.errors import OnzeError
+from onze.observations import observation_size
+from onze.options import Options
+from onze_agents.policies.checkpoint import Checkpoint, write_checkpoint
+from onze_agents.policies.row_keys import multipliers, row_keys
+
+KIND = "table"
+_DTYPES = (np.uint64, np.uint32, np.float32)
+
+
+class Table(NamedTuple):
+    """An entry for each information state that offers a choice."""
+
+    keys: NDArray[np.uint64]  # ascending
+    starts: NDArray[np.uint32]  # where its probabilities begin: one for each legal action
+    probabilities: NDArray[np.float32]
+
+
+def sorted_table(keys: NDArray[np.uint64], starts: Ints, probabilities: Floats) -> Table:
+    order = np.argsort(keys)
+    return Table(keys[order], starts[order].astype(np.uint32), probabilities.astype(np.float32))
+
+
+def key_factors(options: Options) -> NDArray[np.uint64]:
+    """Hash a "history" without the order of the seat's own cards, as the solver's tree does."""
+    factors = multipliers(observation_size("history", options))
+    forgotten = np.arange(VALUES)
+    if options.deck[ENGLAND - 1] > 1:
+        forgotten = np.delete(forgotten, ENGLAND - 1)
+    factors[history.DEALT + forgotten] = 0
+    draws = factors[history.HEADER_SIZE :].reshape(-1, history.DRAW_SIZE)
+    draws[:, history.CARD + forgotten] = draws[:, history.REDRAWN + forgotten] = 0
+    return factors
+
+
+class TablePolicy:
+    """`value` is the game's value to seat 0, and is off by at most `exploitability`."""
+
+    observation = "history"
+
+    def __init__(
+        self,
+        table: Table,
+        options: Options,
+        value: float = math.nan,
+        exploitability: float = math.nan,
+    ) -> None:
+        self.options = options.as_dict()
+        self.value = value
+        self.exploitability = exploitability
+        self._table = table
+        self._factors = key_factors(options)
+
+    def __call__(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
+        observations = np.ascontiguousarray(observations, np.float32)
+        masks = np.ascontiguousarray(masks, np.bool_)
+        size = len(self._factors)
+        if observations.shape[1:] != (size,) or masks.shape != (len(observations), NUM_ACTIONS):
+            raise OnzeError(
+                f"this table takes observations of shape (n, {size}) and masks of shape "
+                f"(n, {NUM_ACTIONS}), not {observations.shape} and {masks.shape}"
+            )
+        probabilities = np.zeros(masks.shape, np.float32)
+        if not _look_up(self._table, row_keys(observations, self._factors), masks, probabilities):
+            raise OnzeError(f"this table has no such position; it was solved for {self.options}")
+        return probabilities
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        header = {
+            "kind": KIND,
+            "options": self.options,
+            "observation": self.observation,
+            "value": self.value,
+            "exploitability": self.exploitability,
+        }
+        write_checkpoint(Path(path), Checkpoint(header, self._table._asdict()))
+
+    @classmethod
+    def from_checkpoint(cls, checkpoint: Checkpoint) -> "TablePolicy":
+        """Raises KeyError for a part that is missing."""
+        header, tensors = checkpoint
+        table = Table(*(tensors[name] for name in Table._fields))
+        if any(part.ndim != 1 or part.dtype != t for part, t in zip(table, _DTYPES, strict=True)):
+            raise OnzeError("the table's tensors have the wrong shapes or types")
+        if len(table.keys) != len(table.starts) or (table.keys[1:] <= table.keys[:-1]).any():
+            raise OnzeError("the table's keys must ascend, and be as many as its entries")
+        if not ((table.probabilities >= 0) & (table.probabilities <= 1)).all():
+            raise OnzeError("the table holds probabilities outside 0 to 1")
+        figures = header["value"], header["exploitability"]
+        if not all(type(figure) in (int, float) for figure in figures):
+            raise OnzeError("its value and exploitability must be numbers")
+        return cls(table, Options.parse(header["options"]), *figures)
+
+
+@kernel
+def _look_up(table: Table, keys: NDArray[np.uint64], masks: Masks, answers: Floats) -> bool:
+    """Fill in the answers, and return whether the table had them all."""
+    for row in range(len(keys)):
+        choices = masks[row].sum()
+        place = 0
+        if choices > 1:
+            entry = np.searchsorted(table.keys, keys[row])
+            if entry == len(table.keys) or table.keys[entry] != keys[row]:
+                return False
+            place = np.int64(table.starts[entry])
+            if place + choices > len(table.probabilities):
+                return False
+        for action in range(NUM_ACTIONS):
+            if masks[row, action]:
+                answers[row, action] = table.probabilities[place] if choices > 1 else 1
+                place += 1
+    return True

@@ -1,0 +1,1 @@
+"""Searching over the games that a seat cannot tell apart."""

@@ -1,0 +1,199 @@
+"""Every way that a round can have gone, given a "history" observation.
+
+A world is an engine state. The worlds grow one card at a time, and those that show the viewer
+something other than what it saw are dropped. No rule is written here: the engine decides.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from onze.engine import history, kernels
+from onze.engine.actions import NO_TARGET, NUM_ACTIONS, TABLE, contains
+from onze.engine.jit import compiled, kernel
+from onze.engine.rules import deal, legal_actions, play, round_is_over
+from onze.engine.sight import HIDDEN, SeenDraw, seen_draw
+from onze.engine.state import (
+    DEALING,
+    DECIDING,
+    DRAWING,
+    NO_ACTION,
+    NO_CARD,
+    REDRAWING,
+    SETTING_ASIDE,
+    VALUES,
+    Floats,
+    Ints,
+    State,
+    States,
+)
+from onze.errors import OnzeError
+from onze.options import Options, take_games
+
+_ACTION_OF = {parts: action for action, parts in enumerate(TABLE[:-1])}
+_CARD, _SHUFFLED, _REDRAWN, _ACTION, _EXPOSED, _PUT_OUT, _ACTOR_CARD, _TARGET_CARD = map(
+    SeenDraw._fields.index,
+    ("card", "shuffled", "redrawn", "action", "exposed", "put_out", "actor_card", "target_card"),
+)
+
+# Multiplying a draw's entries by this gives, for each block, the place of its 1, counted from 1.
+_PLACES = np.zeros((history.DRAW_SIZE, len(history.DRAW_LAYOUT)), np.float32)
+for _column, _block in enumerate(history.DRAW_LAYOUT.values()):
+    _PLACES[_block, _column] = np.arange(1, _block.stop - _block.start + 1)
+
+
+class Worlds(NamedTuple):
+    games: States
+    weights: Floats  # in proportion to their probabilities
+
+
+class _Trail(NamedTuple):
+    """What the viewer saw. A card that it did not see is NO_CARD."""
+
+    dealt: int
+    aside: Ints  # ascending
+    draws: Ints  # a row of SeenDraw's fields for each
+
+
+def possible_worlds(
+    row: Floats, options: Options, viewer: int, merge_above: int, generator: np.random.Generator
+) -> Worlds:
+    """The worlds with their chance weights. Two aside cards always lie in ascending order.
+
+    Whenever there are more than `merge_above`, those that differ only in their past are merged.
+    """
+    if not (row.min() >= 0 and row.max() <= history.HEADER_BLOCKS["scores"][1]):
+        raise _impossible()
+    if not row[history.HEADER_LAYOUT["to_move"]].any():
+        raise OnzeError("worlds need an observation from a moment when some seat is to move")
+    trail = _read_trail(row, options.num_players, viewer)
+    worlds = Worlds(_before_the_deal(row, options, viewer), np.ones(1))
+    while len(worlds.games) and worlds.games["phase"][0] != DECIDING:
+        if len(worlds.games) > merge_above:
+            worlds = _merged(worlds, generator)
+        worlds = Worlds(*_with_next_card(worlds.games, worlds.weights, viewer, *trail))
+    if not len(worlds.games) or not np.array_equal(_history_of(worlds.games, viewer, row), row):
+        raise _impossible()
+    return worlds
+
+
+def _impossible() -> OnzeError:
+    return OnzeError("no game with these options gives this 'history' observation")
+
+
+def _history_of(games: States, viewer: int, like: Floats) -> Floats:
+    row = np.empty_like(like)
+    kernels.observe(games, kernels.HISTORY, viewer, row, np.empty(NUM_ACTIONS, np.int8))
+    return row
+
+
+def _before_the_deal(row: Floats, options: Options, viewer: int) -> States:
+    players = options.num_players
+    scores = np.rint(row[history.SCORES : history.SCORES + players] * VALUES)
+    if scores.max() >= (options.target_score if options.episode == "match" else 1):
+        raise _impossible()
+    game = options.new_games(1)
+    game["scores"][0, (np.arange(players) + viewer) % players] = scores
+    game["first"] = game["turn"] = game["mover"] = (first_player(row) + viewer) % players
+    return game
+
+
+def first_player(row: Floats) -> int:
+    """Who started the round, in seats after the viewer."""
+    return int(row[history.HEADER_LAYOUT["first_player"]].argmax())
+
+
+def _read_trail(row: Floats, players: int, viewer: int) -> _Trail:
+    draws = []
+    places = row[history.HEADER_SIZE :].reshape(-1, history.DRAW_SIZE) @ _PLACES
+    for blocks in places.astype(np.int64).tolist():
+        seat, forced, card, shuffled, redrawn, played, target, value, *outcome = blocks
+        if seat:
+            offset = (target - seat) % players if target else NO_TARGET
+            action = _ACTION_OF.get((played, offset, value), NO_ACTION)
+            drawer = (seat - 1 + viewer) % players
+            draws.append([drawer, forced, card, shuffled, redrawn, action, *outcome])
+    copies = row[history.HEADER_LAYOUT["aside"]].astype(np.int64)
+    aside = np.append(np.repeat(np.arange(1, VALUES + 1), copies), [NO_CARD, NO_CARD])
+    dealt = int(row[history.HEADER_LAYOUT["dealt"]].argmax()) + 1
+    table = np.array(draws, np.int64).reshape(-1, len(SeenDraw._fields))
+    return _Trail(dealt, aside, table)
+
+
+def _merged(worlds: Worlds, generator: np.random.Generator) -> Worlds:
+    """Of the worlds with the same hidden cards keep one, drawn by weight, with all their weight."""
+    games, weights = worlds
+    hidden = np.column_stack([games["hand"], games["aside"]]).astype(np.int64)
+    keys = hidden @ HIDDEN ** np.arange(hidden.shape[1])
+    order = np.argsort(generator.exponential(size=len(weights)) / weights)  # a race: first wins
+    _, first, group = np.unique(keys[order], return_index=True, return_inverse=True)
+    totals = np.bincount(group, weights[order]).astype(np.float64)
+    return Worlds(take_games(games, order[first]), totals)
+
+
+@compiled
+def _card_seen(game: State, viewer: int, dealt: int, aside: Ints, draws: Ints) -> int:
+    """The next card off the deck, if the viewer saw it."""
+    if game.phase == SETTING_ASIDE:
+        return int(aside[game.cards_taken])
+    if game.phase == DEALING:
+        return dealt if game.mover == viewer else NO_CARD
+    if game.phase == REDRAWING:
+        return int(draws[game.draw_count - 1, _REDRAWN])
+    return int(draws[game.draw_count, _CARD])
+
+
+@compiled
+def _same_face(card: int, seen: int) -> bool:
+    return seen == (NO_CARD if card == HIDDEN else card)
+
+
+@compiled
+def _agrees(game: State, viewer: int, seen: Ints) -> bool:
+    """Whether the latest draw, as far as it has got, looks to the viewer as the real one did."""
+    if game.phase == REDRAWING:
+        return bool(seen[_SHUFFLED])
+    draw = seen_draw(game, viewer, game.draw_count - 1)
+    return (
+        not round_is_over(game)
+        and draw.action == seen[_ACTION]
+        and draw.shuffled == seen[_SHUFFLED]
+        and draw.put_out == seen[_PUT_OUT]
+        and draw.exposed == seen[_EXPOSED]
+        and _same_face(draw.actor_card, seen[_ACTOR_CARD])
+        and _same_face(draw.target_card, seen[_TARGET_CARD])
+    )
+
+
+@compiled
+def _follows(game: State, card: int, viewer: int, draws: Ints) -> bool:
+    """Deal a card, make the move that was seen to follow it, and tell whether all still fits."""
+    deal(game, card)
+    if game.draw_count == 0:
+        return True
+    seen = draws[game.draw_count - 1]
+    if game.phase == DECIDING and contains(legal_actions(game), seen[_ACTION]):
+        play(game, seen[_ACTION])
+    return _agrees(game, viewer, seen)
+
+
+@kernel
+def _with_next_card(
+    games: States, weights: Floats, viewer: int, dealt: int, aside: Ints, draws: Ints
+) -> tuple[States, Floats]:
+    children = np.empty(len(games) * VALUES, games.dtype)
+    child_weights = np.empty(len(children))
+    count = 0
+    for index in range(len(games)):
+        game = games[index]
+        if game.phase == DECIDING or (game.phase == DRAWING and game.draw_count == len(draws)):
+            continue  # only a made-up observation leads here
+        seen = _card_seen(game, viewer, dealt, aside, draws)
+        other_aside = game.aside[0] if game.phase == SETTING_ASIDE else NO_CARD
+        for card in range(max(other_aside, 1), VALUES + 1):
+            if game.deck[card] and (seen == NO_CARD or seen == card):
+                orders = 2 if NO_CARD < other_aside < card else 1
+                children[count] = game
+                child_weights[count] = weights[index] * orders * game.deck[card] / game.deck_size
+                count += _follows(children[count], card, viewer, draws)
+    return children[:count], child_weights[:count]

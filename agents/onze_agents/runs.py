@@ -22,6 +22,12 @@ class Run:
         self.resume_file = folder / f"resume{SUFFIX}"
         self.checkpoint_folder = folder / "checkpoints"
         self.tensorboard_folder = folder / "tensorboard"
+        self.report_file = folder / "report.html"
+
+    def contents(self) -> list[Path]:
+        """All that a run may write. The snapshot is first, so a half-deleted run starts afresh."""
+        files = [self.resume_file, self.description_file, self.progress_file, self.report_file]
+        return [*files, self.checkpoint_folder, self.tensorboard_folder]
 
     def exists(self) -> bool:
         return self.description_file.exists()

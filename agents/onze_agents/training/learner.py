@@ -13,7 +13,7 @@ from sb3_contrib.common.maskable.buffers import MaskableRolloutBufferSamples
 from onze.engine.state import STATE, Floats, Ints, Masks
 from onze.errors import OnzeError
 from onze.policy import Policy
-from onze_agents.training.networks import ActorCritic
+from onze_agents.training.networks import ActorCritic, probabilities_of
 from onze_agents.training.rollout import Collector, Rollout, advantages
 from onze_agents.training.settings import Settings
 from onze_agents.training.view import View
@@ -105,7 +105,7 @@ class Learner(MaskablePPO):
 
     def _act(self, rows: Floats, masks: Masks) -> tuple[Ints, Floats]:
         logs = self.policy.log_probabilities(self._tensor(rows), self._tensor(masks))
-        running = logs.exp().cumsum(dim=1)
+        running = probabilities_of(logs).cumsum(dim=1)
         quantiles = 1 - self._generator.random((len(rows), 1), np.float32)  # never 0
         chosen = torch.searchsorted(running, self._tensor(quantiles) * running[:, -1:])
         places = chosen.clamp(max=masks.shape[1] - 1).numpy(force=True)[:, 0]

@@ -14,6 +14,10 @@ from onze_agents.training.view import View
 _MASKED = -1e4  # a logit whose probability is exactly 0, yet finite in products
 
 
+def probabilities_of(logs: Tensor) -> Tensor:
+    return logs.softmax(dim=1)  # `exp` takes a slow path wherever it underflows
+
+
 class ActorCritic(MaskableActorCriticPolicy):
     """Works on log-probabilities directly: torch's distribution objects cost more than the net."""
 
@@ -41,7 +45,9 @@ class ActorCritic(MaskableActorCriticPolicy):
 
     def log_probabilities(self, rows: Tensor, masks: Tensor, average: bool = False) -> Tensor:
         seen = rows[:, : len(self.view.inputs)]
-        logits = self.average(seen) if average else self.action_net(self.mlp_extractor.policy_net(seen))
+        logits = (
+            self.average(seen) if average else self.action_net(self.mlp_extractor.policy_net(seen))
+        )
         return torch.where(masks, logits, _MASKED).log_softmax(dim=1)
 
     def predict_values(self, obs: Any) -> Tensor:
@@ -55,13 +61,17 @@ class ActorCritic(MaskableActorCriticPolicy):
         logs = self.log_probabilities(obs, action_masks)
         bonus = -logs
         if self.magnet_weight:
-            bonus = bonus - self.magnet_weight * (logs - self.log_probabilities(obs, action_masks, True))
-        entropy = (logs.exp() * bonus).sum(dim=1)
+            bonus = bonus - self.magnet_weight * (
+                logs - self.log_probabilities(obs, action_masks, True)
+            )
+        entropy = (probabilities_of(logs) * bonus).sum(dim=1)
         return self.predict_values(obs), logs.gather(1, actions[:, None])[:, 0], entropy
 
     @torch.no_grad()
     def move_average(self, rate: float) -> None:
-        for average, live in zip(self.average.parameters(), self._actor().parameters(), strict=True):
+        for average, live in zip(
+            self.average.parameters(), self._actor().parameters(), strict=True
+        ):
             average.lerp_(live, rate)
 
     def export(self) -> NetworkPolicy:

@@ -128,7 +128,9 @@ def _forced_actions(games: States, rows: Ints) -> Ints:
 
 
 @kernel
-def advantages(rewards: Floats, following: Ints, values: Floats, gamma: float, decay: float) -> Floats:
+def advantages(
+    rewards: Floats, following: Ints, values: Floats, gamma: float, decay: float
+) -> Floats:
     """Generalised advantage estimates along each seat's chain. `decay` is GAE's lambda."""
     estimates = np.zeros(len(values), np.float32)
     for row in range(len(rewards) - 1, -1, -1):

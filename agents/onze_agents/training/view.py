@@ -18,7 +18,9 @@ _SURVEY_STEPS = 100
 class View:
     """A row is the actor's inputs, then the other seats' cards, which only the critic reads."""
 
-    def __init__(self, options: Options, observation: str, inputs: Ints | None = None, central: bool = True) -> None:
+    def __init__(
+        self, options: Options, observation: str, inputs: Ints | None = None, central: bool = True
+    ) -> None:
         self.options = options
         self.observation = observation
         self.inputs = _varying_entries(options, observation) if inputs is None else inputs

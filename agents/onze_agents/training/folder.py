@@ -1,0 +1,87 @@
+"""Opening a run folder for training: new, overwritten on request, or resumed."""
+
+import contextlib
+import platform
+import shutil
+import time
+from collections.abc import Iterator, Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from onze.errors import OnzeError
+from onze.files import PARTIAL_SUFFIX
+from onze.options import NAMES, Options
+from onze_agents.runs import Run
+from onze_agents.training.settings import Settings
+
+_PACKAGES = ("onze", "numba", "numpy", "sb3-contrib", "stable-baselines3", "torch")
+_FREE_ON_RESUME = ("steps", "device", "threads")
+
+
+def fresh_folder() -> Path:
+    """A folder under runs/ that is named after the time, and does not exist yet."""
+    name = time.strftime("%Y%m%d-%H%M%S")
+    folder, attempt = Path("runs", name), 1
+    while folder.exists():
+        attempt += 1
+        folder = folder.with_name(f"{name}-{attempt}")
+    return folder
+
+
+def check_unused(run: Run) -> None:
+    if any(path.exists() for path in run.contents()):
+        raise OnzeError(
+            f"{run.folder} already holds a run; pass --resume to go on with it, --overwrite to "
+            "replace it, or another --out"
+        )
+
+
+def resumed_choices(run: Run, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The run's own settings and options. Those given again must agree with them."""
+    description = run.description()
+    stored: dict[str, Any] = description["options"] | description["settings"]
+    settings, options = split_choices(stored | dict(given))
+    wanted = settings.as_dict() | Options.parse(options).as_dict()
+    for name in given:
+        if name not in _FREE_ON_RESUME and wanted[name] != stored.get(name):
+            raise OnzeError(
+                f"run {run.folder} has {name}={stored.get(name)!r}, not {wanted[name]!r}; "
+                f"--resume may change only {', '.join(_FREE_ON_RESUME)}"
+            )
+    return wanted
+
+
+def split_choices(choices: Mapping[str, Any]) -> tuple[Settings, dict[str, Any]]:
+    settings = Settings.parse({name: choices[name] for name in choices if name not in NAMES})
+    return settings, {name: choices[name] for name in choices if name in NAMES}
+
+
+@contextlib.contextmanager
+def locked(run: Run) -> Iterator[None]:
+    """Keep a second trainer out. The system frees the lock when a process is killed."""
+    run.folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with filelock.FileLock(run.folder / ".lock", timeout=0):
+            for folder in (run.folder, run.checkpoint_folder):
+                for leftover in folder.glob(f".*{PARTIAL_SUFFIX}"):
+                    leftover.unlink()
+            yield
+    except filelock.Timeout:
+        raise OnzeError(f"another process is training in {run.folder}") from None
+
+
+def clear(run: Run) -> None:
+    """Delete what a run wrote, and nothing else in its folder."""
+    for path in run.contents():
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version(), "platform": platform.platform()}
+    return found | {name: metadata.version(name) for name in _PACKAGES}

@@ -8,6 +8,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
 import onze
+import onze.tianshou
 from env_helpers import EXTREMES, SEAT_1_NEVER_MOVES, VARIANTS, WAIT, Lowest, choose, play_single
 from onze import OnzeError, onze_v0
 
@@ -28,17 +29,6 @@ def test_gymnasium_accepts_its_rendering(monkeypatch):
     with warnings.catch_warnings(action="error"):
         warnings.filterwarnings("ignore", ".*forfeits")
         check_env(make(render_mode="rgb_array"))
-
-
-@pytest.mark.slow
-def test_record_video_writes_a_film(tmp_path):
-    pytest.importorskip("moviepy")
-    env = gymnasium.wrappers.RecordVideo(make(render_mode="rgb_array", episode="round"), tmp_path)
-    env.reset(seed=0)
-    list(play_single(env, np.random.default_rng(0)))
-    env.close()
-    [film] = tmp_path.glob("*.mp4")
-    assert film.stat().st_size > 1000
 
 
 @pytest.mark.parametrize("arguments", VARIANTS)
@@ -138,6 +128,16 @@ def test_a_copy_goes_on_as_the_original_does(clone):
         assert data_equivalence(twin.step(action), step, exact=True)
         assert twin.record() == env.record()
         assert not step[2] or data_equivalence(twin.reset(), env.reset(), exact=True)
+
+
+def test_tianshous_form_holds_the_same_observation_and_mask():
+    env, plain = onze.tianshou.Env(opponent="greedy"), make(opponent="greedy")
+    steps = [(env.reset(seed=0), plain.reset(seed=0))]
+    action = env.action_masks().argmax()
+    steps.append((env.step(action), plain.step(action)))
+    for (seen, *_), (observation, *_, info) in steps:
+        assert seen in env.observation_space
+        assert data_equivalence(seen, {"obs": observation, "mask": info["action_mask"]}, exact=True)
 
 
 def test_an_illegal_action_forfeits_by_default():

@@ -1,0 +1,23 @@
+# The examples and the libraries' own wrappers. Their pins conflict, so each has an environment.
+
+FRAMEWORKS := own_bot sb3 torchrl tianshou rllib
+FRAMEWORK_TESTS := $(FRAMEWORKS:%=test-framework-%)
+
+# Gymnasium's RecordVideo needs moviepy, which holds Pillow back, so it too is kept out of $(VENV).
+.venvs/sb3/.installed: TEST_PACKAGES := moviepy pygame-ce
+.venvs/own_bot/.installed: $(wildcard examples/own_bot/*.py examples/own_bot/*.toml)
+
+$(FRAMEWORKS:%=.venvs/%/.installed): .venvs/%/.installed: examples/requirements/%.txt pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venvs/$*
+	.venvs/$*/bin/pip install --quiet --no-compile -c constraints.txt -e . -r $< pytest $(TEST_PACKAGES)
+	touch $@
+
+.PHONY: test-frameworks test-oldest $(FRAMEWORK_TESTS)
+
+test-frameworks: $(FRAMEWORK_TESTS) test-oldest
+
+$(FRAMEWORK_TESTS): test-framework-%: .venvs/%/.installed
+	.venvs/$*/bin/pytest -q -m frameworks -k $* tests/test_frameworks.py
+
+test-oldest: .venvs/rllib/.installed
+	.venvs/rllib/bin/pytest -q tests/test_aec_env.py tests/test_gymnasium_env.py tests/test_vector_env.py

@@ -85,9 +85,13 @@ class ReferenceGame:
         self.out, self.protected = set(), set()
         self.shown = set()  # (holder, card, the seat that knows it)
         self.round_start, self._earlier_events = (first, *self.scores), len(self.seen[0])
+        witnesses = range(self.players) if self.options["aside_face_up"] else ()
         if self.players == 2:
+            self._show("first card aside", card, to=witnesses)
             self.aside.append((yield from self._take()))
-        self._show(("aside", *sorted(self.aside)) if self.options["aside_face_up"] else "aside")
+            for log in self.seen:
+                log.pop()  # their order does not count
+        self._show("aside", tuple(sorted(self.aside)), to=witnesses)
         for seat in self._from_first(first):
             yield from self._draw(seat)
         seat = first

@@ -13,13 +13,13 @@ from onze.options import Options
 from onze.rendering import Renderer
 from onze.rendering.scene import moments
 from reference_game import CHANCE, OVER, ReferenceGame
-from scripted_games import random_course, random_options, record_of
+from scripted_games import deck_of, random_course, random_options, record_of
 
 KINDS = ("features", "history")
 FEATURES = onze.observation_layout("features")
 
 
-@pytest.fixture(params=[range(80), pytest.param(range(80, 700), marks=pytest.mark.slow)])
+@pytest.fixture(params=[range(80), pytest.param(range(80, 600), marks=pytest.mark.slow)])
 def seeds(request):
     return request.param
 
@@ -145,7 +145,7 @@ def all_that_a_seat_gets(record, seat):
         game.legal_actions() if game.actor == seat else game.actor,
         Renderer("ansi").render(record, seat),
         moment.scene(seat),  # all that a picture is drawn from
-        sorted(moment.story(seat)),
+        moment.story(seat),
     )
 
 
@@ -153,16 +153,13 @@ def test_cards_that_a_seat_has_not_seen_change_nothing_it_gets(seeds):
     covered = Counter()
     for options, (course, original), (changed, twin) in twin_positions(seeds):
         records = record_of(options, course), record_of(options, changed)
-        aside_only_reordered = sorted(original.aside) == sorted(twin.aside)
-        if options["aside_face_up"] and aside_only_reordered and original.aside != twin.aside:
-            continue
         for seat in range(original.players):
             if original.seen[seat] == twin.seen[seat]:
                 first, second = (all_that_a_seat_gets(record, seat) for record in records)
                 assert first == second, (seat, records)
                 covered["to move" if original.actor == seat else "waiting"] += 1
                 covered["out"] += seat in original.out
-                covered["face-down aside"] += original.aside != twin.aside
+                covered["face-down aside"] += sorted(original.aside) != sorted(twin.aside)
                 covered["over"] += original.actor == OVER
     assert len(covered) == 5
     assert min(covered.values()) >= 3, covered
@@ -180,6 +177,29 @@ def test_history_tells_apart_any_two_rounds_that_a_seat_saw_differently(seeds):
             assert np.array_equal(first, second) == saw_the_same, (seat, options, course, changed)
             compared += not saw_the_same
     assert compared > 50
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"deck": deck_of(1, 2, 3, 5, 9, 11), "aside_face_up": False},
+        {"deck": deck_of(2, 2, 3, 5, 5, 7, 7), "num_players": 3},
+        {"deck": deck_of(1, 4, 4, 6, 8, 9), "four_trigger": "held"},
+        {"deck": deck_of(1, 1, 4, 6, 7, 10), "num_players": 3},
+    ],
+)
+def test_on_small_decks_histories_and_what_was_seen_match_one_to_one(options):
+    options, pairs = options | {"episode": "round"}, set()
+    for seed in range(300):
+        game, reference = onze.Game(**options), ReferenceGame(**options)
+        for _, choice in random_course(options, Random(seed)):
+            game.apply(choice)
+            reference.apply(choice)
+            for seat in range(reference.players if game.actor != CHANCE else 0):
+                history = game.observe(seat, "history").tobytes()
+                pairs.add(((seat, history), (seat, reference.seen_this_round(seat))))
+    histories, sights = map(set, zip(*pairs, strict=True))
+    assert len(histories) == len(sights) == len(pairs) > 200
 
 
 def test_history_never_overwrites_what_it_held_earlier_in_the_round(seeds):

@@ -121,8 +121,10 @@ def test_a_person_is_told_their_seats_story_and_no_other_card(play, tmp_path, pl
     flags = ["--num-players", players, "--seat", seat, "--no-aside-face-up", "--target-score", 25]
     screen = play(*AGAINST_COUNTER, *flags, "--save", tmp_path / "game", lines=["hint", "table"])
     story = moments(read_records(tmp_path / "game")[0])[-1].story(seat, you=seat)
-    remaining = iter(line.strip() for line in screen.splitlines())
-    assert all(text in remaining for _, text in story)
+    rest = " ".join(screen.split())
+    for _, text in story:
+        _, found, rest = rest.partition(text)
+        assert found, text
     assert "%" in screen
     assert not re.search(
         r"Player \d (drew|received)|Set aside|Aside: \d|Deck: \d+ cards? \(", screen
@@ -145,11 +147,14 @@ def test_several_opponents_set_the_number_of_players(play):
     assert "against Player 0 (greedy) and Player 2 (random)" in screen
 
 
-def test_the_shipped_agent_plays_by_default_and_counter_where_there_is_none(play):
+def test_the_shipped_agent_plays_by_default(play):
     assert "(ppo)" in play("--seed", 1, lines=["hint", "quit"])
+
+
+def test_counter_stands_in_where_no_agent_is_shipped(play):
     screen = play("--seed", 1, "--deck", "2,2,2,2,2,2,2,2,2,2,2", lines=["hint", "quit"])
     assert "(counter)" in screen
-    assert "No trained agent is shipped for these options" in screen
+    assert "Using counter, because no 'ppo' agent" in screen
 
 
 @pytest.mark.parametrize(

@@ -68,6 +68,12 @@ def test_a_gif_has_a_frame_for_each_step_in_true_colours(onze, tmp_path):
     assert np.abs(last - Renderer("rgb_array").render(RECORD, 0)).mean() < 1
 
 
+def test_a_png_shows_where_the_record_stops(onze, tmp_path):
+    onze("replay", POSITION, "--png", tmp_path / "game.png")
+    with Image.open(tmp_path / "game.png") as png:
+        assert np.array_equal(png, Renderer("rgb_array").render(RECORD, "all"))
+
+
 def test_a_gif_with_a_policy_has_a_panel_for_it(onze, tmp_path):
     onze("replay", POSITION, "--gif", tmp_path / "game.gif", "--policy", "greedy")
     with Image.open(tmp_path / "game.gif") as gif:

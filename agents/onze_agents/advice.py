@@ -54,7 +54,7 @@ def default_policy(options: Mapping[str, Any]) -> str:
     Options.parse(options)  # a wrong option is no reason to fall back
     try:
         load(SHIPPED, **options)
-    except OnzeError:
-        print(f"No trained agent is shipped for these options: using {FALLBACK}.", file=sys.stderr)
+    except OnzeError as reason:
+        print(f"Using {FALLBACK}, because {reason}.", file=sys.stderr)
         return FALLBACK
     return SHIPPED

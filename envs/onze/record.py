@@ -34,15 +34,6 @@ _START_OF_RECORD = re.compile(r"[^\s,\[\]\ufeff]")  # so a JSON list reads like 
 # Making a record
 
 
-def new_record(options: Options, cards: Iterable[int], actions: Iterable[int]) -> Record:
-    return {
-        "version": VERSION,
-        "options": options.as_dict(),
-        "cards": [int(card) for card in cards],
-        "actions": [int(action) for action in actions],
-    }
-
-
 def record_from_seed(
     options: Options,
     seed: int,
@@ -67,7 +58,7 @@ def record_from_seed(
         if kernels.play(games, action, False) == kernels.ILLEGAL:
             raise OnzeError(f"move {number}: action {action} is illegal under seed {seed}")
         deal_until_decision()
-    record = new_record(options, cards, moves)
+    record = {"version": VERSION, "options": options.as_dict(), "cards": cards, "actions": moves}
     return record if forfeit is None else record | {"forfeit": int(forfeit)}
 
 

@@ -13,7 +13,7 @@ from onze.policy import Policy
 from onze.rendering.scene import Moment
 from onze.rendering.story import Sentence
 from onze.rendering.text import WIDTH, table_text
-from onze.words import card_rule, card_words, joined, player_names
+from onze.words import card_rule, card_words, joined
 from onze_agents.advice import default_policy, ranked_moves, ranking_text
 from onze_agents.cli.typed_moves import CARD, TARGET, Choice
 from onze_agents.policies.loading import load
@@ -84,12 +84,12 @@ class Person:
             card = f"{'apply the discarded' if is_discard else 'play'} {card_words(options[0])}"
             return f"You must {card}. Press Enter."
         if choice.asking == TARGET:
-            names = player_names(len(seats), you=self.seat)
             targets = [
-                f"{seat} for {names[seat]}{' (protected)' * ('protected' in seats[seat].status)}"
+                seats[seat].name + " (protected)" * ("protected" in seats[seat].status)
                 for seat in options
+                if seat != self.seat
             ]
-            return f"On whom? Type {joined(targets, 'or')}."
+            return f"On whom: {joined(targets + ['yourself'] * (self.seat in options), 'or')}?"
         if choice.options(CARD) == [ARGENTINA]:
             return f"Take back which card: {joined([*options[1:], 'nothing'], 'or')}?"
         unseen = self._own_features(moment, "unseen")
@@ -130,4 +130,5 @@ class Person:
 
 def _tell(story: Iterable[Sentence]) -> None:
     for kind, text in story:
-        print({"round": f"\n{text}", "effect": f"    {text}"}.get(kind, f"  {text}"))
+        indent = {"round": "\n", "effect": "    "}.get(kind, "  ")
+        print(textwrap.fill(text, WIDTH, initial_indent=indent, subsequent_indent="      "))

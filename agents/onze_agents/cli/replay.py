@@ -1,16 +1,19 @@
-"""`onze replay`: step through a recorded game, or write it as a GIF."""
+"""`onze replay`: step through a recorded game, or draw it."""
 
 import argparse
 import sys
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
 from tqdm import tqdm
 
 from onze.engine.sight import REFEREE
 from onze.errors import OnzeError
 from onze.policy import Policy
 from onze.record import Record, read_record
+from onze.rendering.image_files import write_gif, write_png
 from onze.rendering.scene import Scene, View, moments
 from onze.rendering.text import table_text
 from onze_agents.advice import RankedMove, ranked_moves, ranking_text
@@ -35,7 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--view", type=_view, default="all", help="a seat from 0, mover, or all (default)"
     )
     parser.add_argument("--policy", help="show its probabilities at each move")
-    parser.add_argument("--gif", type=Path, metavar="FILE.gif", help="write this instead of text")
+    parser.add_argument("--gif", type=Path, metavar="FILE.gif", help="draw the whole game")
+    parser.add_argument("--png", type=Path, metavar="FILE.png", help="draw where the record stops")
     parser.add_argument(
         "--seconds", type=float, default=2, metavar="S", help="for each frame (default: 2)"
     )
@@ -46,17 +50,24 @@ def _view(text: str) -> View:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if arguments.gif and arguments.gif.suffix.lower() != ".gif":
-        raise OnzeError(f"--gif must end in .gif, not {arguments.gif}")
+    images = {kind: path for kind in ("gif", "png") if (path := getattr(arguments, kind))}
+    for kind, path in images.items():
+        if path.suffix.lower() != f".{kind}":
+            raise OnzeError(f"--{kind} must end in .{kind}, not {path}")
     if not _SHORTEST <= arguments.seconds <= _LONGEST:
         raise OnzeError(f"--seconds must be from {_SHORTEST} to {_LONGEST}")
     record, count = read_record(arguments.file, arguments.game)
     policy = load(arguments.policy, **record["options"]) if arguments.policy else None
     name = printable(arguments.policy or "")
     steps = _steps(record, arguments.view, policy)
-    if arguments.gif:
-        _write_gif(steps, name, arguments.gif, arguments.seconds)
-        print(f"Wrote game {arguments.game} of {count} to {printable(str(arguments.gif))}")
+    for kind, path in images.items():
+        if kind == "gif":
+            frames = (_picture(step, name) for step in tqdm(steps, "drawing", delay=1, leave=False))
+            write_gif(path, frames, arguments.seconds)
+        else:
+            write_png(path, _picture(steps[-1], name))
+        print(f"Drew game {arguments.game} of {count} in {printable(str(path))}")
+    if images:
         return
     print(f"Game {arguments.game} of {count}")
     if isinstance(players := record.get("players"), list):
@@ -112,16 +123,9 @@ def _leaf_through(pages: list[str]) -> None:
         place = max(place - 1, 0) if key == "b" else place + 1
 
 
-def _write_gif(steps: list[_Step], policy_name: str, path: Path, seconds: float) -> None:
-    from onze.rendering.gif import write_gif
-    from onze.rendering.picture import Odds, table_picture
+def _picture(step: _Step, policy_name: str) -> NDArray[np.uint8]:
+    from onze.rendering.picture import Odds, table_picture  # text needs no pygame
 
-    def odds(step: _Step) -> Odds:
-        bars = [(move.words, move.probability, move.action == step.played) for move in step.ranking]
-        return Odds(f"{policy_name} would play" if bars else policy_name, bars)
-
-    frames = (
-        table_picture(step.scene, odds(step) if policy_name else None)
-        for step in tqdm(steps, "drawing", delay=1, leave=False)
-    )
-    write_gif(path, frames, seconds)
+    bars = [(move.words, move.probability, move.action == step.played) for move in step.ranking]
+    odds = Odds(f"{policy_name} would play" if bars else policy_name, bars)
+    return table_picture(step.scene, odds if policy_name else None)

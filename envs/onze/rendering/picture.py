@@ -56,8 +56,8 @@ def _draw_header(canvas: Canvas, scene: Scene) -> None:
     canvas.text(f"Deck: {scene.deck_size}", deck_x, top - 14, 13, FAINT)
     if scene.deck_size == 0:
         canvas.box((deck_x, top, CARD_WIDTH, CARD_HEIGHT), None, LINE, radius=7)
-    for layer in range(scene.deck_size):
-        _draw_back(canvas, deck_x + min(5, 40 / scene.deck_size) * layer, top)
+    for layer in range(min(scene.deck_size, 9)):
+        _draw_back(canvas, deck_x + 5 * layer, top)
     if scene.deck:
         list_x = deck_x + CARD_WIDTH + 52
         lines = canvas.wrapped(", ".join(map(str, scene.deck)), 14, RIGHT - list_x)
@@ -151,5 +151,7 @@ def _draw_odds(canvas: Canvas, odds: Odds, height: int) -> None:
         canvas.text(f"{probability:.0%}", left + width, top + 8, 13, colour, "midright")
         canvas.box((left, top + 20, width, 6), PAPER, radius=3)
         canvas.box((left, top + 20, width * probability, 6), colour, radius=3)
+    if not odds.bars:
+        canvas.text("no move to rank", left, 74, 13, FAINT)
     if any(played for _, _, played in odds.bars):
         canvas.text("blue: the move that was made", left, height - MARGIN - 18, 13, BLUE)

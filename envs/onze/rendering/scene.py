@@ -75,7 +75,7 @@ class Moment(NamedTuple):
             title="One round" if state.single_round else f"Round {round_number(state)}",
             viewpoint=viewpoints.get(viewer) or f"as seen by {names[viewer]}",
             seats=[_seat(self.game, viewer, seat, name) for seat, name in enumerate(names)],
-            aside=_cards(aside),
+            aside=_cards(sorted(aside)),
             deck_size=len(deck),
             deck=deck if viewer == REFEREE else [],
             target_score=None if state.single_round else int(state.target_score),

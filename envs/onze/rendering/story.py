@@ -32,7 +32,7 @@ def tell_round(state: State, viewer: int, names: Sequence[str]) -> Iterator[Sent
         return
     aside = [seen_aside(state, viewer, place) for place in range(cards_aside(len(names)))]
     if HIDDEN not in aside:
-        yield Sentence("card", f"set aside: {joined([card_words(card) for card in aside])}")
+        yield Sentence("card", f"set aside: {joined([card_words(card) for card in sorted(aside)])}")
     for seat in [*range(state.first, len(names)), *range(state.first)]:
         if _is_seen(card := seen_dealt(state, viewer, seat)):
             yield Sentence("card", f"{names[seat]} received {card_words(card)}")

@@ -1,4 +1,4 @@
-"""Pictures as an animated GIF."""
+"""Pictures as an animated GIF or a PNG."""
 
 import io
 from collections.abc import Iterable
@@ -18,4 +18,10 @@ def write_gif(path: Path, frames: Iterable[NDArray[np.uint8]], seconds_each: flo
     first, *others = (image.fromarray(frame).quantize(method=method) for frame in frames)
     content, duration = io.BytesIO(), round(1000 * seconds_each)
     first.save(content, "GIF", save_all=True, append_images=others, duration=duration, loop=0)
+    write_atomically(path, content.getvalue())
+
+
+def write_png(path: Path, frame: NDArray[np.uint8]) -> None:
+    content = io.BytesIO()
+    require("PIL.Image", "render").fromarray(frame).save(content, "PNG", optimize=True)
     write_atomically(path, content.getvalue())

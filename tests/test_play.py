@@ -90,7 +90,7 @@ def play(monkeypatch, capsys):
         screen, waiting = [], list(lines)
 
         def keyboard(prompt):
-            screen.append(capsys.readouterr().out + prompt)
+            screen.append("".join(capsys.readouterr()) + prompt)
             return waiting.pop(0) if waiting else answer_to(prompt)
 
         monkeypatch.setattr("builtins.input", keyboard)

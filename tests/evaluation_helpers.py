@@ -68,7 +68,7 @@ def saved_run(folder, seed=0, steps=(100, 2000), settings=None, **options):
         {
             "options": Options.parse(options).as_dict(),
             "settings": {"seed": seed, "entropy": 0.02} | (settings or {}),
-            "command": f"onze train --seed {seed}",
+            "command": ["onze", "train", "--seed", str(seed)],
             "versions": {"torch": "2.13.0"},
         }
     )

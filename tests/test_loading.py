@@ -124,6 +124,12 @@ def test_a_run_without_checkpoints_or_from_a_newer_onze_is_refused(tmp_path):
         load(tmp_path)
 
 
+def test_a_solved_table_loads_with_its_own_game(tmp_path):
+    solved = onze_agents.solve(episode="round", deck=[1, 1, 1, 0, 1, 0, 0, 0, 0, 0, 1])
+    solved.save(tmp_path / "table")
+    assert evaluate(tmp_path / "table", "random", 200) == evaluate(solved, "random", 200)
+
+
 def test_a_checkpoint_brings_its_options_even_as_the_opponent(tmp_path):
     path = saved_network(tmp_path / "a", num_players=3, episode="round")
     _, options = resolve(["counter", path], {"episode": "round", "target_score": None})

@@ -168,14 +168,15 @@ def test_styles_count_what_the_recorded_games_show(options):
     assert counted == [endings[key] for key in ("highest", "last", "lower", "out")]
 
 
-@pytest.mark.parametrize("card", [1, 5, 11])
+@pytest.mark.parametrize("card", [1, 5, 8, 11])
 def test_styles_name_the_card_that_put_a_policy_out(card):
     deck = [4 * (value in (2, 10, card)) for value in range(1, 12)]
     style = played(["random", "random"], [0, 1], 200, deck=deck)[0].styles[0]
     causes = {name for name, count in zip(ENDINGS, style.endings, strict=True) if count}
     by_others = [cause.split()[-1] for cause in causes if cause.startswith("put out by")]
-    assert by_others == [str(card)]
-    assert ("put itself out" in causes) == (card == 1)
+    assert by_others == [str(card)] * (card != 8)
+    assert ("out on its own 6 or 1" in causes) == (card == 1)
+    assert ("out on its own 8" in causes) == (card == 8)
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def test_a_whitewash_has_a_finite_rating_with_a_wide_interval():
     assert 200 < intervals[0, 0] < ratings[0] < intervals[0, 1] - 300 < 5000
 
 
-@pytest.mark.parametrize("players", [2, 3])
+@pytest.mark.parametrize("players", [2, pytest.param(3, marks=pytest.mark.slow)])
 def test_a_tournament_finds_a_known_order_and_does_not_part_twins(players):
     skills = {"half": 0.5, "none": 0, "full": 1, "twin": 0.5}
     policies = {name: Blend(skill, num_players=players) for name, skill in skills.items()}

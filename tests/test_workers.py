@@ -73,9 +73,6 @@ def test_two_ray_nodes_give_the_same_results_though_a_worker_is_killed():
     pytest.importorskip("ray")
     tests = Path(__file__).parent
     with tempfile.TemporaryDirectory() as home:  # short, because Ray keeps sockets there
-        # Without this file, Ray's head asks cloud metadata services where it is running,
-        # even with its dashboard and its usage statistics off.
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         settings = {
             "HOME": home,
             "RAY_TMPDIR": home,

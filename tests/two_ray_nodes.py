@@ -5,6 +5,7 @@ import json
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import ray
 from ray.cluster_utils import Cluster
@@ -14,6 +15,7 @@ from onze import OnzeError
 from onze_agents import evaluate, exploitability
 from onze_agents.parallel import run_chunks
 
+LOOPBACK_ONLY = {"node_ip_address": "127.0.0.1", "include_dashboard": False, "no_monitor": True}
 SMALL_ROUND = {"episode": "round", "deck": [1, 1, 1, 0, 1, 0, 1, 0, 0, 0, 1]}
 
 
@@ -53,8 +55,11 @@ if __name__ == "__main__":
     has_tokens = "enable_token_auth" in inspect.signature(Cluster).parameters
     cluster = Cluster(**({"enable_token_auth": False} if has_tokens else {}))
     try:
-        for _ in range(2):
-            cluster.add_node(num_cpus=1, include_dashboard=False, node_ip_address="127.0.0.1")
+        # Even with the dashboard and usage statistics off, the head's API server asks cloud
+        # metadata services where it is running. Tasks do not need it.
+        with mock.patch("ray._private.node.Node.start_api_server"):
+            for _ in range(2):
+                cluster.add_node(num_cpus=1, **LOOPBACK_ONLY)
         work(cluster.address, Path(sys.argv[1]))
     finally:
         ray.shutdown()

@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from onze_agents.evaluation.exploitability import exploitability as exploitability
     from onze_agents.evaluation.matches import evaluate as evaluate
     from onze_agents.policies.loading import load as load
-    from onze_agents.solver import solve as solve
     from onze_agents.search.beliefs import sample_worlds as sample_worlds
+    from onze_agents.solver import solve as solve
 
 # Imported on first use, so an environment that wants one baseline does not pay for the rest.
 # No submodule of this package may share one of these names: importing it would hide the function.

@@ -2,12 +2,13 @@
 
 import functools
 import pickle
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from typing import Any, TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from onze.errors import OnzeError, whole_number
 
@@ -37,8 +38,14 @@ def run_chunks(
 
 def _on_one_thread(function: Callable[[Chunk], Answer], chunk: Chunk) -> Answer:
     # The rounding of a matrix product may depend on how many threads share it.
-    with threadpool_limits(1):
+    with _thread_pools(len(sys.modules)).limit(limits=1):
         return function(chunk)
+
+
+@functools.lru_cache(maxsize=1)
+def _thread_pools(modules_imported: int) -> ThreadpoolController:
+    """Finding them takes milliseconds, so look again only after an import."""
+    return ThreadpoolController()
 
 
 def _in_processes(

@@ -32,7 +32,7 @@ def print_findings(findings: Findings) -> None:
             grid.add_column(heading, justify="left" if column < table.name_columns else "right")
         for row in table.rows:
             grid.add_row(*map(text, row))
-        console.print(f"\n{table.title}".rstrip(" "), style="bold")
+        console.print(f"\n{table.title}".rstrip(), style="bold")
         console.print(grid)
         if table.note:
             console.print(table.note, style="dim")

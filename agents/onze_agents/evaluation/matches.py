@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -49,7 +49,7 @@ def evaluate(
     Both are Policies or anything that `load` takes. Omitted options come from checkpoints.
     """
     one_each = isinstance(opponent, list | tuple)
-    opponents: list[Any] = list(opponent) if isinstance(opponent, list | tuple) else [opponent]
+    opponents = cast(Sequence[Spec], opponent if one_each else [opponent])
     policies, game = resolve([policy, *opponents], options)
     others = game.num_players - 1
     if one_each and len(opponents) != others:

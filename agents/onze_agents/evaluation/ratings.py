@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from tqdm import trange
 
 from onze.engine.state import Floats
 from onze_agents.evaluation.intervals import LEVEL
@@ -14,7 +15,7 @@ _IMAGINED_WINS = 0.5
 _NEWTON_STEPS = 200
 
 
-def bradley_terry(by_deal: Floats, seed: int) -> tuple[Floats, Floats]:
+def bradley_terry(by_deal: Floats, seed: int, progress: bool = False) -> tuple[Floats, Floats]:
     """Return ratings that average 0, and their intervals from a bootstrap over deals.
 
     `by_deal[a, b]` is a's win rate against b on each deal, and 0 where a is b.
@@ -25,7 +26,7 @@ def bradley_terry(by_deal: Floats, seed: int) -> tuple[Floats, Floats]:
     others = 1 - np.eye(count)
     ratings = _fit(by_deal.sum(axis=2) + _IMAGINED_WINS * others)
     resampled = []
-    for _ in range(_RESAMPLES):
+    for _ in trange(_RESAMPLES, desc="ratings", delay=2, leave=False, disable=not progress):
         # One draw of deals serves every pair, because every pair played the same deals.
         times = np.bincount(generator.integers(deals, size=deals), minlength=deals)
         wins = (flat @ times.astype(flat.dtype)).reshape(count, count)

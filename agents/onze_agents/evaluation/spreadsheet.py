@@ -27,8 +27,8 @@ def _as_text(cell: Any) -> Any:
 
 def _rows(findings: Findings) -> Iterator[dict[str, Any]]:
     for result in findings["results"]:
-        for seat, score in [(None, {}), *enumerate(result["by_seat"])]:
-            part = result | score | {"seat": seat}
+        by_seat = [result | score | {"seat": seat} for seat, score in enumerate(result["by_seat"])]
+        for part in [result, *by_seat]:
             yield _row("win_rate", part, part["win_rate"], part["interval"])
             yield _row("mean_return", part, part["mean_return"], part["return_interval"])
     for row in findings.get("standings", []):

@@ -21,7 +21,7 @@ from onze_agents.evaluation.style import ENDINGS, Style
 Findings: TypeAlias = dict[str, Any]  # as `onze evaluate --json` writes them
 Lineup: TypeAlias = tuple[Sequence[str], Ints]  # names, and seatings that count along them
 
-MAX_TOTAL_GAMES = 200_000_000  # each deal's result is kept for the paired comparisons
+MAX_TOTAL_GAMES = 100_000_000  # each deal's result is kept for the paired comparisons
 MAX_RECORDS = 200_000  # about 100 MB, which `onze replay` still opens
 
 
@@ -73,7 +73,7 @@ class Study:
             entries[name, opponent] = _entry(name, [opponent], result)
             cells[name, opponent] = result.by_deal
         field = {a: np.mean([cells[a, b] for b in names if b != a], axis=0) for a in names}
-        standings = [
+        standings: list[Findings] = [
             {
                 "policy": name,
                 "games": sum(entries[name, other]["games"] for other in names if other != name),
@@ -85,7 +85,9 @@ class Study:
         if two_players:
             nothing = np.zeros_like(field[names[0]])
             grid = np.array([[cells.get((a, b), nothing) for b in names] for a in names])
-            ratings, intervals = bradley_terry(grid, self._experiment.seed)
+            ratings, intervals = bradley_terry(
+                grid, self._experiment.seed, self._experiment.progress
+            )
             for row, rating, interval in zip(standings, ratings, intervals, strict=True):
                 row |= {"rating": float(rating), "rating_interval": tuple(interval.tolist())}
         duels = list(itertools.combinations(names, 2))

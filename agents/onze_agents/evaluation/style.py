@@ -19,9 +19,10 @@ ENDINGS = (
     "put out by a 1",
     "put out by a 5",
     "put out by an 11",
-    "put itself out",
+    "out on its own 8",
+    "out on its own 6 or 1",
 )
-_HIGHEST, _LAST_IN, _LOWER, _BY_1, _BY_5, _BY_11, _ITSELF = range(len(ENDINGS))
+_HIGHEST, _LAST_IN, _LOWER, _BY_1, _BY_5, _BY_11, _OWN_8, _OWN_MOVE = range(len(ENDINGS))
 _PUT_OUT_BY = {1: _BY_1, 5: _BY_5, 11: _BY_11}
 
 
@@ -71,7 +72,7 @@ def _endings(rounds: States, players: int) -> Ints:
     rows, places = ((rounds["draws"]["marks"] & PUT_OUT != 0) & made).nonzero()
     actions, actors = (rounds["draws"][field][rows, places] for field in ("action", "seat"))
     offsets = np.where(OFFSET_OF[actions] == NO_TARGET, 0, OFFSET_OF[actions])
-    causes = np.full(len(rows), _ITSELF)
+    causes = np.where(CARD_OF[actions] == 8, _OWN_8, _OWN_MOVE)
     for card, cause in _PUT_OUT_BY.items():
         causes[(CARD_OF[actions] == card) & (offsets > 0)] = cause
     endings[rows, (actors + offsets) % players] = causes

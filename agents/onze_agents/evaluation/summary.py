@@ -121,8 +121,12 @@ def _standings(findings: Findings) -> Table:
         rating = [_figure(row["rating"], row["rating_interval"], "+z.0f")] if rated else []
         lead = _spans(sorted(ranks[other] for other in behind))
         rows.append([f"#{ranks[name]}", name, f"{row['games']:,}", _percent(row), *rating, lead])
-    header = ["", "policy", "games", "win rate %", *["rating"] * rated, "really ahead of"]
-    note = _even_share(findings) + " Ratings are Bradley-Terry, on the Elo scale." * rated
+    header = ["", "policy", "games", "win rate %", *["rating"] * rated, "clearly ahead of"]
+    note = (
+        f"{_even_share(findings)}\n"
+        + "Ratings are Bradley-Terry, on the Elo scale. " * rated
+        + "A clear lead in win rate is one that paired deals show to be real."
+    )
     return Table("Standings", header, rows, 2, note)
 
 
@@ -140,10 +144,10 @@ def _pairwise(findings: Findings) -> Iterator[Table]:
     cells = {}
     for result in findings["results"]:
         pair = result["policy"], result["opponents"][0]
-        cells[pair] = _percent(result) + ("*" if set(pair) in real else " ")
+        cells[pair] = "*" * (set(pair) in real) + _percent(result)
     note = (
-        f"{findings['results'][0]['games']:,} games a cell. * marks a pair whose difference is "
-        "real: from paired deals, allowing for the number of pairs."
+        f"{findings['results'][0]['games']:,} games a cell. * marks a real difference: "
+        "from paired deals, allowing for the number of pairs."
     )
     for first in range(0, len(ranks), _OPPONENTS_PER_TABLE):
         opponents = list(ranks)[first : first + _OPPONENTS_PER_TABLE]

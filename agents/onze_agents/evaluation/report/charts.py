@@ -40,6 +40,8 @@ _STYLE = {
     "grid.color": _FAINT,
     "grid.linewidth": 0.6,
     "legend.frameon": False,
+    "figure.constrained_layout.wspace": 0.05,
+    "figure.constrained_layout.hspace": 0.08,
     "text.parse_math": False,  # a name with two dollar signs stays a name
     "svg.fonttype": "none",  # the browser draws the letters, so any alphabet shows
     "svg.hashsalt": "onze",  # the same findings give the same bytes
@@ -54,7 +56,10 @@ def house_style() -> Iterator[None]:
 
 
 def heat_map(findings: Findings) -> bytes:
-    cells = {(r["policy"], ", ".join(r["opponents"])): r["win_rate"] for r in findings["results"]}
+    cells = {}
+    for result in findings["results"]:
+        first, *more = result["opponents"]
+        cells[result["policy"], "the rest of the table" if more else first] = result["win_rate"]
     ranked = [row["policy"] for row in findings.get("standings", [])]
     rows, columns = (ranked or list(dict.fromkeys(side)) for side in zip(*cells, strict=True))
     rates = 100 * np.array([[cells.get((a, b), np.nan) for b in columns] for a in rows])
@@ -154,7 +159,7 @@ def _cells(axes: Any, values: Floats, low: float, high: float, form: str, size: 
     axes.pcolormesh(values, cmap=_ORANGE_TO_BLUE, vmin=low, vmax=high, edgecolors="white", lw=1)
     for (row, column), value in np.ndenumerate(values):
         if form and not np.isnan(value):
-            is_dark = abs((value - low) / (high - low) - 0.5) > 0.35
+            is_dark = abs((value - low) / (high - low) - 0.5) > 0.38
             look = {"color": "white" if is_dark else _INK, "size": size, "in_layout": False}
             axes.text(column + 0.5, row + 0.54, f"{value:{form}}", ha="center", va="center", **look)
     axes.invert_yaxis()

@@ -1,6 +1,7 @@
 """What a run folder says of its training, checked before a report relies on it."""
 
 import collections
+import shlex
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ def read_history(run: Run) -> History:
     win_rates, exploitability = collections.defaultdict(list), collections.defaultdict(list)
     description, rows = run.description(), run.progress()
     try:
+        command = shlex.join(description.get("command", []))
         settings = description["settings"] | description.get("versions", {})
         for row in rows:
             for opponent, score in row.get("against", {}).items():
@@ -38,7 +40,7 @@ def read_history(run: Run) -> History:
         raise OnzeError(f"run {run.folder} has a malformed log: {error!r}") from None
     return History(
         str(run.folder),
-        str(description.get("command", "")),
+        command,
         settings,
         {name: np.array(points) for name, points in win_rates.items()},
         {kind: np.array(points) for kind, points in exploitability.items()},

@@ -1,0 +1,57 @@
+"""A tournament of ten network checkpoints on one core, from loading to the printed tables."""
+
+import argparse
+import contextlib
+import io
+import itertools
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from timing import report
+
+from onze.engine.actions import NUM_ACTIONS
+from onze.observations import observation_size
+from onze.options import Options
+from onze_agents import cli
+from onze_agents.policies.checkpoint import write_checkpoint
+from onze_agents.policies.network import NetworkPolicy
+
+TARGET_SECONDS = 60
+
+
+def untrained_checkpoint(path: Path, seed: int) -> str:
+    """Two layers of 128 that read the whole observation."""
+    options, generator = Options.parse({}), np.random.default_rng(seed)
+    widths = [observation_size("features", options), 128, 128, NUM_ACTIONS]
+    layers = [
+        (generator.normal(0, inputs**-0.5, (outputs, inputs)), np.zeros(outputs))
+        for inputs, outputs in itertools.pairwise(widths)
+    ]
+    write_checkpoint(path, NetworkPolicy(layers, "relu", "features", options).to_checkpoint())
+    return str(path)
+
+
+def seconds_taken(policies: list[str], games: int) -> float:
+    start = time.perf_counter()
+    with contextlib.redirect_stdout(io.StringIO()):
+        if status := cli.main(["evaluate", *policies, "--tournament", "--games", str(games)]):
+            raise SystemExit(status)
+    return time.perf_counter() - start
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--games", type=int, default=10_000, help="for each pair")
+    games = parser.parse_args().games
+    with tempfile.TemporaryDirectory() as folder:
+        policies = [untrained_checkpoint(Path(folder, str(seed)), seed) for seed in range(10)]
+        seconds_taken(policies[:2], 2)  # compiles
+        seconds = seconds_taken(policies, games)
+    name = f"ten networks, {games:,} matches a pair"
+    report(name, f"{seconds:.1f} s", f"under {TARGET_SECONDS}", seconds < TARGET_SECONDS)
+
+
+if __name__ == "__main__":
+    main()

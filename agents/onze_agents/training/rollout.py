@@ -54,12 +54,7 @@ class Collector:
         self.tables = Tables(view.options, settings.num_envs)
         seeds = np.random.SeedSequence(settings.seed, spawn_key=[_TRAINING_DEALS])
         self.tables.start(self.tables.all_rows, seeds.generate_state(settings.num_envs, np.uint64))
-        seats = np.arange(view.options.num_players)
-        own_seats = self.tables.all_rows[:, None] % len(seats)
-        self._learning = (seats == own_seats) | (opponent is None)  # by game and seat
-        if settings.pool:
-            self._learning[int(settings.pool * settings.num_envs) :] = True
-        self._open = np.full(self._learning.shape, END)  # each seat's latest decision
+        self._open = np.full((settings.num_envs, view.options.num_players), END)  # latest decisions
         self._rewards = np.zeros(settings.rollout_size + 1, np.float32)  # the last is END's
 
     def collect(self, actor: Actor, generator: np.random.Generator) -> Rollout:
@@ -102,7 +97,10 @@ class Collector:
                 actions = _forced_actions(tables.games, games)
                 if not self._settings.skip_forced:
                     actions[:] = _CHOICE
-                asked = (actions == _CHOICE) & ~self._learning[games, movers]
+            if self._opponent is not None:
+                asked = (actions == _CHOICE) & (movers != self._learner_seats(games))
+                if self._settings.pool:
+                    asked &= games < self._settings.pool * self._settings.num_envs
             if self._opponent is not None and asked.any():
                 with self.stopwatch.timing("inference"):
                     seen = tables.observe(self._opponent.observation, games[asked], movers[asked])
@@ -110,6 +108,11 @@ class Collector:
             with self.stopwatch.timing("engine"):
                 games, actions = games[actions != _CHOICE], actions[actions != _CHOICE]
                 self._play(games, actions)
+
+    def _learner_seats(self, games: Ints) -> Ints:
+        """Against an opponent, each episode's seed also draws the learner's seat."""
+        seeds = self.tables.games["seed"][games]
+        return np.asarray(seeds % np.uint64(self._view.options.num_players), np.int64)
 
     def _play(self, games: Ints, actions: Ints) -> None:
         rewards, done = self.tables.play(games, np.asarray(actions, np.int64))

@@ -7,6 +7,7 @@ from onze.engine.actions import NUM_ACTIONS, TABLE, WAIT
 from onze.engine.jit import kernel
 from onze.engine.rules import seat_after
 from onze.engine.state import NO_CARD, VALUES, Floats, Ints, Masks, States
+from onze.errors import OnzeError
 from onze.options import Options
 from onze.policy import sample_actions
 from onze.tables import Tables, spread_seeds
@@ -69,10 +70,13 @@ def _varying_entries(options: Options, observation: str) -> NDArray[np.int64]:
     rows, generator = tables.all_rows, np.random.default_rng(0)
     tables.start(rows, spread_seeds(0, _SURVEY_GAMES))
     reference = tables.observe(observation, rows, tables.actors(rows))[0][0]
-    varies = np.zeros(len(reference), np.bool_)
+    varies, has_choice = np.zeros(len(reference), np.bool_), False
     for _ in range(_SURVEY_STEPS):
         observations, masks = tables.observe(observation, rows, tables.actors(rows))
         varies |= (observations != reference).any(axis=0)
+        has_choice |= bool(masks.sum() > len(masks))
         _, done = tables.play(rows, tables.check(rows, sample_actions(masks, generator)))
         tables.start(done.nonzero()[0])
+    if not has_choice:
+        raise OnzeError("with this deck every move is forced, so there is nothing to learn")
     return np.flatnonzero(varies)

@@ -9,7 +9,7 @@ FRAMEWORK_TESTS := $(FRAMEWORKS:%=test-framework-%)
 
 $(FRAMEWORKS:%=.venvs/%/.installed): .venvs/%/.installed: examples/requirements/%.txt pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venvs/$*
-	.venvs/$*/bin/pip install --quiet --no-compile -c constraints.txt -e . -r $< pytest $(TEST_PACKAGES)
+	.venvs/$*/bin/pip install --quiet -c constraints.txt -e . -r $< pytest $(TEST_PACKAGES)
 	touch $@
 
 .PHONY: test-frameworks test-oldest $(FRAMEWORK_TESTS)

@@ -15,7 +15,7 @@ from timing import Work, pin_to_one_core, rates, report, report_rates
 
 pin_to_one_core()
 
-import players  # noqa: E402
+import random_play  # noqa: E402
 
 import onze  # noqa: E402
 import onze_agents  # noqa: E402
@@ -39,26 +39,26 @@ env.step(env.action_masks().argmax())
 
 def aec(seconds: float) -> None:
     peer = "PettingZoo's leduc_holdem_v4"
-    contenders = {"AEC env": players.aec(onze_v0.env()), peer: players.pettingzoo_leduc()}
+    contenders = {"AEC env": random_play.aec(onze_v0.env()), peer: random_play.pettingzoo_leduc()}
     report_rates(rates(contenders, seconds), {peer: 15})
 
 
 def batch(seconds: float) -> None:
     pgx, openspiel = "Pgx's Leduc, 1,024 games", "OpenSpiel's Leduc from Python"
     contenders = {
-        "GameBatch, 1,024 games": players.game_batch(),
-        pgx: players.pgx_leduc(),
-        openspiel: players.openspiel_leduc(),
+        "GameBatch, 1,024 games": random_play.game_batch(),
+        pgx: random_play.pgx_leduc(),
+        openspiel: random_play.openspiel_leduc(),
     }
     report_rates(rates(contenders, seconds), {pgx: 5, openspiel: 15})
 
 
 def variants(seconds: float) -> None:
     contenders = {
-        "GameBatch, 4 players": players.game_batch(num_players=4),
-        'GameBatch, "history"': players.game_batch(observation="history"),
-        "Gymnasium env, learner steps": players.gymnasium_single(),
-        "Vector env, 1,024 games, learner steps": players.gymnasium_vector(),
+        "GameBatch, 4 players": random_play.game_batch(num_players=4),
+        'GameBatch, "history"': random_play.game_batch(observation="history"),
+        "Gymnasium env, learner steps": random_play.gymnasium_single(),
+        "Vector env, 1,024 games, learner steps": random_play.gymnasium_vector(),
     }
     report_rates(rates(contenders, seconds / 2), {})
 
@@ -87,9 +87,9 @@ def memory(seconds: float) -> None:
     tracemalloc.stop()
     report("Bytes that a GameBatch keeps for a game", f"{size:.0f}", "at most 512", size <= 512)
     runs = {
-        "GameBatch": players.game_batch(),
-        "AEC env": players.aec(onze_v0.env()),
-        "vector env": players.gymnasium_vector(),
+        "GameBatch": random_play.game_batch(),
+        "AEC env": random_play.aec(onze_v0.env()),
+        "vector env": random_play.gymnasium_vector(),
     }
     for name, work in runs.items():
         _keep_at(work, seconds / 10)
@@ -103,7 +103,7 @@ def memory(seconds: float) -> None:
 def scaling(seconds: float) -> None:
     sizes = {f"GameBatch, {games:,} games": games for games in (1000, 10_000, 100_000)}
     measured = rates(
-        {name: players.game_batch(games) for name, games in sizes.items()}, seconds / 2
+        {name: random_play.game_batch(games) for name, games in sizes.items()}, seconds / 2
     )
     report_rates(measured, {})
     smallest, *_, largest = measured.values()

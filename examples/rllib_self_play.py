@@ -57,7 +57,7 @@ config = (
     )
     .debugging(seed=0)
 )
-algorithm = config.build_algo()
+algorithm: Any = config.build_algo()
 for _ in trange(max(arguments.steps // BATCH, 1), unit="batch"):
     algorithm.train()
 algorithm.get_module("shared").save_to_path(arguments.out.resolve())

@@ -55,7 +55,7 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
         self.render_mode = render_mode
         self.possible_agents = [f"player_{seat}" for seat in range(self._options.num_players)]
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
-        self.agents = []
+        self.agents: list[str] = []
         self.action_spaces = {agent: spaces.Discrete(NUM_ACTIONS) for agent in self._seats}
         self.observation_spaces = {
             agent: spaces.Dict(
@@ -66,7 +66,7 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
         }
         self.state_space = vector_space("state", self._options)
 
-    def observation_space(self, agent: str) -> spaces.Space[Observation]:
+    def observation_space(self, agent: str) -> spaces.Space[Any]:
         return self.observation_spaces[agent]
 
     def action_space(self, agent: str) -> spaces.Space[Any]:
@@ -84,7 +84,7 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
         self._paid = [0] * len(self.agents)  # in reward units
         self.terminations = dict.fromkeys(self.agents, False)
         self.truncations = self.terminations.copy()
-        self.infos = {agent: {} for agent in self.agents}
+        self.infos: dict[str, dict[str, Any]] = {agent: {} for agent in self.agents}
         if self.render_mode == "human":
             self.render()
 
@@ -124,7 +124,7 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
             mask[:] = 0
         return {"observation": row, "action_mask": mask}
 
-    def last(self, observe: bool = True) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def last(self, observe: bool = True) -> Any:
         if not self.agents:
             raise OnzeError(RESET_FIRST)
         return super().last(observe)

@@ -15,7 +15,7 @@ from onze.tables import MAX_SEED
 RESET_FIRST = "call reset() first"
 
 
-def vector_space(kind: str, options: Options) -> spaces.Box:
+def vector_space(kind: str, options: Options) -> spaces.Space[Any]:
     highest = observation_bounds(kind, options)
     return spaces.Box(np.zeros_like(highest), highest, dtype=np.float32)
 

@@ -92,7 +92,7 @@ class GameLog:
             if to_come:
                 card, to_come = to_come[0], to_come[1:]
                 if not trial["deck"][0, card]:
-                    raise _not_in_deck(card, trial["deck"][0, 1:])
+                    raise _not_in_deck(card, trial["deck"][0, 1:].tolist())
             kernels.deal(trial, card)
         game[:] = trial
         self._cards_to_come = to_come

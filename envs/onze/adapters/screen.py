@@ -10,7 +10,7 @@ from onze.errors import one_of, whole_number
 from onze.record import Record
 from onze.rendering import FPS, MODES, Renderer
 
-METADATA = {"render_modes": list(MODES), "render_fps": FPS}
+METADATA: dict[str, Any] = {"render_modes": list(MODES), "render_fps": FPS}
 
 
 class Screen:

@@ -102,7 +102,8 @@ class OnzeVectorEnv(VectorEnv[Any, Any, Any]):
         return None if frames[0] is None else frames
 
     def close_extras(self, **kwargs: Any) -> None:
-        self._screen.close()
+        if hasattr(self, "_screen"):  # Gymnasium 1.2 also closes one whose arguments were refused
+            self._screen.close()
 
     def _seed_list(self, seed: Any) -> Sequence[Any]:
         if seed is None:

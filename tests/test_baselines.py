@@ -20,7 +20,7 @@ GOLDEN = {
     "random": "75ee07578bdbfeaf",
     "greedy": "e269e8f17e63090b",
     "counter": "659a461a2746f655",
-    "ismcts": "a081359fe82dbcf7",
+    "ismcts": "9a16bba1c96b0d8b",
 }
 
 

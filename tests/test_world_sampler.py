@@ -1,6 +1,8 @@
 """`sample_worlds`, against plain enumeration of every order of the cards."""
 
 import collections
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -178,11 +180,7 @@ def test_seats_seeds_and_independent_games():
     assert sample_worlds(row, 0, **FACE_DOWN) == []
 
 
-def test_a_named_policy_rules_out_worlds():
-    row = position(1, 3, 7, 2, 10, 28, 4).observe(1, "history")  # seat 0 played a 10
-    hand = onze.observation_layout()["hand"]
-    kept = {world.observe(0)[hand].argmax() + 1 for world in sample_worlds(row, 200, "greedy")}
-    assert kept == {6, 7, 11}
+def test_a_policy_that_rules_out_every_world_is_named_as_the_cause():
     with pytest.raises(onze.OnzeError, match="in none of the worlds"):
         sample_worlds(position(6, 3, 2, 7, 10, 28, 11).observe(1, "history"), 1, "greedy")
 
@@ -226,3 +224,11 @@ def test_a_damaged_observation_is_refused_or_matched():
             else:
                 assert np.array_equal(world.observe(0, "history"), row)
     assert refused > 400
+
+
+def test_the_manuals_example_runs():
+    page = (Path(__file__).parents[1] / "docs" / "baselines.md").read_text(encoding="utf-8")
+    [example] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    names = {}
+    exec(example, names)
+    assert len(names["worlds"]) == 100

@@ -30,7 +30,7 @@ from onze_agents.policies.loading import Spec, resolve
 from onze_agents.search.worlds import Worlds, first_player, possible_worlds
 
 MAX_COUNT = 1_000_000
-MERGE_ABOVE = 20_000  # more than the default deck ever needs
+MERGE_ABOVE = 20_000  # bounds the memory that a large deck takes
 _ROWS_AT_ONCE = 4096  # bounds the memory of a policy's call
 _GOLDEN = (5**0.5 - 1) / 2
 

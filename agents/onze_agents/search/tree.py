@@ -24,7 +24,7 @@ SLIPS = 0.05  # how often another seat moves at random in a simulation
 SCRIPT_PRIOR = 0.8  # the share of a node's exploration that goes to `counter`'s move
 EXPLORATION = 2.0
 
-_MAX_SLOTS = 2**16  # 34 MB
+_MAX_SLOTS = 2**16  # 35 MB
 _PROBES = 8
 _NO_NODE = -1
 _DICE = -2  # apart from the numbers that a game's seed is mixed with for its cards
@@ -36,6 +36,7 @@ _NODE = np.dtype(
         ("key", "u8"),
         ("visits", "i8"),  # 0 in a free slot
         ("total", "f8"),
+        ("favourite", "i8"),  # the action with the most visits
         ("action_visits", "i4", NUM_ACTIONS),
         ("action_totals", "f4", NUM_ACTIONS),
     ],
@@ -82,6 +83,23 @@ def _select(node: Node, legal: int, scripted: int) -> int:
 
 
 @compiled
+def _back_up(node: Node, action: int, value: float) -> float:
+    """Record a result, and return the value for the move that led here.
+
+    After an experiment that is the favourite's mean. Else the search would pay for its own
+    exploration, and shun the moves that leave it more decisions.
+    """
+    node.visits += 1
+    node.total += value
+    node.action_visits[action] += 1
+    node.action_totals[action] += value
+    if action == node.favourite or node.action_visits[action] > node.action_visits[node.favourite]:
+        node.favourite = action
+        return value
+    return float(node.action_totals[node.favourite] / node.action_visits[node.favourite])
+
+
+@compiled
 def _modelled_move(game: State, legal: int, row: Floats, notes: Notes) -> int:
     die = uniform(mix(game.seed, _DICE - game.draw_count))
     if game.mover != 0 and die < SLIPS:
@@ -117,12 +135,8 @@ def _play_out(game: State, action: int, tree: Tree, path: Ints, row: Floats, not
                 depth += 1
 
     value = value_after_round(game)
-    for step in range(depth):
-        node = tree[path[step, 0]]
-        node.visits += 1
-        node.total += value
-        node.action_visits[path[step, 1]] += 1
-        node.action_totals[path[step, 1]] += value
+    for step in range(depth - 1, -1, -1):
+        value = _back_up(tree[path[step, 0]], path[step, 1], value)
     return value
 
 

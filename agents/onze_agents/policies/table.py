@@ -93,9 +93,10 @@ class TablePolicy:
     def from_checkpoint(cls, checkpoint: Checkpoint) -> "TablePolicy":
         """Raises KeyError for a part that is missing."""
         header, tensors = checkpoint
-        table = Table(*(tensors[name] for name in Table._fields))
-        if any(part.ndim != 1 or part.dtype != t for part, t in zip(table, _DTYPES, strict=True)):
+        parts = [tensors[name] for name in Table._fields]
+        if [(part.ndim, part.dtype) for part in parts] != [(1, dtype) for dtype in _DTYPES]:
             raise OnzeError("the table's tensors have the wrong shapes or types")
+        table = Table(*parts)
         if len(table.keys) != len(table.starts) or (table.keys[1:] <= table.keys[:-1]).any():
             raise OnzeError("the table's keys must ascend, and be as many as its entries")
         if not ((table.probabilities >= 0) & (table.probabilities <= 1)).all():
@@ -111,7 +112,7 @@ def _look_up(table: Table, keys: NDArray[np.uint64], masks: Masks, answers: Floa
     """Fill in the answers, and return whether the table had them all."""
     for row in range(len(keys)):
         choices = masks[row].sum()
-        place = 0
+        place = np.int64(0)
         if choices > 1:
             entry = np.searchsorted(table.keys, keys[row])
             if entry == len(table.keys) or table.keys[entry] != keys[row]:

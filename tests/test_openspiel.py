@@ -1,0 +1,215 @@
+"""Onze as an OpenSpiel game, and OpenSpiel as the independent check of exploitability."""
+
+import collections
+import pickle
+import random
+
+import numpy as np
+import pytest
+
+import onze
+import onze_agents
+from exploitability_helpers import RandomTable, deck_of, round_of
+
+pyspiel = pytest.importorskip("pyspiel")
+
+from open_spiel.python.algorithms import ismcts, mcts  # noqa: E402
+
+import onze.openspiel  # noqa: E402
+
+slow = pytest.mark.slow
+LARGER_GAMES = [
+    round_of(1, 2, 3, 4, 6, 9, 9, reward="points"),
+    round_of(4, 4, 4, 6, 6, 6, 3, num_players=3, four_trigger="held"),
+    round_of(1, 1, 7, 7, 8, 10, 11, forced_discard="inert"),
+    round_of(1, 1, 5, 5, 5, 2, 2, num_players=4, empty_deck="cancelled"),
+    {"deck": deck_of(2, 2, 3, 5, 5, 5), "target_score": 3},
+    {"deck": deck_of(2, 3, 3, 5, 5), "target_score": 4, "reward": "points", "num_players": 3},
+]
+
+
+def load(**options):
+    if "deck" in options:
+        options["deck"] = "_".join(map(str, options["deck"]))
+    return pyspiel.load_game("onze", options)
+
+
+def load_for_walking(**options):
+    """OpenSpiel walks the tree many times, and a Python game is slow to walk."""
+    return pyspiel.convert_to_cached_tree(load(**options))
+
+
+def outcomes(state):
+    if state.is_chance_node():
+        return state.chance_outcomes()
+    return [(action, 1.0) for action in state.legal_actions()]
+
+
+def every_state(state, chance=1.0):
+    yield state, chance
+    for step, probability in outcomes(state):
+        yield from every_state(state.child(step), chance * probability)
+
+
+def random_states(game, seed):
+    generator, state = random.Random(seed), game.new_initial_state()
+    while not state.is_terminal():
+        state = state.child(generator.choice(outcomes(state))[0])
+        yield state
+
+
+def tabulated(game, policies):
+    """Each policy as OpenSpiel's table, through the game's strings and tensors alone."""
+    views = {}
+    for state, _ in every_state(game.new_initial_state()):
+        if state.is_player_node() and (name := state.information_state_string()) not in views:
+            tensors = state.information_state_tensor(), state.observation_tensor()
+            views[name] = (*tensors, state.legal_actions_mask())
+    histories, features, masks = (np.array(part) for part in zip(*views.values(), strict=True))
+    for policy in policies:
+        rows = histories if policy.observation == "history" else features
+        answers = policy(rows.astype(np.float32), masks.astype(bool)).astype(np.float64)
+        answers /= answers.sum(axis=1, keepdims=True)
+        yield {
+            name: [(int(action), answer[action]) for action in np.flatnonzero(mask)]
+            for name, answer, mask in zip(views, answers, masks, strict=True)
+        }
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"num_players": 3, "reward": "points", "aside_face_up": False, "target_score": 9},
+        {"num_players": 4, "episode": "round", "four_trigger": "held", "deck": [2] * 11},
+    ],
+    ids=str,
+)
+def test_random_sim_test(options):
+    pyspiel.random_sim_test(load(**options), num_sims=3, serialize=True, verbose=False)
+
+
+def test_options_can_be_written_in_the_games_name():
+    game = pyspiel.load_game("onze(deck=1_1_1_0_1_1_1_0_1_0_1,episode=round,num_players=3)")
+    assert game.num_players() == 3
+    assert dict(game.new_initial_state().chance_outcomes()) == dict.fromkeys(
+        (1, 2, 3, 5, 6, 7, 9, 11), 1 / 8
+    )
+    assert pickle.loads(pickle.dumps(game)).new_initial_state().num_players() == 3
+
+
+@pytest.mark.parametrize(
+    ("params", "cause"),
+    [({"deck": "1,1"}, "write the deck"), ({"num_players": 5}, "num_players")],
+)
+def test_bad_options_are_named(params, cause):
+    with pytest.raises(onze.OnzeError, match=cause):
+        pyspiel.load_game("onze", params)
+
+
+def test_an_illegal_action_changes_nothing():
+    state = next(state for state in random_states(load(), 0) if state.is_player_node())
+    before = str(state), state.information_state_string()
+    with pytest.raises(onze.IllegalActionError):
+        state.apply_action(62)
+    assert (str(state), state.information_state_string()) == before
+
+
+def test_strings_keep_earlier_rounds():
+    states = list(random_states(load(target_score=30), 1))
+    strings = [state.information_state_string(0) for state in states]
+    rounds = strings[-1].splitlines()[1:]
+    assert len(rounds) >= 3
+    for count in range(1, len(rounds) + 1):
+        assert "\n".join(["seat 0", *rounds[:count]]) in strings
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"target_score": 9}, round_of(1, 2, 3, 4, 5, 6, 9, num_players=3, aside_face_up=False)],
+)
+def test_resampling_changes_only_what_the_seat_has_not_seen(options):
+    sampler = pyspiel.UniformProbabilitySampler(1, 0.0, 1.0)
+    changed = 0
+    for state in list(random_states(load(**options), 4))[::3]:
+        for seat in range(state.num_players()):
+            other = state.resample_from_infostate(seat, sampler)
+            for view in ("information_state", "observation"):
+                for form in ("string", "tensor"):
+                    seen = f"{view}_{form}"
+                    assert getattr(other, seen)(seat) == getattr(state, seen)(seat)
+            changed += other.history() != state.history()
+    assert changed
+
+
+def test_resampling_follows_chance():
+    game = load(**round_of(2, 2, 2, 2, 7, 7, 9, 10, aside_face_up=False))
+    state = game.new_initial_state()
+    for step in (2, 10, 7, 2, 2, 15, 9, 17):
+        state.apply_action(step)
+    seen = state.information_state_string(0)
+    worlds = [(game.new_initial_state(), 1.0)]
+    for _ in state.history():
+        worlds = [(old.child(step), p * q) for old, p in worlds for step, q in outcomes(old)]
+    exact = {str(world): p for world, p in worlds if world.information_state_string(0) == seen}
+    generator = random.Random(0)
+    counts = collections.Counter(
+        str(state.resample_from_infostate(0, generator.random)) for _ in range(2000)
+    )
+    assert counts.keys() == exact.keys()
+    assert len(set(np.round(list(exact.values()), 9))) > 1
+    for world, chance in exact.items():
+        expected = 2000 * chance / sum(exact.values())
+        assert abs(counts[world] - expected) < 4 * expected**0.5
+
+
+def test_python_ismcts_plays_a_match():
+    game, generator = load(target_score=8), np.random.RandomState(0)
+    rollouts = mcts.RandomRolloutEvaluator(1, generator)
+    bot = ismcts.ISMCTSBot(game, rollouts, 2.0, 8, random_state=generator)
+    state = game.new_initial_state()
+    while not state.is_terminal():
+        steps = state.legal_actions()
+        state.apply_action(generator.choice(steps) if state.is_chance_node() else bot.step(state))
+    assert sorted(state.returns()) == [-1, 1]
+
+
+@slow
+def test_openspiels_cfr_finds_our_solvers_value():
+    options = round_of(2, 3, 5, 7, 7, 11)
+    pyspiel.CFRSolver(load(**round_of(2, 3, 5, 5, 7))).evaluate_and_update_policy()
+    game = load_for_walking(**options)
+    solver = pyspiel.CFRPlusSolver(game)
+    for _ in range(200):
+        solver.evaluate_and_update_policy()
+    theirs = solver.average_policy()
+    gap = pyspiel.nash_conv(game, theirs)
+    value = pyspiel.expected_returns(game.new_initial_state(), theirs, -1, True)[0]
+    ours = onze_agents.solve(tolerance=1e-5, **options)
+    assert gap < 0.001
+    assert abs(value - ours.value) <= gap + ours.exploitability
+    (table,) = tabulated(game, [ours])
+    assert pyspiel.exploitability(game, table) == pytest.approx(ours.exploitability, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        round_of(1, 3, 5, 5, 5, 11),
+        round_of(4, 4, 6, 6, 6, 2, 2, aside_face_up=False),
+        *(pytest.param(options, marks=slow) for options in LARGER_GAMES),
+    ],
+    ids=lambda options: ",".join(str(value).replace(", ", "") for value in options.values()),
+)
+def test_exploitability_equals_openspiels(options):
+    game = load_for_walking(**options)
+    policies = [
+        onze_agents.load("random", **options),
+        onze_agents.load("counter", **options),
+        RandomTable("features"),
+        RandomTable("history", zeros=0.4),
+    ]
+    for policy, table in zip(policies, tabulated(game, policies), strict=True):
+        ours = onze_agents.exploitability(policy, "exact", **options).value
+        assert ours == pytest.approx(pyspiel.nash_conv(game, table) / game.num_players(), abs=1e-6)
+    assert ours > 0.01

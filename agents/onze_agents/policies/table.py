@@ -19,7 +19,7 @@ from onze_agents.policies.checkpoint import Checkpoint, write_checkpoint
 from onze_agents.policies.row_keys import multipliers, row_keys
 
 KIND = "table"
-_DTYPES = (np.uint64, np.uint32, np.float32)
+_DTYPES = ("uint64", "uint32", "float32")
 
 
 class Table(NamedTuple):
@@ -94,7 +94,7 @@ class TablePolicy:
         """Raises KeyError for a part that is missing."""
         header, tensors = checkpoint
         parts = [tensors[name] for name in Table._fields]
-        if [(part.ndim, part.dtype) for part in parts] != [(1, dtype) for dtype in _DTYPES]:
+        if [(part.ndim, part.dtype.name) for part in parts] != [(1, dtype) for dtype in _DTYPES]:
             raise OnzeError("the table's tensors have the wrong shapes or types")
         table = Table(*parts)
         if len(table.keys) != len(table.starts) or (table.keys[1:] <= table.keys[:-1]).any():

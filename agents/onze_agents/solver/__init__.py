@@ -21,7 +21,8 @@ from onze_agents.solver.graph import build_graph
 TOLERANCE = 0.001
 MAX_ITERATIONS = 10_000
 _FIRST_CHECK = 32  # a check costs about as much as this many iterations
-_TABLE_BYTES_PER_POSITION = 20
+_TABLE_BYTES_PER_POSITION = 17
+_MAX_TABLE_BYTES = MAX_BYTES // 2  # the projection is rough, and a checkpoint must hold the table
 
 
 class Solution(NamedTuple):
@@ -78,11 +79,11 @@ def solve_part(options: Options, tolerance: float, max_iterations: int, part: Pa
 def _refuse_if_too_large(options: Options) -> None:
     positions = round_cost(None, options)[1]
     size = positions * _TABLE_BYTES_PER_POSITION
-    if size > MAX_BYTES:
+    if size > _MAX_TABLE_BYTES:
         raise OnzeError(
             f"this round has about {positions:.1e} positions, for a table of about "
             f"{float(f'{size / MEGABYTE:.2g}'):,.0f} MB, and the limit is "
-            f"{MAX_BYTES // MEGABYTE:,} MB; use a smaller deck, such as 1,1,1,0,1,1,1,0,1,0,1"
+            f"{_MAX_TABLE_BYTES // MEGABYTE:,} MB; use a smaller deck, such as 1,1,1,0,1,1,1,0,1,0,1"
         )
 
 

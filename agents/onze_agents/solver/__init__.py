@@ -83,7 +83,8 @@ def _refuse_if_too_large(options: Options) -> None:
         raise OnzeError(
             f"this round has about {positions:.1e} positions, for a table of about "
             f"{float(f'{size / MEGABYTE:.2g}'):,.0f} MB, and the limit is "
-            f"{_MAX_TABLE_BYTES // MEGABYTE:,} MB; use a smaller deck, such as 1,1,1,0,1,1,1,0,1,0,1"
+            f"{_MAX_TABLE_BYTES // MEGABYTE:,} MB; use a smaller deck, such as "
+            "1,1,1,0,1,1,1,0,1,0,1"
         )
 
 

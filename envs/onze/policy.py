@@ -6,7 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.engine.actions import NUM_ACTIONS, count_of, first_of, without_first
+from onze.engine.actions import NUM_ACTIONS, count_of, first_of, nth_of, without_first
 from onze.engine.jit import compiled, kernel
 from onze.engine.lanes import read_actions
 from onze.engine.state import Floats, Ints, Masks
@@ -101,17 +101,17 @@ def pick_actions(weights: NDArray[Any], uniforms: Floats) -> Ints:
     chosen = np.empty(len(weights), np.int64)
     for row in range(len(weights)):
         actions = read_actions(weights[row])
-        if weights.itemsize == 1:  # a mask
-            for _ in range(int(uniforms[row] * count_of(actions))):
-                actions = without_first(actions)
+        if not actions:
+            chosen[row] = -1
+        elif weights.itemsize == 1:  # a mask
+            chosen[row] = nth_of(actions, int(uniforms[row] * count_of(actions)))
         else:
-            actions = _from_quantile(weights[row], actions, uniforms[row])
-        chosen[row] = first_of(actions) if actions else -1
+            chosen[row] = _at_quantile(weights[row], actions, uniforms[row])
     return chosen
 
 
 @compiled
-def _from_quantile(weights: NDArray[Any], actions: int, quantile: float) -> int:
+def _at_quantile(weights: NDArray[Any], actions: int, quantile: float) -> int:
     total = 0.0
     rest = actions
     while rest:
@@ -121,7 +121,7 @@ def _from_quantile(weights: NDArray[Any], actions: int, quantile: float) -> int:
     while without_first(actions) and remaining >= weights[first_of(actions)]:
         remaining -= weights[first_of(actions)]
         actions = without_first(actions)
-    return actions
+    return first_of(actions)
 
 
 def sample_actions(weights: NDArray[Any], generator: np.random.Generator) -> Ints:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from onze.engine import kernels
 from onze.engine.actions import NUM_ACTIONS, listed
-from onze.engine.state import FINISHED, OVER, REWARD_UNIT, Ints, Masks
+from onze.engine.state import FINISHED, OVER, REWARD_UNIT, STATE, Ints, Masks, States
 from onze.errors import OnzeError, illegal_action, whole_number
 from onze.observations import kind_number, observation_size
 from onze.options import Options
@@ -19,7 +19,7 @@ MAX_GAMES = 10_000_000
 def spread_seeds(seed: int | None, count: int) -> NDArray[np.uint64]:
     """One seed for each game. The first ones do not depend on `count`."""
     entropy = None if seed is None else whole_number(seed, "seed", 0)
-    return np.random.SeedSequence(entropy).generate_state(count, np.uint64)
+    return np.asarray(np.random.SeedSequence(entropy).generate_state(count, np.uint64), np.uint64)
 
 
 def integer_array(values: Any, name: str, count: int) -> NDArray[Any]:
@@ -40,8 +40,22 @@ class Tables:
     def __init__(self, options: Options, count: int) -> None:
         self.options = options
         self.games = options.new_games(whole_number(count, "the number of games", 1, MAX_GAMES))
-        self.all_rows = np.arange(count)
         self._sizes = {kind: observation_size(kind, options) for kind in ("features", "history")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.games = self.games.view(STATE)  # numba is slow to recognise a copy of the dtype
+
+    @classmethod
+    def of(cls, options: Options, games: States) -> "Tables":
+        """Tables for games that exist already."""
+        tables = cls(options, 1)
+        tables.games = games
+        return tables
+
+    @property
+    def all_rows(self) -> NDArray[np.int64]:
+        return np.arange(len(self.games))
 
     def start(self, rows: Ints, seeds: NDArray[np.uint64] | None = None) -> None:
         """Deal new games, from these seeds or from those that follow the last games'."""
@@ -61,7 +75,7 @@ class Tables:
 
     def play(self, rows: Ints, actions: NDArray[np.int64]) -> tuple[NDArray[np.float32], Masks]:
         """Take actions that are known to be legal. Return rewards by seat, and which ended."""
-        rewards = np.empty((len(rows), self.options.num_players), np.float32)
+        rewards = np.zeros((len(rows), self.options.num_players), np.float32)
         done = np.empty(len(rows), np.bool_)
         kernels.play_rows(self.games, rows, actions, rewards, done)
         return rewards, done

@@ -10,9 +10,10 @@ from onze.engine.state import Floats, Ints, Masks
 from onze.errors import OnzeError, whole_number
 from onze.observations import observation_size
 from onze.options import Options
+from onze.tables import Tables
 from onze_agents.policies.counter import CounterPolicy
 from onze_agents.policies.scripted import RandomPolicy, checked_rows
-from onze_agents.search.beliefs import believed_worlds, generator_for, spread_picks, tables_of
+from onze_agents.search.beliefs import believed_worlds, generator_for, spread_picks
 from onze_agents.search.judgement import worth_trying
 from onze_agents.search.tree import new_tree, simulate
 from onze_agents.search.worlds import Worlds
@@ -56,7 +57,7 @@ class IsmctsPolicy:
         most = int(np.clip(self._simulations // _SIMULATIONS_PER_WORLD, *_WORLDS))
         [worlds] = believed_worlds(row[None], self._game, self._model, most, [generator])
         searcher = np.zeros(1, np.int64)
-        own_view, legal = tables_of(worlds.games, self._game).observe(
+        own_view, legal = Tables.of(self._game, worlds.games).observe(
             "features", searcher, searcher
         )
         if (mask & ~legal[0]).any():

@@ -126,18 +126,12 @@ def joined(parts: Sequence[States]) -> States:
     return np.concatenate([part.view(np.uint8) for part in parts]).view(STATE)
 
 
-def tables_of(games: States, options: Options) -> Tables:
-    tables = Tables(options, 1)
-    tables.games, tables.all_rows = games, np.arange(len(games))
-    return tables
-
-
 def likelihoods(worlds: States, viewer: int, policy: Policy, options: Options) -> Floats:
     """Replay each world, multiplying the policy's probabilities for the other seats' moves."""
     product = np.ones(len(worlds))
     for start in range(0, len(worlds), _ROWS_AT_ONCE):
         part = worlds[start : start + _ROWS_AT_ONCE]
-        replays = tables_of(take_games(part, slice(None)), options)
+        replays = Tables.of(options, take_games(part, slice(None)))
         rows, restart = replays.all_rows, True
         while True:
             actions = _to_next_move(replays.games, part, rows, viewer, restart)

@@ -64,5 +64,14 @@ def count_of(actions: int) -> int:
     return int(count_bits(actions))
 
 
+@compiled
+def nth_of(actions: int, place: int) -> int:
+    """The action at a place, from 0: a binary search without branches."""
+    action = 0
+    for width in (32, 16, 8, 4, 2, 1):
+        action += width * (count_of(actions & ((1 << (action + width)) - 1)) <= place)
+    return action
+
+
 def listed(actions: int) -> list[int]:
     return [action for action in range(NUM_ACTIONS) if (actions >> action) & 1]

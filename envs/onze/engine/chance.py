@@ -33,7 +33,7 @@ def uniform(key: Hash) -> float:
 @compiled
 def random_card(game: State) -> int:
     key = mix(game.seed, game.round * _CARDS_PER_ROUND + game.cards_taken)
-    return card_at(game.deck, int(uniform(key) * game.deck_size))
+    return card_at(game.deck, (np.int64(key >> np.uint64(11)) * game.deck_size) >> 53)
 
 
 @compiled

@@ -21,9 +21,8 @@ _SOURCE_TAG = "_from_source_"
 
 def compiled(function: Function) -> Function:
     """Mark a helper of compiled code. It cannot allocate, and so counts no references."""
-    return cast(
-        Function, register_jitable(_nrt=False, error_model="numpy", forceinline=True)(function)
-    )
+    register_jitable(_nrt=False, error_model="numpy", forceinline=True)(function)
+    return function
 
 
 def kernel(function: Function) -> Function:

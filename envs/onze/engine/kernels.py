@@ -29,14 +29,9 @@ def write_observation(game: State, kind: int, viewer: int, row: Floats) -> None:
 
 
 @compiled
-def write_mask(actions: int, mask: NDArray[Any]) -> None:
-    write_actions(mask, actions)
-
-
-@compiled
 def _write_view(game: State, kind: int, seat: int, row: Floats, mask: NDArray[Any]) -> None:
     write_observation(game, kind, seat, row)
-    write_mask(rules.legal_actions(game) if seat == game.mover else 0, mask)
+    write_actions(mask, rules.legal_actions(game) if seat == game.mover else 0)
 
 
 # One game: the first of the array.
@@ -109,13 +104,15 @@ def first_illegal(games: States, rows: Ints, actions: Ints) -> int:
 
 @compiled
 def _move(game: State, action: int, rewards: Floats) -> bool:
-    """Play up to the next decision, and say whether the game has ended instead."""
+    """Play to the next decision, and say whether the game has ended. `rewards` comes zeroed."""
     before = game.returns[0], game.returns[1], game.returns[2], game.returns[3]
     rules.play(game, action)
     deal_until_decision(game)  # a card drawn through a 1 or a 4 can end the round too
-    for seat in range(game.players):
-        rewards[seat] = (game.returns[seat] - before[seat]) / REWARD_UNIT
-    return bool(game.phase == FINISHED)
+    done = bool(game.phase == FINISHED)
+    if done or game.points_reward:
+        for seat in range(game.players):
+            rewards[seat] = (game.returns[seat] - before[seat]) / REWARD_UNIT
+    return done
 
 
 @kernel
@@ -131,9 +128,9 @@ def step_all(games: States, actions: Ints, kind: int, step: Any) -> None:
     for row in range(len(games)):
         game = games[row]
         done[row] = _move(game, actions[row], rewards[row])
-        for seat in range(game.players):
-            winners[row, seat] = game.winners[seat]
         if done[row]:
+            for seat in range(game.players):
+                winners[row, seat] = game.winners[seat]
             start_next_game(game)
             deal_until_decision(game)
         actors[row] = game.mover

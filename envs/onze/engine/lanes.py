@@ -15,6 +15,7 @@ from onze.engine.state import VALUES
 
 COUNT_BITS = 4
 _ACTIONS = 63
+_RUN = 8
 _I64, _I32, _I8, _BIT, _F32 = *(ir.IntType(bits) for bits in (64, 32, 8, 1)), ir.FloatType()
 
 intrinsic = cast(Callable[[Any], Any], untyped_intrinsic)
@@ -25,19 +26,27 @@ def _address(context: Any, builder: Any, kind: Any, row: Any, start: Any, vector
     return builder.bitcast(builder.gep(data, [start]), vector.as_pointer())
 
 
-def _repeated(builder: Any, number: Any, lanes: int) -> Any:
-    empty = ir.Constant(ir.VectorType(number.type, lanes), ir.Undefined)
+def _repeated(builder: Any, number: Any) -> Any:
+    empty = ir.Constant(ir.VectorType(number.type, _RUN), ir.Undefined)
     first = builder.insert_element(empty, number, _I32(0))
-    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_I32, lanes), None))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_I32, _RUN), None))
 
 
-def _fields(builder: Any, packed: Any, width: int) -> Any:
-    """Fields 1 to 11 of an integer, as floats."""
-    wide, narrow = ir.VectorType(_I64, VALUES), ir.VectorType(_I32, VALUES)
-    shifts = wide([width * value for value in range(1, VALUES + 1)])
-    fields = builder.trunc(builder.lshr(_repeated(builder, packed, VALUES), shifts), narrow)
-    fields = builder.and_(fields, narrow([2**width - 1] * VALUES))
-    return builder.sitofp(fields, ir.VectorType(_F32, VALUES))
+def _store_fields(
+    context: Any, builder: Any, kind: Any, arguments: Any, width: int, divisor: Any = None
+) -> None:
+    """Store fields 1 to 11 of an integer as floats, in two runs of 8 that overlap."""
+    row, start, packed = arguments[:3]
+    integers = ir.VectorType(_I32, _RUN)
+    for skipped in (0, VALUES - _RUN):
+        run = builder.trunc(builder.lshr(packed, _I64(width * (skipped + 1))), _I32)
+        fields = builder.lshr(_repeated(builder, run), integers([width * i for i in range(_RUN)]))
+        fields = builder.and_(fields, integers([2**width - 1] * _RUN))
+        floats = builder.sitofp(fields, ir.VectorType(_F32, _RUN))
+        if divisor is not None:
+            floats = builder.fdiv(floats, _repeated(builder, divisor))
+        place = builder.add(start, _I64(skipped))
+        builder.store(floats, _address(context, builder, kind, row, place, floats.type), 4)
 
 
 def _is_row(row: Any, *dtypes: Any) -> bool:
@@ -49,8 +58,7 @@ def write_values(typer: Any, row: Any, start: Any, values: Any) -> Any:
     """For each value: row[start + value - 1] = bit `value` of `values`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        floats = _fields(builder, arguments[2], 1)
-        builder.store(floats, _address(context, builder, row, *arguments[:2], floats.type), 4)
+        _store_fields(context, builder, row, arguments, 1)
 
     if _is_row(row, types.float32):
         return types.void(row, types.int64, types.int64), generate
@@ -62,9 +70,7 @@ def write_counts(typer: Any, row: Any, start: Any, counts: Any, divisor: Any) ->
     """For each value: row[start + value - 1] = 4-bit field `value` of `counts`, over `divisor`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        floats = _fields(builder, arguments[2], COUNT_BITS)
-        floats = builder.fdiv(floats, _repeated(builder, arguments[3], VALUES))
-        builder.store(floats, _address(context, builder, row, *arguments[:2], floats.type), 4)
+        _store_fields(context, builder, row, arguments, COUNT_BITS, arguments[3])
 
     if _is_row(row, types.float32):
         return types.void(row, types.int64, types.int64, types.float32), generate
@@ -76,7 +82,9 @@ def read_bytes(typer: Any, row: Any, start: Any) -> Any:
     """The sum of row[start + place] << 8 * place over 8 places, on a little-endian machine."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, row, *arguments, _I64), align=1)
+        return builder.load(
+            _address(context, builder, row, arguments[0], arguments[1], _I64), align=1
+        )
 
     return (types.int64(row, types.int64), generate) if _is_row(row, types.int8) else None
 

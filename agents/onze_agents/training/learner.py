@@ -14,7 +14,7 @@ from onze.engine.state import STATE, Floats, Ints, Masks
 from onze.errors import OnzeError
 from onze.policy import Policy
 from onze_agents.training.networks import ActorCritic, probabilities_of
-from onze_agents.training.rollout import Collector, Rollout, advantages
+from onze_agents.training.rollout import Collector, Step, rotated, with_hindsight
 from onze_agents.training.settings import Settings
 from onze_agents.training.view import View
 
@@ -38,9 +38,10 @@ class _Samples:
         order = self._generator.permutation(len(self.values))
         device = self._columns.actions.device
         for part in torch.as_tensor(order, device=device).tensor_split(len(order) // batch_size):
-            yield MaskableRolloutBufferSamples(
+            batch = MaskableRolloutBufferSamples(
                 *(column.index_select(0, part) for column in self._columns)
             )
+            yield batch._replace(returns=batch.returns.flatten())
 
 
 class Learner(MaskablePPO):
@@ -57,8 +58,10 @@ class Learner(MaskablePPO):
             batch_size=settings.batch_size,
             n_epochs=settings.epochs,
             clip_range=settings.clip_range,
+            normalize_advantage=False,
+            vf_coef=settings.vf,
             rollout_buffer_class=_Samples,  # type: ignore[arg-type]
-            policy_kwargs={"view": view, "hidden": settings.hidden},
+            policy_kwargs={"view": view, "hidden": settings.hidden, "critic": settings.critic},
             seed=settings.seed,
             device=settings.device,
             _init_setup_model=False,
@@ -78,7 +81,7 @@ class Learner(MaskablePPO):
         settings, stopwatch = self.settings, self.collector.stopwatch
         self._update_current_progress_remaining(self.num_timesteps, settings.total_steps)
         remaining = self._current_progress_remaining
-        self.ent_coef = remaining * settings.entropy + (1 - remaining) * settings.final_entropy
+        self.ent_coef = settings.final_entropy + remaining**3 * (settings.entropy - settings.final_entropy)
         self.policy.magnet_weight = settings.magnet / self.ent_coef if settings.magnet else 0
         self._generator = np.random.default_rng([settings.seed, self.num_timesteps])
         if not settings.every_seat:
@@ -88,9 +91,13 @@ class Learner(MaskablePPO):
                 self.past.append(self.policy.export())
             self.collector._opponent = self.past[self._generator.integers(len(self.past))]
         with torch.no_grad():
-            rollout = self.collector.collect(self._act, self._generator)
-            with stopwatch.timing("inference"):
-                self.rollout_buffer.fill(self._scored(rollout), self._generator)  # type: ignore[attr-defined]
+            steps = [
+                self.collector.step(self._act, self._judge, self._generator)
+                for _ in range(settings.rollout_steps)
+            ]
+        with stopwatch.timing("engine"):
+            with_hindsight(steps, settings.gamma * settings.gae_lambda, settings.actor_lambda)
+            self.rollout_buffer.fill(self._samples(steps), self._generator)  # type: ignore[attr-defined]
         with stopwatch.timing("updates"):
             self.train()
             if settings.magnet:
@@ -103,32 +110,28 @@ class Learner(MaskablePPO):
     def _tensor(self, array: NDArray[Any]) -> torch.Tensor:
         return torch.as_tensor(array, device=self.device)
 
-    def _act(self, rows: Floats, masks: Masks) -> tuple[Ints, Floats]:
+    def _act(self, rows: Floats, masks: Masks) -> Floats:
         logs = self.policy.log_probabilities(self._tensor(rows), self._tensor(masks))
-        running = probabilities_of(logs).cumsum(dim=1)
-        quantiles = 1 - self._generator.random((len(rows), 1), np.float32)  # never 0
-        chosen = torch.searchsorted(running, self._tensor(quantiles) * running[:, -1:])
-        places = chosen.clamp(max=masks.shape[1] - 1).numpy(force=True)[:, 0]
-        picked = np.arange(len(rows)), places
-        chosen_logs = logs.numpy(force=True)[picked]
-        if not (masks[picked].all() and np.isfinite(chosen_logs).all()):
+        probabilities = probabilities_of(logs).numpy(force=True)
+        if not np.isfinite(probabilities.sum()):
             raise DivergedError
-        return places, chosen_logs
+        return probabilities
 
-    def _scored(self, rollout: Rollout) -> MaskableRolloutBufferSamples:
-        size, settings = len(rollout.actions), self.settings
-        rows = self._tensor(rollout.rows)
-        parts = [self.policy.predict_values(part) for part in rows.split(settings.batch_size)]
-        values = torch.cat(parts)[:, 0].numpy(force=True)
-        estimates = advantages(
-            rollout.rewards, rollout.following, values, settings.gamma, settings.gae_lambda
-        )
+    def _judge(self, rows: Floats) -> Floats:
+        return self.policy.predict_values(self._tensor(rows)).numpy(force=True)
+
+    def _samples(self, steps: list[Step]) -> MaskableRolloutBufferSamples:
+        every = Step(*map(np.concatenate, zip(*steps, strict=True)))
+        probabilities = np.maximum(every.probabilities, 1e-12)
+        spread = np.sqrt((every.advantages**2 / np.maximum(probabilities, 0.02)).sum(axis=1).mean())
+        self.spread = spread
+        values = self._tensor(rotated(every.values, every.movers))
         return MaskableRolloutBufferSamples(
-            observations=rows[:size],
-            actions=self._tensor(rollout.actions),
-            old_values=self._tensor(values[:size]),
-            old_log_prob=self._tensor(rollout.log_probabilities),
-            advantages=self._tensor(estimates),
-            returns=self._tensor(values[:size] + estimates),
-            action_masks=self._tensor(rollout.masks),
+            observations=self._tensor(every.rows),
+            actions=self._tensor(every.taken),
+            old_values=values,
+            old_log_prob=self._tensor(np.log(probabilities)),
+            advantages=self._tensor(every.advantages * every.masks.shape[1]),
+            returns=values,
+            action_masks=self._tensor(every.masks),
         )

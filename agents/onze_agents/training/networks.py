@@ -21,13 +21,13 @@ def probabilities_of(logs: Tensor) -> Tensor:
 class ActorCritic(MaskableActorCriticPolicy):
     """Works on log-probabilities directly: torch's distribution objects cost more than the net."""
 
-    def __init__(self, *arguments: Any, view: View, hidden: tuple[int, ...]) -> None:
+    def __init__(self, *arguments: Any, view: View, hidden: tuple[int, ...], critic: tuple[int, ...]) -> None:
         self.view = view
         super().__init__(
             *arguments,
-            net_arch=list(hidden),
+            net_arch={"pi": list(hidden), "vf": list(critic)},
             activation_fn=nn.ReLU,
-            optimizer_kwargs={"eps": 1e-5, "fused": True},
+            optimizer_kwargs={"eps": 1e-8, "fused": True},
         )
         self.magnet_weight = 0.0
         self.average = copy.deepcopy(self._actor()).requires_grad_(False)
@@ -39,6 +39,12 @@ class ActorCritic(MaskableActorCriticPolicy):
         for layer in self.mlp_extractor.modules():
             if isinstance(layer, nn.ReLU):
                 layer.inplace = True
+
+    def _build(self, lr_schedule: Any) -> None:
+        super()._build(lr_schedule)
+        self.value_net = nn.Linear(self.value_net.in_features, self.view.options.num_players)
+        self.init_weights(self.value_net, gain=0.1)
+        self.optimizer = torch.optim.Adam(self.parameters(), **self.optimizer_kwargs)
 
     def _actor(self) -> nn.Sequential:
         return nn.Sequential(*self.mlp_extractor.policy_net, self.action_net)
@@ -65,7 +71,7 @@ class ActorCritic(MaskableActorCriticPolicy):
                 logs - self.log_probabilities(obs, action_masks, True)
             )
         entropy = (probabilities_of(logs) * bonus).sum(dim=1)
-        return self.predict_values(obs), logs.gather(1, actions[:, None])[:, 0], entropy
+        return self.predict_values(obs), logs.clamp(min=-27.631021), entropy
 
     @torch.no_grad()
     def move_average(self, rate: float) -> None:

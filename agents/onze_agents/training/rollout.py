@@ -1,4 +1,8 @@
-"""Plays games and turns them into decisions, each chained to its own seat's next one."""
+"""Plays games, and at each decision tries the likely actions on copies of the game.
+
+The copies share the hidden cards and the cards to come, and the critic values where each leads. So
+one decision compares all those actions, and little of the difference between them is luck.
+"""
 
 import collections
 import contextlib
@@ -8,32 +12,33 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onze.engine.actions import count_of, first_of
 from onze.engine.jit import kernel
-from onze.engine.rules import legal_actions
-from onze.engine.state import Floats, Ints, Masks, States
+from onze.engine.state import Floats, Ints, Masks
+from onze.options import take_games
 from onze.policy import Policy, ask, sample_actions
 from onze.tables import Tables
 from onze_agents.training.settings import Settings
 from onze_agents.training.view import View
 
-END = -1  # in place of a next decision
-_CHOICE = -1  # in place of a forced action
 _TRAINING_DEALS = 1  # keeps them apart from every seed of an evaluation
+_ALWAYS_TRIED = 0.02  # under 1/43, so some legal action is at least this likely
 
-# Takes rows of a view and their masks; gives the chosen actions' places and log-probabilities.
-Actor = Callable[[Floats, Masks], tuple[Ints, Floats]]
+Actor = Callable[[Floats, Masks], Floats]  # rows of a view to probabilities
+Critic = Callable[[Floats], Floats]  # rows of a view to each seat's value, from the mover on
 
 
-class Rollout(NamedTuple):
-    """The first `len(actions)` rows are decisions to learn from. The rest only end their chains."""
+class Step(NamedTuple):
+    """One decision in every game. Seats are absolute."""
 
     rows: Floats
     masks: Masks
-    actions: Ints
-    log_probabilities: Floats
-    rewards: Floats  # all that the seat earned before its next decision, on whoever's move
-    following: Ints  # the row of that decision, or END
+    movers: Ints
+    probabilities: Floats
+    advantages: Floats  # by action, times the weight with which it was tried
+    values: Floats  # by seat: the mean over the actions tried
+    taken: Ints
+    next_values: Floats  # by seat: the critic's, after the action taken
+    done: Masks
 
 
 class Stopwatch(collections.Counter[str]):
@@ -45,99 +50,135 @@ class Stopwatch(collections.Counter[str]):
 
 
 class Collector:
-    """Between rollouts, its only state is its games."""
+    """Between rollouts its only state is its games, each at a decision of the learner's."""
 
     def __init__(self, view: View, settings: Settings, opponent: Policy | None) -> None:
-        self._view, self._steps, self._opponent = view, settings.rollout_steps, opponent
-        self._settings = settings
+        self._view, self._settings, self._opponent = view, settings, opponent
         self.stopwatch = Stopwatch()
         self.tables = Tables(view.options, settings.num_envs)
         seeds = np.random.SeedSequence(settings.seed, spawn_key=[_TRAINING_DEALS])
-        self.tables.start(self.tables.all_rows, seeds.generate_state(settings.num_envs, np.uint64))
-        self._open = np.full((settings.num_envs, view.options.num_players), END)  # latest decisions
-        self._rewards = np.zeros(settings.rollout_size + 1, np.float32)  # the last is END's
+        self.tables.games["seed"] = seeds.generate_state(settings.num_envs, np.uint64)
+        self._restart(self.tables.all_rows, np.random.default_rng(seeds))
 
-    def collect(self, actor: Actor, generator: np.random.Generator) -> Rollout:
-        tables, games = self.tables, self.tables.all_rows
-        size = self._steps * len(games)
-        following = np.full(size + 1, END)
-        self._rewards[:] = 0
-        steps: list[tuple[Floats, Masks, Ints, Floats]] = []
-        count = 0
-        # Past the last step, play on until every open decision has a successor or an ending.
+    def step(self, actor: Actor, critic: Critic, generator: np.random.Generator) -> Step:
+        tables, view, timing = self.tables, self._view, self.stopwatch.timing
+        with timing("engine"):
+            movers = tables.actors(tables.all_rows)
+            rows, masks = view.of_movers(tables, tables.all_rows, movers)
+        with timing("inference"):
+            probabilities = actor(rows, masks)
+        with timing("engine"):
+            luck = generator.random((len(rows), masks.shape[1] + 1), np.float32)
+            parents, places, weights, taken = _choose_trials(probabilities, luck, self._settings.floor)
+            trials = Tables.of(view.options, take_games(tables.games, parents))
+            rewards, done = trials.play(trials.all_rows, view.actions[places])
+        self._let_opponents_move(trials, (~done).nonzero()[0], rewards, done, generator)
+        with timing("engine"):
+            going_on = (~done).nonzero()[0]
+            next_movers = trials.actors(going_on)
+            next_rows = view.of_movers(trials, going_on, next_movers)[0]
+        with timing("inference"):
+            next_values = np.zeros_like(rewards)
+            next_values[going_on] = rotated(critic(next_rows), -next_movers)
+        with timing("engine"):
+            outcomes = rewards + np.float32(self._settings.gamma) * next_values
+            advantages = np.zeros_like(probabilities)
+            values = _compare_trials(parents, places, weights, outcomes, movers, advantages)
+            tables.games = take_games(trials.games, taken)
+        self._restart(done[taken].nonzero()[0], generator)
+        after = places[taken], next_values[taken], done[taken]
+        return Step(rows, masks, movers, probabilities, advantages, values, *after)
+
+    def _restart(self, games: Ints, generator: np.random.Generator) -> None:
+        """An episode that ends before the learner moves has nothing to teach."""
+        rewards = np.zeros((len(self.tables.games), self._view.options.num_players), np.float32)
         while len(games):
-            self._reach_choices(games, generator)
             with self.stopwatch.timing("engine"):
-                movers = tables.actors(games)
-                rows, masks = self._view.of_movers(tables, games, movers)
+                self.tables.start(games)
+            done = np.zeros(len(rewards), np.bool_)
+            self._let_opponents_move(self.tables, games, rewards, done, generator)
+            games = done.nonzero()[0]
+
+    def _let_opponents_move(
+        self,
+        tables: Tables,
+        games: Ints,
+        rewards: Floats,
+        done: Masks,
+        generator: np.random.Generator,
+    ) -> None:
+        """Play up to the learner's next decision, and add to `rewards` and `done`."""
+        while self._opponent is not None:
             with self.stopwatch.timing("inference"):
-                places, logs = actor(rows, masks)
-            with self.stopwatch.timing("engine"):
-                previous = self._open[games, movers]
-                if count >= size:
-                    rows, previous = rows[previous != END], previous[previous != END]
-                numbers = count + np.arange(len(rows))
-                following[previous] = numbers
-                self._open[games, movers] = numbers if count < size else END
-                steps.append((rows, masks, places, logs))
-                count += len(rows)
-                self._play(games, self._view.actions[places])
-                if count >= size:
-                    games = (self._open != END).any(axis=1).nonzero()[0]
-        all_rows, all_masks, actions, all_logs = map(np.concatenate, zip(*steps, strict=True))
-        learned = all_masks[:size], actions[:size], all_logs[:size]
-        return Rollout(all_rows, *learned, self._rewards[:size].copy(), following[:size])
-
-    def _reach_choices(self, games: Ints, generator: np.random.Generator) -> None:
-        """Make opponents' moves and forced moves, which have nothing to teach."""
-        tables = self.tables
-        while len(games):
-            with self.stopwatch.timing("engine"):
-                movers = tables.actors(games)
-                actions = _forced_actions(tables.games, games)
-                if not self._settings.skip_forced:
-                    actions[:] = _CHOICE
-            if self._opponent is not None:
-                asked = (actions == _CHOICE) & (movers != self._learner_seats(games))
+                # An episode's seed also draws the learner's seat.
+                seats = tables.games["seed"][games] % np.uint64(tables.options.num_players)
+                games = games[tables.actors(games) != seats]
                 if self._settings.pool:
-                    asked &= games < self._settings.pool * self._settings.num_envs
-            if self._opponent is not None and asked.any():
-                with self.stopwatch.timing("inference"):
-                    seen = tables.observe(self._opponent.observation, games[asked], movers[asked])
-                    actions[asked] = sample_actions(ask(self._opponent, *seen), generator)
+                    games = games[(tables.games["seed"][games] >> np.uint64(20)) % np.uint64(100) < 100 * self._settings.pool]
+                if not len(games):
+                    return
+                seen = tables.observe(self._opponent.observation, games, tables.actors(games))
+                actions = sample_actions(ask(self._opponent, *seen), generator)
             with self.stopwatch.timing("engine"):
-                games, actions = games[actions != _CHOICE], actions[actions != _CHOICE]
-                self._play(games, actions)
+                earned, done[games] = tables.play(games, np.asarray(actions, np.int64))
+                rewards[games] += earned
+                games = games[~done[games]]
 
-    def _learner_seats(self, games: Ints) -> Ints:
-        """Against an opponent, each episode's seed also draws the learner's seat."""
-        seeds = self.tables.games["seed"][games]
-        return np.asarray(seeds % np.uint64(self._view.options.num_players), np.int64)
 
-    def _play(self, games: Ints, actions: Ints) -> None:
-        rewards, done = self.tables.play(games, np.asarray(actions, np.int64))
-        self._rewards[self._open[games]] += rewards
-        self._open[games[done]] = END
-        self.tables.start(games[done])
+def rotated(by_seat: Floats, firsts: Ints) -> Floats:
+    """Turn each row so that it starts at its entry of `firsts`."""
+    players = by_seat.shape[1]
+    return np.take_along_axis(by_seat, (np.arange(players) + firsts[:, None]) % players, axis=1)
 
 
 @kernel
-def _forced_actions(games: States, rows: Ints) -> Ints:
-    actions = np.empty(len(rows), np.int64)
-    for index, row in enumerate(rows):
-        legal = legal_actions(games[row])
-        actions[index] = first_of(legal) if count_of(legal) == 1 else _CHOICE
-    return actions
+def _choose_trials(probabilities: Floats, luck: Floats, floor: float) -> tuple[Ints, Ints, Floats, Ints]:
+    """Each trial's game, action and weight, and for each game the trial that it goes on with.
+
+    An unlikely action is tried now and then, and weighs that much more when it is.
+    """
+    games, width = probabilities.shape
+    parents, places = np.empty(games * width, np.int64), np.empty(games * width, np.int64)
+    weights, taken = np.empty(games * width, np.float32), np.empty(games, np.int64)
+    count = 0
+    for game in range(games):
+        first, total = count, 0.0
+        likeliest = probabilities[game].max()
+        for place in range(width):
+            if probabilities[game, place] > luck[game, place] * floor or probabilities[game, place] == likeliest:
+                parents[count], places[count] = game, place
+                weights[count] = max(probabilities[game, place], floor)
+                total += weights[count]
+                count += 1
+        taken[game], remaining = first, luck[game, width]
+        for trial in range(first, count):
+            weights[trial] /= total
+            remaining -= weights[trial]
+            taken[game] += remaining >= 0 and trial < count - 1
+    return parents[:count], places[:count], weights[:count], taken
 
 
 @kernel
-def advantages(
-    rewards: Floats, following: Ints, values: Floats, gamma: float, decay: float
+def _compare_trials(
+    parents: Ints, places: Ints, weights: Floats, outcomes: Floats, movers: Ints, advantages: Floats
 ) -> Floats:
-    """Generalised advantage estimates along each seat's chain. `decay` is GAE's lambda."""
-    estimates = np.zeros(len(values), np.float32)
-    for row in range(len(rewards) - 1, -1, -1):
-        later = following[row]
-        ahead = 0.0 if later == END else values[later] + decay * estimates[later]
-        estimates[row] = rewards[row] + gamma * ahead - values[row]
-    return estimates[: len(rewards)]
+    """Return each game's mean outcome, and fill in how much better each trial is for the mover."""
+    values = np.zeros((len(movers), outcomes.shape[1]), np.float32)
+    for trial, game in enumerate(parents):
+        for seat in range(outcomes.shape[1]):
+            values[game, seat] += weights[trial] * outcomes[trial, seat]
+    for trial, game in enumerate(parents):
+        gain = outcomes[trial, movers[game]] - values[game, movers[game]]
+        advantages[game, places[trial]] = weights[trial] * gain
+    return values
+
+
+def with_hindsight(steps: list[Step], decay: float, actor_decay: float) -> None:
+    """GAE: correct each step's values and taken action by how the critic erred on what followed."""
+    games = np.arange(len(steps[0].movers))
+    later_values = steps[-1].next_values
+    for step in reversed(steps):
+        error = (later_values - step.next_values) * ~step.done[:, None]
+        step.values[:] += decay * error
+        step.advantages[games, step.taken] += actor_decay * error[games, step.movers]
+        later_values = step.values

@@ -1,6 +1,7 @@
 """The actor and the critic, as a policy that MaskablePPO can update."""
 
-import copy
+import functools
+import math
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from onze_agents.policies.network import NetworkPolicy
 from onze_agents.training.view import View
 
+LEAST_PROBABILITY = 1e-12  # both sides of a ratio stop here, so a masked action's is 1
 _MASKED = -1e4  # a logit whose probability is exactly 0, yet finite in products
 
 
@@ -19,41 +21,24 @@ def probabilities_of(logs: Tensor) -> Tensor:
 
 
 class ActorCritic(MaskableActorCriticPolicy):
-    """Works on log-probabilities directly: torch's distribution objects cost more than the net."""
+    """The critic sees hidden cards and values every seat. The actor sees only its observation."""
 
-    def __init__(self, *arguments: Any, view: View, hidden: tuple[int, ...], critic: tuple[int, ...]) -> None:
+    def __init__(self, *arguments: Any, view: View, hidden: tuple[int, ...]) -> None:
         self.view = view
-        super().__init__(
-            *arguments,
-            net_arch={"pi": list(hidden), "vf": list(critic)},
-            activation_fn=nn.ReLU,
-            optimizer_kwargs={"eps": 1e-8, "fused": True},
-        )
-        self.magnet_weight = 0.0
-        self.average = copy.deepcopy(self._actor()).requires_grad_(False)
+        relu = functools.partial(nn.ReLU, inplace=True)
+        super().__init__(*arguments, net_arch=list(hidden), activation_fn=relu)  # type: ignore[arg-type]
+        self.value_net = nn.Linear(hidden[-1], view.options.num_players)
+        self.init_weights(self.value_net, gain=0.1)
+        self.optimizer = torch.optim.Adam(self.parameters(), fused=True)
 
     def _build_mlp_extractor(self) -> None:
         super()._build_mlp_extractor()
-        blind = MlpExtractor(len(self.view.inputs), self.net_arch, nn.ReLU, self.device)
+        blind = MlpExtractor(len(self.view.inputs), self.net_arch, self.activation_fn, self.device)
         self.mlp_extractor.policy_net = blind.policy_net
-        for layer in self.mlp_extractor.modules():
-            if isinstance(layer, nn.ReLU):
-                layer.inplace = True
 
-    def _build(self, lr_schedule: Any) -> None:
-        super()._build(lr_schedule)
-        self.value_net = nn.Linear(self.value_net.in_features, self.view.options.num_players)
-        self.init_weights(self.value_net, gain=0.1)
-        self.optimizer = torch.optim.Adam(self.parameters(), **self.optimizer_kwargs)
-
-    def _actor(self) -> nn.Sequential:
-        return nn.Sequential(*self.mlp_extractor.policy_net, self.action_net)
-
-    def log_probabilities(self, rows: Tensor, masks: Tensor, average: bool = False) -> Tensor:
-        seen = rows[:, : len(self.view.inputs)]
-        logits = (
-            self.average(seen) if average else self.action_net(self.mlp_extractor.policy_net(seen))
-        )
+    def log_probabilities(self, rows: Tensor, masks: Tensor) -> Tensor:
+        """Plain tensors: torch's distribution objects would cost more than the network."""
+        logits = self.action_net(self.mlp_extractor.policy_net(rows[:, : len(self.view.inputs)]))
         return torch.where(masks, logits, _MASKED).log_softmax(dim=1)
 
     def predict_values(self, obs: Any) -> Tensor:
@@ -63,28 +48,17 @@ class ActorCritic(MaskableActorCriticPolicy):
     def evaluate_actions(
         self, obs: Tensor, actions: Tensor, action_masks: Tensor | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
+        """Score all actions, so that PPO's objective becomes a sum over them."""
         assert action_masks is not None
         logs = self.log_probabilities(obs, action_masks)
-        bonus = -logs
-        if self.magnet_weight:
-            bonus = bonus - self.magnet_weight * (
-                logs - self.log_probabilities(obs, action_masks, True)
-            )
-        entropy = (probabilities_of(logs) * bonus).sum(dim=1)
-        return self.predict_values(obs), logs.clamp(min=-27.631021), entropy
-
-    @torch.no_grad()
-    def move_average(self, rate: float) -> None:
-        for average, live in zip(
-            self.average.parameters(), self._actor().parameters(), strict=True
-        ):
-            average.lerp_(live, rate)
+        entropy = -(probabilities_of(logs) * logs).sum(dim=1)
+        return self.predict_values(obs), logs.clamp(min=math.log(LEAST_PROBABILITY)), entropy
 
     def export(self) -> NetworkPolicy:
         """The actor alone, in NumPy."""
         *layers, (weight, bias) = (
             (layer.weight.numpy(force=True), layer.bias.numpy(force=True))
-            for layer in self._actor()
+            for layer in (*self.mlp_extractor.policy_net, self.action_net)
             if isinstance(layer, nn.Linear)
         )
         view = self.view

@@ -53,7 +53,8 @@ class Collector:
     """Between rollouts its only state is its games, each at a decision of the learner's."""
 
     def __init__(self, view: View, settings: Settings, opponent: Policy | None) -> None:
-        self._view, self._settings, self._opponent = view, settings, opponent
+        self._view, self._opponent = view, opponent
+        self._gamma = np.float32(settings.gamma)
         self.stopwatch = Stopwatch()
         self.tables = Tables(view.options, settings.num_envs)
         seeds = np.random.SeedSequence(settings.seed, spawn_key=[_TRAINING_DEALS])
@@ -69,7 +70,7 @@ class Collector:
             probabilities = actor(rows, masks)
         with timing("engine"):
             luck = generator.random((len(rows), masks.shape[1] + 1), np.float32)
-            parents, places, weights, taken = _choose_trials(probabilities, luck, self._settings.floor)
+            parents, places, weights, taken = _choose_trials(probabilities, luck)
             trials = Tables.of(view.options, take_games(tables.games, parents))
             rewards, done = trials.play(trials.all_rows, view.actions[places])
         self._let_opponents_move(trials, (~done).nonzero()[0], rewards, done, generator)
@@ -81,7 +82,7 @@ class Collector:
             next_values = np.zeros_like(rewards)
             next_values[going_on] = rotated(critic(next_rows), -next_movers)
         with timing("engine"):
-            outcomes = rewards + np.float32(self._settings.gamma) * next_values
+            outcomes = rewards + self._gamma * next_values
             advantages = np.zeros_like(probabilities)
             values = _compare_trials(parents, places, weights, outcomes, movers, advantages)
             tables.games = take_games(trials.games, taken)
@@ -113,8 +114,6 @@ class Collector:
                 # An episode's seed also draws the learner's seat.
                 seats = tables.games["seed"][games] % np.uint64(tables.options.num_players)
                 games = games[tables.actors(games) != seats]
-                if self._settings.pool:
-                    games = games[(tables.games["seed"][games] >> np.uint64(20)) % np.uint64(100) < 100 * self._settings.pool]
                 if not len(games):
                     return
                 seen = tables.observe(self._opponent.observation, games, tables.actors(games))
@@ -132,7 +131,7 @@ def rotated(by_seat: Floats, firsts: Ints) -> Floats:
 
 
 @kernel
-def _choose_trials(probabilities: Floats, luck: Floats, floor: float) -> tuple[Ints, Ints, Floats, Ints]:
+def _choose_trials(probabilities: Floats, luck: Floats) -> tuple[Ints, Ints, Floats, Ints]:
     """Each trial's game, action and weight, and for each game the trial that it goes on with.
 
     An unlikely action is tried now and then, and weighs that much more when it is.
@@ -143,11 +142,10 @@ def _choose_trials(probabilities: Floats, luck: Floats, floor: float) -> tuple[I
     count = 0
     for game in range(games):
         first, total = count, 0.0
-        likeliest = probabilities[game].max()
         for place in range(width):
-            if probabilities[game, place] > luck[game, place] * floor or probabilities[game, place] == likeliest:
+            if probabilities[game, place] > luck[game, place] * _ALWAYS_TRIED:
                 parents[count], places[count] = game, place
-                weights[count] = max(probabilities[game, place], floor)
+                weights[count] = max(probabilities[game, place], _ALWAYS_TRIED)
                 total += weights[count]
                 count += 1
         taken[game], remaining = first, luck[game, width]
@@ -173,12 +171,12 @@ def _compare_trials(
     return values
 
 
-def with_hindsight(steps: list[Step], decay: float, actor_decay: float) -> None:
-    """GAE: correct each step's values and taken action by how the critic erred on what followed."""
+def add_hindsight(steps: list[Step], decay: float) -> None:
+    """GAE: correct each step by the critic's error on what followed. `decay` is gamma * lambda."""
     games = np.arange(len(steps[0].movers))
     later_values = steps[-1].next_values
     for step in reversed(steps):
-        error = (later_values - step.next_values) * ~step.done[:, None]
-        step.values[:] += decay * error
-        step.advantages[games, step.taken] += actor_decay * error[games, step.movers]
+        error = decay * (later_values - step.next_values) * ~step.done[:, None]
+        step.values[:] += error
+        step.advantages[games, step.taken] += error[games, step.movers]
         later_values = step.values

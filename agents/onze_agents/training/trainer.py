@@ -140,7 +140,7 @@ def _learn(run: Run, learner: Learner, progress: snapshot.Progress) -> None:
                 run.write_progress(rows)
                 bar.set_postfix(_log_measures(measured, logger))
             logger.dump(steps)
-            # The snapshot comes last: whatever a kill leaves undone is done again from the one before.
+            # Last, so that whatever a kill leaves undone is done again from the snapshot before.
             if steps in due or time.monotonic() - last_snapshot > _SNAPSHOT_SECONDS:
                 snapshot.save(run.resume_file, learner, snapshot.Progress(seconds, rows))
                 last_snapshot = time.monotonic()

@@ -19,15 +19,12 @@ _SURVEY_STEPS = 100
 class View:
     """A row is the actor's inputs, then the other seats' cards, which only the critic reads."""
 
-    def __init__(
-        self, options: Options, observation: str, inputs: Ints | None = None, central: bool = True
-    ) -> None:
+    def __init__(self, options: Options, observation: str) -> None:
         self.options = options
         self.observation = observation
-        self.inputs = _varying_entries(options, observation) if inputs is None else inputs
+        self.inputs = _varying_entries(options, observation)
         self.actions = _possible_actions(options)
-        self.central = central
-        self.size = len(self.inputs) + (options.num_players - 1) * VALUES * central
+        self.size = len(self.inputs) + (options.num_players - 1) * VALUES
 
     def of_movers(self, tables: Tables, rows: Ints, movers: Ints) -> tuple[Floats, Masks]:
         observations, masks = tables.observe(self.observation, rows, movers)
@@ -48,7 +45,7 @@ def _fill(games: States, rows: Ints, observations: Floats, inputs: Ints, narrow:
         for place in range(len(inputs)):
             narrow[index, place] = observations[index, np.uint64(inputs[place])]
         game = games[row]
-        for offset in range(1, game.players if narrow.shape[1] > len(inputs) else 0):
+        for offset in range(1, game.players):
             card = game.hand[seat_after(game, game.mover, offset)]
             if card != NO_CARD:
                 narrow[index, len(inputs) + (offset - 1) * VALUES + card - 1] = 1

@@ -21,7 +21,7 @@ lint: install
 
 benchmark: install
 	$(BIN)/python -m pip install -q -c constraints.txt -r benchmarks/requirements.txt
-	for name in environments training players solver scaling; do \
+	for name in environments training baselines solver tournament scaling; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done
 

@@ -5,10 +5,10 @@ from stable_baselines3.common.logger import Logger
 
 import onze
 import onze_agents
-from onze.options import Options
+from onze.options import Options, take_games
 from onze.tables import Tables
 from onze_agents.training.learner import Learner
-from onze_agents.training.rollout import END, Collector, advantages
+from onze_agents.training.rollout import Collector, Step, add_hindsight, rotated
 from onze_agents.training.settings import Settings
 from onze_agents.training.view import View
 
@@ -16,73 +16,107 @@ SMALL = {"num_envs": 64, "rollout_steps": 8, "batch_size": 512, "epochs": 1, "de
 
 
 def new_learner(**options):
-    learner = Learner(View(Options.parse(options), "features"), Settings.parse(SMALL), None)
+    settings = Settings.parse(SMALL)
+    learner = Learner(View(Options.parse(options), "features"), settings, None)
     learner.set_logger(Logger(None, []))
     return learner
 
 
-def test_advantages_follow_each_seats_own_chain():
-    # Rows 0, 2 and 4 are one seat's, and row 4 only ends the chain. Rows 1 and 3 are another's.
-    rewards = np.array([0, 0.5, 0, -1], np.float32)
-    following = np.array([2, 3, 4, END])
-    values = np.array([0.1, 0.2, 0.3, 0.4, 0.7], np.float32)
-    estimates = advantages(rewards, following, values, 1.0, 0.5)
-    assert estimates == pytest.approx([0.2 + 0.5 * 0.4, 0.7 + 0.5 * -1.4, 0.4, -1.4], abs=1e-6)
+def uniform_actor(rows, masks):
+    return (masks / masks.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-@pytest.mark.parametrize("opponent", [None, "random"])
+def played_on(options, games, row, action):
+    """One game after an action, and the rewards."""
+    trial = Tables.of(options, take_games(games, [row]))
+    rewards, done = trial.play(trial.all_rows, np.array([action]))
+    return trial, rewards[0], done[0]
+
+
 @pytest.mark.parametrize(
-    "options",
-    [{"episode": "round"}, {"num_players": 4, "episode": "round"}, {"reward": "points"}],
+    "given", [{"episode": "round"}, {"num_players": 3, "reward": "points", "target_score": 12}]
 )
-def test_a_decision_is_paid_what_its_seat_earns_before_its_next(monkeypatch, options, opponent):
-    """The expected chains come from a plain log of every move at the tables."""
-    moves, rewarded = [], Tables.play
-
-    def logged_play(tables, rows, actions):
-        movers = tables.actors(rows)
-        rewards, done = rewarded(tables, rows, actions)
-        chosen = [asked.pop()] * len(rows) if asked else [False] * len(rows)
-        moves.extend(zip(rows, movers, chosen, rewards, done, strict=True))
-        return rewards, done
-
-    def actor(rows, masks):
-        asked.append(True)
-        return (generator.random(masks.shape) * masks).argmax(axis=1), np.zeros(len(rows))
-
-    asked, generator = [], np.random.default_rng(0)
-    view = View(Options.parse(options), "features")
-    policy = opponent and onze_agents.load(opponent, **options)
-    collector = Collector(view, Settings.parse(SMALL), policy)
-    monkeypatch.setattr(Tables, "play", logged_play)
-    rollout = collector.collect(actor, generator)
-
-    decisions = [place for place, move in enumerate(moves) if move[2]]
-    for row, place in enumerate(decisions[:512]):
-        game, seat = moves[place][:2]
-        earned, successor = 0.0, None
-        for later, (other_game, mover, chosen, rewards, done) in enumerate(moves[place:], place):
-            if other_game != game:
-                continue
-            if later > place and chosen and mover == seat:
-                successor = decisions.index(later)
-                break
-            earned += rewards[seat]
-            if done:
-                successor = END
-                break
-        assert rollout.rewards[row] == pytest.approx(earned, abs=1e-5)
-        assert successor is not None
-        assert min(rollout.following[row], 512) == min(successor, 512)
-    assert np.abs(rollout.rewards).sum() > 10
+def test_each_action_is_valued_for_the_seat_that_takes_it(given):
+    options, generator = Options.parse(given), np.random.default_rng(0)
+    view = View(options, "features")
+    collector = Collector(view, Settings.parse(SMALL), None)
+    matrix = generator.random((view.size, options.num_players), np.float32) / 10
+    for _ in range(6):
+        before = collector.tables.games
+        step = collector.step(uniform_actor, lambda rows: rows @ matrix, generator)
+        for row in range(0, 64, 4):
+            outcomes = []
+            for action in view.actions[step.masks[row]]:
+                trial, outcome, done = played_on(options, before, row, action)
+                if not done:
+                    mover = trial.actors(trial.all_rows)
+                    values = view.of_movers(trial, trial.all_rows, mover)[0][0] @ matrix
+                    outcome = outcome + np.roll(values, mover[0])
+                outcomes.append(outcome)
+            mean = np.mean(outcomes, axis=0)
+            gains = (outcomes - mean)[:, step.movers[row]] / len(outcomes)
+            np.testing.assert_allclose(step.values[row], mean, atol=1e-5)
+            np.testing.assert_allclose(step.advantages[row, step.masks[row]], gains, atol=1e-5)
+            trial, _, done = played_on(options, before, row, view.actions[step.taken[row]])
+            assert done == step.done[row]
+            assert done or trial.games[0] == collector.tables.games[row]
 
 
-def test_the_first_minibatch_has_a_probability_ratio_of_one():
+def test_rewards_on_the_opponents_moves_reach_the_learner():
+    options, generator = Options.parse({"episode": "round"}), np.random.default_rng(0)
+    settings = Settings.parse({"num_envs": 8000})
+    collector = Collector(View(options, "features"), settings, onze_agents.load("counter"))
+    steps = [
+        collector.step(uniform_actor, lambda rows: np.zeros((len(rows), 2), "f4"), generator)
+        for _ in range(7)
+    ]
+    add_hindsight(steps, 1.0)
+    returns = steps[0].values[steps[0].movers == 0, 0]
+    expected = onze_agents.evaluate("random", "counter", 16000, progress=False, episode="round")
+    assert len(returns) > 3000
+    assert returns.mean() == pytest.approx(expected.by_seat[0].mean_return, abs=0.05)
+
+
+def test_unlikely_actions_are_tried_as_often_as_they_weigh():
+    view, generator = View(Options.parse({}), "features"), np.random.default_rng(0)
+    collector = Collector(view, Settings.parse({"num_envs": 40_000}), None)
+
+    def favour_the_first(rows, masks):
+        probabilities = masks * np.float32(0.002)
+        probabilities[np.arange(len(masks)), masks.argmax(axis=1)] += 1 - probabilities.sum(axis=1)
+        return probabilities
+
+    step = collector.step(favour_the_first, lambda rows: rows[:, :2].copy(), generator)
+    strayed = step.taken != step.masks.argmax(axis=1)
+    assert strayed.mean() == pytest.approx(0.002 * (step.masks.sum(axis=1) - 1).mean(), rel=0.2)
+
+
+def test_hindsight_stops_at_the_end_of_an_episode():
+    def step(mover, value, next_value, done):
+        by_seat = [np.array([[number, -number]]) for number in (value, next_value)]
+        mover, taken, done = np.array([mover]), np.array([1]), np.array([done])
+        return Step(None, None, mover, None, np.zeros((1, 2)), by_seat[0], taken, by_seat[1], done)
+
+    steps = [step(1, 0.1, 0.2, False), step(0, 1.0, 0.0, True), step(0, -0.6, 0.3, False)]
+    add_hindsight(steps, 0.5)
+    assert [each.values[0, 0] for each in steps] == pytest.approx([0.5, 1.0, -0.6])
+    assert [each.advantages[0, 1] for each in steps] == pytest.approx([-0.4, 0, 0])
+    assert rotated(np.array([[7, 8, 9]]), np.array([2])).tolist() == [[9, 7, 8]]
+
+
+def test_rescoring_an_unchanged_policy_gives_a_probability_ratio_of_one():
     learner = new_learner()
-    for _ in range(3):
-        learner.improve()  # one minibatch each
-        assert learner.logger.name_to_value["train/approx_kl"] < 1e-7
-        assert learner.logger.name_to_value["train/clip_fraction"] == 0
+    learner.improve()
+    batch = learner.rollout_buffer.samples
+    moved = learner.policy.evaluate_actions(batch.observations, batch.actions, batch.action_masks)
+    assert (moved[1] - batch.old_log_prob).abs().max() > 1e-3
+    assert learner.logger.name_to_value["train/approx_kl"] > 1e-7
+
+    learner.lr_schedule = lambda _: 0.0
+    learner.improve()
+    batch = learner.rollout_buffer.samples
+    same = learner.policy.evaluate_actions(batch.observations, batch.actions, batch.action_masks)
+    assert (same[1] - batch.old_log_prob).abs().max() < 1e-5
 
 
 @pytest.mark.parametrize("options", [{}, {"num_players": 3, "deck": [2, 0] * 5 + [1]}])

@@ -38,7 +38,8 @@ class _Buffer:
         order = self.generator.permutation(len(self.samples.actions))
         device = self.samples.actions.device
         for part in torch.as_tensor(order, device=device).tensor_split(len(order) // batch_size):
-            batch = self.samples._make(column.index_select(0, part) for column in self.samples)
+            columns = (column.index_select(0, part) for column in self.samples)
+            batch = MaskableRolloutBufferSamples(*columns)
             yield batch._replace(returns=batch.returns.flatten())
 
 

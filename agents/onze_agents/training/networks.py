@@ -26,7 +26,7 @@ class ActorCritic(MaskableActorCriticPolicy):
     def __init__(self, *arguments: Any, view: View, hidden: tuple[int, ...]) -> None:
         self.view = view
         relu = functools.partial(nn.ReLU, inplace=True)
-        super().__init__(*arguments, net_arch=list(hidden), activation_fn=relu)  # type: ignore[arg-type]
+        super().__init__(*arguments, net_arch=list(hidden), activation_fn=relu)  # type: ignore[arg-type, misc]
         self.value_net = nn.Linear(hidden[-1], view.options.num_players)
         self.init_weights(self.value_net, gain=0.1)
         self.optimizer = torch.optim.Adam(self.parameters(), fused=True)

@@ -152,15 +152,15 @@ def _checkpoint_steps(settings: Settings) -> set[int]:
 
 
 def _measure(policy: Policy, options: Options, settings: Settings) -> dict[str, Any]:
-    common = {"seed": _MONITORING_SEED, "progress": False} | options.as_dict()
+    common: dict[str, Any] = {"seed": _MONITORING_SEED} | options.as_dict()
     measured: dict[str, Any] = {"against": {}}
     for name in MONITORED_OPPONENTS if settings.eval_games else ():
-        result = onze_agents.evaluate(policy, name, games=settings.eval_games, **common)
+        result = onze_agents.evaluate(policy, name, settings.eval_games, progress=False, **common)
         measured["against"][name] = {
             key: getattr(result, key) for key in ("win_rate", "interval", "games")
         }
     if settings.log_exploitability:
-        gap = onze_agents.exploitability(policy, **common | {"progress": True})
+        gap = onze_agents.exploitability(policy, **common)
         measured["exploitability"] = {
             key: getattr(gap, key) for key in ("value", "interval", "kind")
         }

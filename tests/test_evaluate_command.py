@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 import os
 
@@ -141,6 +142,14 @@ def test_names_stay_text_in_the_terminal_and_in_csv(tmp_path, capsys):
     }
 
 
+def test_a_name_that_the_terminal_cannot_encode_is_spelled_out(tmp_path, monkeypatch):
+    saved_network(tmp_path / "\u65e5", episode="round", deck=json.loads(f"[{SMALL_DECK}]"))
+    terminal = io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True)
+    monkeypatch.setattr("sys.stdout", terminal)
+    assert onze_evaluate("\u65e5", "--exploitability", "--against", "random", "--games", 2) == 0
+    assert terminal.buffer.getvalue().count(rb"\u65e5") == 3
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -157,6 +166,11 @@ def test_names_stay_text_in_the_terminal_and_in_csv(tmp_path, capsys):
         ("a --json x --report ./x", "also the file of --json"),
         ("a --save-games x --games 100000", "the limit for saved games"),
         ("a --method exact", "--method needs --exploitability"),
+        ("a --exploitability --state-file x", "needs --method exact"),
+        ("a b --exploitability --method exact --state-file x", "one policy's progress"),
+        ("a --exploitability --method exact --state-file x --json x", "also the file of --json"),
+        ("a --exploitability --save-games x --games 100000", "the limit for saved games"),
+        ("a --exploitability --against random --max-hours 1e-9", "would take about"),
         ("random --tournament", "needs two policies"),
         ("--table random", "seats 2 to 4 policies, not 1"),
         ("--table random random --num-players 3", "needs 3 policies"),

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -29,6 +30,8 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that it cannot encode must not end a job
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = _Parser(prog="onze", description=onze.__doc__, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=onze.__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

@@ -23,6 +23,7 @@ from onze_agents.evaluation.playing import Experiment
 from onze_agents.evaluation.seeds import over_seeds, seed_groups
 from onze_agents.evaluation.spreadsheet import as_csv
 from onze_agents.evaluation.study import Findings, Study
+from onze_agents.evaluation.summary import game_in_words
 
 JSON_VERSION = 1
 BASELINES = ["random", "greedy", "counter"]
@@ -62,7 +63,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, metavar="S", help="chooses the deals (default: 0)")
     add("--deterministic", action="store_true", help="each POLICY takes its likeliest action")
     place = parser.add_mutually_exclusive_group().add_argument
-    place("--workers", type=int, default=1, metavar="N", help="local processes (default: 1)")
+    place(
+        "--workers",
+        type=int,
+        metavar="N",
+        help="local processes (default: 1 for matches, every core for a long exploitability job)",
+    )
     place("--ray", metavar="ADDRESS", help="use every core of the Ray cluster at HOST:PORT")
     files = parser.add_argument_group("files to write")
     for flag, content in _OUTPUTS.items():
@@ -72,12 +78,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    # All that can be refused is refused before the first game.
+    # Bad flags, bad paths and jobs that are too large are refused before any work.
     _check_flags(arguments)
     entrants = Entrants(arguments, _opponents(arguments))
     _check_entrants(arguments, entrants)
     outputs = _given(arguments, _OUTPUTS)
-    check_outputs(outputs, entrants.files)
+    check_outputs(outputs | _given(arguments, ["--state-file"]), entrants.files)
     groups = seed_groups(entrants.runs) if arguments.over_seeds else []
     if arguments.report:
         report = importlib.import_module("onze_agents.evaluation.report")  # an extra
@@ -86,12 +92,17 @@ def run(arguments: argparse.Namespace) -> None:
         entrants.options,
         arguments.games,
         arguments.seed,
-        arguments.workers,
+        1 if arguments.workers is None else arguments.workers,
         arguments.ray,
         progress=True,
         keep_records=bool(arguments.save_games),
         keep_styles=bool(arguments.report),
     )
+    measurements = [
+        exploitability.Measurement(name, entrants.policies[name], entrants.options, arguments)
+        for name in entrants.names
+        if arguments.exploitability
+    ]
 
     study = Study(experiment, entrants.policies)
     findings = {
@@ -101,13 +112,10 @@ def run(arguments: argparse.Namespace) -> None:
         "options": entrants.options.as_dict(),
         "seed": arguments.seed,
     }
-    if arguments.exploitability:  # first, because a job that is too large is refused at once
-        findings["exploitability"] = [
-            {"policy": name}
-            | exploitability.run(entrants.policies[name], name, entrants.options, arguments)
-            for name in entrants.names
-        ]
     findings |= _play(study, entrants, arguments)
+    print(game_in_words(findings), flush=True)
+    if measurements:
+        findings["exploitability"] = [measurement.run() for measurement in measurements]
     if groups:
         findings["over_seeds"] = over_seeds(groups, findings)
     print_findings(findings)
@@ -121,6 +129,8 @@ def run(arguments: argparse.Namespace) -> None:
     for flag, path in outputs.items():
         writers[flag](path.resolve())  # through a link, not over it
         print(f"wrote {printable(str(path))}", file=sys.stderr)
+    for measurement in measurements:
+        measurement.forget_progress()
 
 
 def _check_flags(arguments: argparse.Namespace) -> None:
@@ -130,9 +140,11 @@ def _check_flags(arguments: argparse.Namespace) -> None:
         raise OnzeError(f"--table seats 2 to {MAX_PLAYERS} policies, not {len(arguments.policies)}")
     if arguments.table and arguments.over_seeds:
         raise OnzeError("--over-seeds cannot be used with --table, where runs meet only each other")
-    for flag in _given(arguments, ["--method", "--samples", "--state-file", "--max-hours"]):
+    for flag in _given(arguments, exploitability.COMPANIONS):
         if not arguments.exploitability:
             raise OnzeError(f"{flag} needs --exploitability")
+    if arguments.state_file and arguments.method != "exact":
+        raise OnzeError("--state-file needs --method exact")
 
 
 def _given(arguments: argparse.Namespace, flags: Iterable[str]) -> dict[str, Any]:
@@ -152,6 +164,8 @@ def _check_entrants(arguments: argparse.Namespace, entrants: Entrants) -> None:
         raise OnzeError(f"--table needs {players} policies for {players} players")
     if arguments.tournament and len(entrants.policies) < 2:
         raise OnzeError("--tournament needs two policies, or a run folder with two checkpoints")
+    if arguments.state_file and len(entrants.names) > 1:
+        raise OnzeError("--state-file holds one policy's progress; without it each gets a file")
 
 
 def _play(study: Study, entrants: Entrants, arguments: argparse.Namespace) -> Findings:

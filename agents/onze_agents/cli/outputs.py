@@ -8,11 +8,10 @@ from pathlib import Path
 import rich.box
 import rich.console
 import rich.table
-from rich.text import Text
 
 from onze.errors import OnzeError
 from onze_agents.evaluation.study import Findings
-from onze_agents.evaluation.summary import Table, cycles_in_words, game_in_words, result_tables
+from onze_agents.evaluation.summary import Table, cycles_in_words, result_tables
 
 _UNLIMITED_WIDTH = 10_000  # a figure cut to fit would mislead
 
@@ -23,26 +22,21 @@ def print_findings(findings: Findings) -> None:
         width=_UNLIMITED_WIDTH, markup=False, emoji=False, highlight=False
     )
 
-    def text(words: str) -> Text:
-        return Text(words.encode(console.encoding, "backslashreplace").decode(console.encoding))
-
     def show(table: Table) -> None:
         grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for column, heading in enumerate(table.header):
             grid.add_column(heading, justify="left" if column < table.name_columns else "right")
         for row in table.rows:
-            grid.add_row(*map(text, row))
+            grid.add_row(*row)
         console.print(f"\n{table.title}".rstrip(), style="bold")
         console.print(grid)
         if table.note:
             console.print(table.note, style="dim")
 
-    if tables := list(result_tables(findings)):
-        console.print(game_in_words(findings))
-    for table in tables:
+    for table in result_tables(findings):
         show(table)
     for line in cycles_in_words(findings):
-        console.print(text(line))
+        console.print(line)
 
 
 def check_outputs(outputs: Mapping[str, Path], inputs: Iterable[Path]) -> None:

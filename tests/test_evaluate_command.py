@@ -12,6 +12,8 @@ from evaluation_helpers import DATA, onze_evaluate, saved_network, saved_run
 from onze.record import read_records
 from onze_agents import evaluate
 from onze_agents.evaluation import study
+from onze_agents.evaluation.intervals import mean_interval
+from onze_agents.evaluation.seeds import over_seeds
 
 SMALL_DECK = "1,1,1,0,1,0,0,0,0,0,1"
 
@@ -99,12 +101,28 @@ def test_runs_that_differ_only_in_seed_are_summarised_over_seeds(tmp_path, findi
     rates = [result["win_rate"] for result in findings["results"][:3]]
     assert (summary["runs"], summary["seeds"]) == (runs, [0, 1, 2])
     assert summary["mean"] == pytest.approx(np.mean(rates))
-    expected = scipy.stats.ttest_1samp(rates, 0).confidence_interval()
-    assert summary["interval"] == pytest.approx(expected, abs=1e-5)
+    over_runs = np.ptp(scipy.stats.ttest_1samp(rates, 0).confidence_interval())
+    over_deals = np.mean([np.ptp(result["interval"]) for result in findings["results"][:3]])
+    assert np.ptp(summary["interval"]) == pytest.approx(np.hypot(over_runs, over_deals), abs=1e-5)
     assert "Over seeds" in capsys.readouterr().out
     findings = findings_of(*runs, "other", "--over-seeds", "--tournament", "--games", 40)
     measures = [(row["measure"], row["opponents"]) for row in findings["over_seeds"]]
     assert measures == [("win_rate", ["other"]), ("rating", [])]
+
+
+def test_the_interval_over_seeds_covers_though_the_runs_share_their_luck():
+    generator, group, covered = np.random.default_rng(0), {f"s{n}": n for n in range(5)}, []
+    for _ in range(300):
+        skills = generator.normal(0.5, 0.005, (5, 1))
+        shared, own = generator.random(500), generator.random((5, 500))
+        luck = np.where(generator.random((5, 500)) < 0.8, shared, own)
+        results = [
+            {"policy": name, "opponents": ["x"], "win_rate": w.mean(), "interval": mean_interval(w)}
+            for name, w in zip(group, luck < skills, strict=True)
+        ]
+        low, high = over_seeds([group], {"results": results})[0]["interval"]
+        covered.append(low <= 0.5 <= high)
+    assert 0.93 <= np.mean(covered) < 1
 
 
 def test_saved_games_replay_to_the_reported_win_rate(findings_of):
@@ -177,6 +195,8 @@ def test_a_name_that_the_terminal_cannot_encode_is_spelled_out(tmp_path, monkeyp
         ("--table random random --against greedy", "takes no --against"),
         ("a random --over-seeds", "needs two run folders"),
         ("a b --over-seeds", "these differ in entropy"),
+        ("a short --over-seeds", "stopped at different steps"),
+        ("a twin --over-seeds --tournament", "an opponent from outside"),
         ("a ./a --over-seeds", "the same seed"),
         ("random " * 101, "the limit is 100"),
     ],
@@ -185,6 +205,8 @@ def test_a_name_that_the_terminal_cannot_encode_is_spelled_out(tmp_path, monkeyp
 def test_bad_input_gets_one_line_before_any_game(tmp_path, capsys, monkeypatch, words, message):
     saved_run(tmp_path / "a")
     saved_run(tmp_path / "b", seed=1, settings={"entropy": 0.2})
+    saved_run(tmp_path / "twin", seed=2)
+    saved_run(tmp_path / "short", seed=3, steps=[100])
     os.mkfifo("pipe")
     before = sorted(tmp_path.rglob("*"))
     monkeypatch.setattr(study, "play_matchups", lambda *_: pytest.fail("games were played"))

@@ -85,6 +85,8 @@ def run(arguments: argparse.Namespace) -> None:
     outputs = _given(arguments, _OUTPUTS)
     check_outputs(outputs | _given(arguments, ["--state-file"]), entrants.files)
     groups = seed_groups(entrants.runs) if arguments.over_seeds else []
+    if groups and len(groups[0]) == len(entrants.policies) and not arguments.exploitability:
+        raise OnzeError("--over-seeds needs an opponent from outside the runs; add --against")
     if arguments.report:
         report = importlib.import_module("onze_agents.evaluation.report")  # an extra
         histories = [report.read_history(run) for run in entrants.histories]

@@ -172,5 +172,5 @@ def _over_seeds(findings: Findings) -> Table:
         runs = f"{row['runs'][0]} and {len(row['runs']) - 1} more"
         figure = _figure(row["mean"], row["interval"], *form)
         rows.append([runs, measure, ", ".join(map(str, row["seeds"])), figure])
-    note = "Student's 95% intervals, with the training run as the unit."
+    note = "95% intervals for the spread over training runs and for the luck of the deals."
     return Table("Over seeds", ["runs", "measure", "seeds", "mean"], rows, 2, note)

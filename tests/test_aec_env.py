@@ -182,6 +182,8 @@ def test_a_given_card_that_is_gone_by_its_turn_changes_nothing():
         ({"seed": -1}, "seed must be from 0"),
         ({"seed": 1.5}, "seed must be an integer"),
         ({"options": [1]}, "must be a dict"),
+        ({"options": {"num_players": 3}}, "when the environment is made"),
+        ({"options": {"card": [1, 2]}}, "did you mean 'cards'"),
         ({"options": {"cards": "123"}}, "list of integers"),
         ({"options": {"cards": [1.0]}}, "must be an integer"),
         ({"options": {"cards": [1] * 100_000}}, "the limit is"),

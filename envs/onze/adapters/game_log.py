@@ -1,5 +1,6 @@
 """The little that an environment notes during a game, from which it can rebuild the record."""
 
+import difflib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,16 +9,18 @@ import numpy as np
 from onze.engine import kernels
 from onze.engine.state import CHANCE, VALUES, States
 from onze.errors import OnzeError, whole_number
-from onze.options import Options, take_games
+from onze.options import NAMES, Options, take_games
 from onze.record import MAX_ENTRIES, Record, record_from_seed
 
 _ONLY_ROW = np.zeros(1, np.int64)
 
 
 def first_cards(reset_options: Any, options: Options) -> tuple[int, ...]:
-    """The "cards" among `reset`'s options. Other keys pass, as PettingZoo's checker demands."""
+    """The "cards" among `reset`'s options."""
     if not isinstance(reset_options, Mapping | None):
         raise OnzeError(f"reset's options must be a dict, not {reset_options!r:.40}")
+    for key in reset_options or ():
+        _refuse_mistaken_key(key)
     given = reset_options.get("cards") if reset_options else None
     if given is None:
         return ()
@@ -31,6 +34,14 @@ def first_cards(reset_options: Any, options: Options) -> tuple[int, ...]:
         if not (1 <= card <= VALUES and options.deck[card - 1]):
             raise _not_in_deck(card, options.deck)
     return cards
+
+
+def _refuse_mistaken_key(key: Any) -> None:
+    """Unknown keys pass, as PettingZoo's checker demands, unless they were clearly meant to act."""
+    if key in NAMES:
+        raise OnzeError(f"{key} is chosen when the environment is made, not at reset")
+    if key != "cards" and difflib.get_close_matches(str(key).lower(), ["cards"], cutoff=0.8):
+        raise OnzeError(f"unknown key {key!r} in reset's options; did you mean 'cards'?")
 
 
 def refuse_cards(reset_options: Any, options: Options) -> None:

@@ -201,9 +201,13 @@ class ForThree(Lowest):
         ({"opponent": None}, "not a Policy"),
         ({"opponent": Lowest}, "not a Policy"),
         ({"opponent": ["random", "random"]}, "list of 1"),
-        ({"opponent": ForThree()}, "made for num_players=3, not 2"),
+        ({"opponent": ForThree()}, "made for num_players=3, but this game has num_players=2"),
+        ({"opponent": "runs/a"}, r"pass onze_agents.load\('runs/a'\)"),
+        ({"opponent": "ismcts?simulations=9"}, "pass onze_agents.load"),
         ({"seat": 2}, "seat must be from 0 to 1"),
-        ({"oponent": "random"}, "unknown option 'oponent'"),
+        ({"oponent": "random"}, "unknown option 'oponent'; did you mean 'opponent'"),
+        ({"num_player": 3}, "did you mean 'num_players'"),
+        ({"seed": 0}, r"reset\(seed=...\)"),
     ],
 )
 def test_a_bad_argument_is_named(arguments, message):

@@ -187,6 +187,7 @@ def test_bad_input_changes_no_game(call, message):
         (lambda: make(0), "number of games"),
         (lambda: make(10**9), "number of games"),
         (lambda: make(2, autoreset_mode="never"), "autoreset_mode"),
+        (lambda: make(2, autoreset="Disabled"), "did you mean 'autoreset_mode'"),
         (lambda: make(2).step([0, 0]), "reset"),
         (lambda: make(2).reset(options={"reset_mask": np.array([True, False])}), "reset"),
     ],

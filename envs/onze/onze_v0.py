@@ -7,7 +7,13 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from pettingzoo import AECEnv
 
-from onze.adapters.conventions import RESET_FIRST, IllegalActionRule, chosen_seed, vector_space
+from onze.adapters.conventions import (
+    RESET_FIRST,
+    IllegalActionRule,
+    chosen_seed,
+    refuse_misspelt_arguments,
+    vector_space,
+)
 from onze.adapters.game_log import GameLog, first_cards
 from onze.adapters.screen import METADATA, Screen
 from onze.engine import kernels
@@ -43,6 +49,7 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
         **options: Any,
     ) -> None:
         super().__init__()
+        refuse_misspelt_arguments(OnzeAECEnv, options)
         self._options = Options.parse(options)
         self._kind = kind_number(observation)
         self._size = observation_size(observation, self._options)

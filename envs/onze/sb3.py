@@ -8,7 +8,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
-from onze.adapters.conventions import vector_space
+from onze.adapters.conventions import refuse_misspelt_arguments, vector_space
 from onze.adapters.game_log import refuse_cards
 from onze.adapters.opponents import Opponent
 from onze.adapters.screen import METADATA, Screen
@@ -40,6 +40,7 @@ class VecEnv(vec_env.VecEnv):
         render_view: int | str | None = None,
         **options: Any,
     ) -> None:
+        refuse_misspelt_arguments(VecEnv, options)
         rendered = render_mode is not None
         self._solo = SoloTables(
             num_envs, opponent, seat, observation, illegal_action, options, keep_records=rendered

@@ -1,18 +1,32 @@
 """What the environments have in common: spaces, seeds, and the handling of illegal actions."""
 
+import difflib
+import inspect
 import secrets
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from onze.errors import IllegalActionError, one_of, whole_number
+from onze.errors import IllegalActionError, OnzeError, one_of, whole_number
 from onze.observations import observation_bounds
-from onze.options import Options
+from onze.options import NAMES, Options
 from onze.tables import MAX_SEED
 
 RESET_FIRST = "call reset() first"
+
+
+def refuse_misspelt_arguments(environment: type, options: Iterable[str]) -> None:
+    """They end up among the game's options, whose own check could only suggest other options."""
+    for name in options:
+        if name == "seed":
+            raise OnzeError("unknown option 'seed'; give it to reset(seed=...)")
+        if name not in NAMES:
+            *known, _ = inspect.signature(environment).parameters  # the last is **options
+            for meant in difflib.get_close_matches(name, [*known, *NAMES], n=1):
+                raise OnzeError(f"unknown option {name!r}; did you mean {meant!r}?")
 
 
 def vector_space(kind: str, options: Options) -> spaces.Space[Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
-from onze.adapters.conventions import vector_space
+from onze.adapters.conventions import refuse_misspelt_arguments, vector_space
 from onze.adapters.game_log import first_cards
 from onze.adapters.opponents import Opponent
 from onze.adapters.screen import METADATA, Screen
@@ -34,6 +34,7 @@ class OnzeEnv(gymnasium.Env[NDArray[np.float32], Any]):
         render_view: int | str | None = None,
         **options: Any,
     ) -> None:
+        refuse_misspelt_arguments(OnzeEnv, options)
         self._solo = SoloTables(
             1, opponent, seat, observation, illegal_action, options, keep_records=True
         )

@@ -1,6 +1,8 @@
 """Who sits in the seats that a learner does not, and how they move in batches."""
 
-from collections.abc import Mapping, Sequence
+import os
+import re
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,8 +13,9 @@ from onze.engine.jit import kernel
 from onze.engine.rules import actor, offset_from
 from onze.engine.state import MAX_DRAWS, Floats, Ints, States
 from onze.errors import OnzeError
+from onze.made_for import check_options, own_options
 from onze.options import Options
-from onze.policy import Policy, ask, checked_policy, named_policy, pick_actions
+from onze.policy import Policy, ask, checked_policy, named_policy, pick_actions, policy_names
 from onze.tables import Tables
 
 Opponent: TypeAlias = Policy | str | Sequence[Policy | str]
@@ -70,18 +73,21 @@ def _lineup(opponent: Any, options: Options) -> list[Policy]:
             f"not a list of {len(given)}"
         )
     names = dict.fromkeys(entry for entry in given if isinstance(entry, str))
-    named = {name: named_policy(name, **options.as_dict()) for name in names}
-    return [named[entry] if isinstance(entry, str) else _fitting(entry, options) for entry in given]
+    named = {name: _policy(name, options) for name in names}
+    return [named[entry] if isinstance(entry, str) else _policy(entry, options) for entry in given]
 
 
-def _fitting(candidate: Any, options: Options) -> Policy:
-    """Refuse a policy, such as a checkpoint, that says it was made for another game."""
-    policy = checked_policy(candidate, "the opponent")
-    made_for = getattr(policy, "options", None)
-    for name, value in options.as_dict().items():
-        own = made_for.get(name) if isinstance(made_for, Mapping) else None
-        if own is not None and not np.array_equal(own, value):
-            raise OnzeError(f"the opponent was made for {name}={own!r}, not {value!r}")
+def _policy(entry: Any, options: Options) -> Policy:
+    looks_like_spec = isinstance(entry, str | os.PathLike) and re.search(r"[/\\.:?]", str(entry))
+    if looks_like_spec and entry not in policy_names():
+        raise OnzeError(
+            f"the opponent {str(entry)!r} is no installed policy's name; for a file, a run, "
+            f"module:name or parameters, pass onze_agents.load({str(entry)!r})"
+        )
+    if isinstance(entry, str):
+        return named_policy(entry, **options.as_dict())
+    policy = checked_policy(entry, "the opponent")
+    check_options("the opponent", own_options(policy), options)
     return policy
 
 

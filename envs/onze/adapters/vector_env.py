@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
 
-from onze.adapters.conventions import vector_space
+from onze.adapters.conventions import refuse_misspelt_arguments, vector_space
 from onze.adapters.game_log import refuse_cards
 from onze.adapters.opponents import Opponent
 from onze.adapters.screen import METADATA, Screen
@@ -38,6 +38,7 @@ class OnzeVectorEnv(VectorEnv[Any, Any, Any]):
         render_view: int | str | None = None,
         **options: Any,
     ) -> None:
+        refuse_misspelt_arguments(OnzeVectorEnv, options)
         mode = getattr(autoreset_mode, "value", autoreset_mode)
         self.autoreset_mode = AutoresetMode(one_of(mode, "autoreset_mode", _MODES))
         self.metadata = METADATA | {"autoreset_mode": self.autoreset_mode}

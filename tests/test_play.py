@@ -2,12 +2,16 @@
 
 import itertools
 import re
+import shlex
+import shutil
 import sys
+from pathlib import Path
 
 import pexpect
 import pytest
 
 import onze
+from evaluation_helpers import saved_run
 from onze.record import read_records, replay
 from onze.rendering.scene import moments
 from onze.words import move_words, player_names
@@ -16,6 +20,7 @@ from onze_agents.cli.typed_moves import Choice
 from reference_game import action
 from scripted_games import Table, recorded_games
 
+DOCS = Path(__file__).parents[1] / "docs"
 AGAINST_COUNTER = ["--against", "counter", "--hints-from", "counter", "--seed", "1"]
 
 
@@ -140,6 +145,37 @@ def test_games_are_added_to_the_file_even_if_broken_off(play, tmp_path):
     whole, broken_off = read_records(tmp_path / "new" / "games")
     assert (replay(whole).actor, replay(broken_off).actor) == (onze.OVER, 0)
     assert broken_off["cards"] == whole["cards"][:5]
+
+
+def test_the_seed_is_told_even_if_the_game_cannot_be_saved(monkeypatch, tmp_path, capsys):
+    def spoil_the_file(prompt):
+        (tmp_path / "games").write_text("no record")
+        return "quit"
+
+    monkeypatch.setattr("builtins.input", spoil_the_file)
+    assert main(["play", *AGAINST_COUNTER, "--save", str(tmp_path / "games")]) == 1
+    assert "The seed was 1." in capsys.readouterr().out
+
+
+def test_a_hint_from_a_deterministic_adviser_has_second_choices(play):
+    screen = play(*AGAINST_COUNTER, "--seat", 0, lines=["hint", "quit"])
+    assert re.search(r"100.0%  .+\n    else  ", screen)
+
+
+def test_the_manuals_commands_run_as_printed(monkeypatch, tmp_path, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("builtins.input", lambda _: "quit")
+    saved_run(Path("runs/a"))
+    shutil.copytree(DOCS / "images", "docs/images")
+    page = (DOCS / "playing.md").read_text(encoding="utf-8")
+    for line in "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines():
+        program, *words = shlex.split(line)
+        if program == "echo":
+            Path(words[-1]).write_text(words[0])
+        else:
+            assert main(words) == 0, line
+    printed_advice = re.search(r"```text\n(How often.*?) +\.\.\.", page, re.DOTALL)[1]
+    assert printed_advice in capsys.readouterr().out
 
 
 def test_several_opponents_set_the_number_of_players(play):

@@ -8,7 +8,9 @@ import pexpect
 import pytest
 from PIL import Image
 
+from onze import Game
 from onze.rendering import Renderer
+from onze_agents.advice import ranked_moves
 from onze_agents.cli import main
 from scripted_games import DATA
 
@@ -52,8 +54,9 @@ def test_replay_prints_the_players_names_as_text(onze, tmp_path):
 def test_replay_waits_for_keys_in_a_terminal():
     script = "from onze_agents.cli import main; raise SystemExit(main())"
     child = pexpect.spawn(sys.executable, ["-c", script, "replay", str(POSITION)], timeout=300)
-    for page, key in [("move 1", ""), ("move 2", "b"), ("move 1", "q")]:
-        child.expect(f"(?s)Before {page}.*quit > ")
+    pages = ["Before move 1", "Before move 2", "Before move 3", "After move 3", "Before move 3"]
+    for page, key in zip(pages, ["", "", "", "b", "q"], strict=True):
+        child.expect(f"(?s){page}.*quit > ")
         child.sendline(key)
     assert b"Before" not in child.read()
     assert child.wait() == 0
@@ -80,10 +83,39 @@ def test_a_gif_with_a_policy_has_a_panel_for_it(onze, tmp_path):
         assert gif.size == (1232, 576)
 
 
-def test_advise_ranks_every_legal_move_with_the_sure_win_first(onze):
+def test_advise_ranks_every_legal_move_with_the_sure_hit_first(onze):
     ranking = onze("advise", POSITION, "--policy", "counter").split("each move:\n")[1].splitlines()
     assert len(ranking) == 24
     assert ranking[0].endswith("11 on Player 2, naming 10 (France)")
+    assert {line.split()[0] for line in ranking[1:]} == {"else"}
+
+
+class Highest:
+    observation = "features"
+
+    def __call__(self, observations, masks):
+        return np.eye(63)[62 - masks[:, ::-1].argmax(axis=1)]
+
+
+def test_the_moves_that_a_deterministic_policy_never_makes_are_ranked_too():
+    game = Game.from_record(RECORD)
+    first, *others = moves = list(ranked_moves(Highest(), game))
+    assert [move.action for move in moves] == game.legal_actions()[::-1]
+    assert (first.probability, first.is_next_choice) == (1, False)
+    assert all(move.is_next_choice and move.probability == 0 for move in others)
+
+
+def test_a_policy_that_ignores_the_mask_leaves_the_rest_unranked():
+    game = Game.from_record(RECORD)
+    *rest, favourite = game.legal_actions()
+
+    def stubborn(observations, masks):
+        return np.eye(63)[[favourite]]
+
+    stubborn.observation = "features"
+    moves = list(ranked_moves(stubborn, game))
+    assert [move.action for move in moves] == [favourite, *rest]
+    assert not any(move.is_next_choice for move in moves)
 
 
 @pytest.mark.parametrize("policy", ["counter", "greedy"])

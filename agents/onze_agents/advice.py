@@ -1,7 +1,7 @@
 """What a policy would do in one position, given only what the mover has seen."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,30 +22,49 @@ class RankedMove(NamedTuple):
     action: int
     words: str
     probability: float
+    is_next_choice: bool = False  # never made, but preferred once the moves above it are barred
 
 
-def probabilities_at(policy: Policy, game: Game) -> Floats:
-    """The policy's answer for the seat to move, as a batch of one."""
+def probabilities_at(policy: Policy, game: Game, among: Sequence[int] = ()) -> Floats:
+    """The policy's answer for the seat to move, as a batch of one. By default, among all moves."""
     masks = np.zeros((1, NUM_ACTIONS), np.bool_)
-    masks[0, game.legal_actions()] = True
+    masks[0, list(among) or game.legal_actions()] = True
     return ask(policy, game.observe(game.actor, policy.observation)[None], masks)
 
 
-def ranked_moves(policy: Policy, game: Game, you: int | None = None) -> list[RankedMove]:
-    """Every legal move, the likeliest first."""
+def likeliest_moves(
+    policy: Policy, game: Game, you: int | None = None, among: Sequence[int] = ()
+) -> list[RankedMove]:
+    """The moves with their probabilities, the likeliest first."""
     names = player_names(len(game.scores), you)
-    probabilities = probabilities_at(policy, game)[0]
+    probabilities = probabilities_at(policy, game, among)[0]
     moves = [
         RankedMove(action, move_words(action, game.actor, names), float(probabilities[action]))
-        for action in game.legal_actions()
+        for action in among or game.legal_actions()
     ]
     return sorted(moves, key=lambda move: -move.probability)
 
 
-def ranking_text(moves: list[RankedMove], played: int | None = None) -> str:
+def ranked_moves(policy: Policy, game: Game, you: int | None = None) -> Iterator[RankedMove]:
+    """Every legal move, best first. Those that the policy never makes are offered to it again."""
+    moves = likeliest_moves(policy, game, you)
+    yield from (move for move in moves if move.probability > 0)
+    while rest := [move for move in moves if move.probability == 0]:
+        try:
+            moves = likeliest_moves(policy, game, you, among=[move.action for move in rest])
+        except Exception:  # no policy promises to cope with a mask that the game would not give
+            yield from rest
+            return
+        for move in moves:
+            if move.probability > 0:
+                yield move._replace(probability=0.0, is_next_choice=True)
+
+
+def ranking_text(moves: Iterable[RankedMove], played: int | None = None) -> str:
     return "\n".join(
-        f"  {probability:6.1%}  {words}{'   <- played' if action == played else ''}"
-        for action, words, probability in moves
+        f"  {'else' if is_next_choice else format(probability, '.1%'):>6}  {words}"
+        + "   <- played" * (action == played)
+        for action, words, probability, is_next_choice in moves
     )
 
 

@@ -24,9 +24,9 @@ def run(arguments: argparse.Namespace) -> None:
     record, _ = read_record(arguments.file, arguments.game)
     moment = _position(moments(record), arguments.move)
     name = arguments.policy or default_policy(record["options"])
-    moves = ranked_moves(load(name, **record["options"]), moment.game)
+    ranking = ranking_text(ranked_moves(load(name, **record["options"]), moment.game))
     print(table_text(moment.scene("mover")))
-    print(f"\nHow often {printable(name)} would make each move:\n{ranking_text(moves)}")
+    print(f"\nHow often {printable(name)} would make each move:\n{ranking}")
 
 
 def _position(course: list[Moment], move: int | None) -> Moment:

@@ -1,6 +1,7 @@
 """The dialogue with a person at the table. All that it prints comes from their own seat's view."""
 
 import contextlib
+import itertools
 import sys
 import textwrap
 from collections.abc import Iterable, Mapping
@@ -116,8 +117,8 @@ class Person:
             case "hint" | "h":
                 options = self.options.as_dict()
                 self._adviser = self._adviser or load(default_policy(options), **options)
-                moves = ranked_moves(self._adviser, moment.game, you=self.seat)[:_HINTS]
-                print(ranking_text([move for move in moves if move.probability > 0]))
+                moves = ranked_moves(self._adviser, moment.game, you=self.seat)
+                print(ranking_text(itertools.islice(moves, _HINTS)))
             case _:
                 return False
         return True

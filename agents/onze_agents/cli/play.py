@@ -56,10 +56,10 @@ def run(arguments: argparse.Namespace) -> None:
         with contextlib.suppress(EOFError):
             _play(person, dict(zip(others, policies, strict=True)), seed, generator, actions)
     finally:
+        print(f"\nThe seed was {seed}.")
         if arguments.save:
             players = [*names[:seat], "a person", *names[seat:]]
             _save(arguments.save, record_from_seed(options, seed, actions) | {"players": players})
-        print(f"\nThe seed was {seed}.")
 
 
 def _opponents(arguments: argparse.Namespace) -> tuple[list[str], list[Policy], Options]:
@@ -106,4 +106,4 @@ def _games_in(path: Path) -> list[Record]:
 def _save(path: Path, record: Record) -> None:
     records = [*_games_in(path), record]
     write_records(path, records)
-    print(f"\nSaved as game {len(records)} of {printable(str(path))}.")
+    print(f"Saved as game {len(records)} of {printable(str(path))}.")

@@ -16,7 +16,7 @@ from onze.record import Record, read_record
 from onze.rendering.image_files import write_gif, write_png
 from onze.rendering.scene import Scene, View, moments
 from onze.rendering.text import table_text
-from onze_agents.advice import RankedMove, ranked_moves, ranking_text
+from onze_agents.advice import RankedMove, likeliest_moves, ranking_text
 from onze_agents.cli.terminal import printable
 from onze_agents.policies.loading import load
 
@@ -91,7 +91,7 @@ def _steps(record: Record, view: View, policy: Policy | None) -> list[_Step]:
                 made += 1
             # Another seat's probabilities would give its hand away.
             if policy is not None and moment.viewer(view) in (game.actor, REFEREE):
-                ranking = ranked_moves(policy, game)
+                ranking = likeliest_moves(policy, game)
         shown = [
             move
             for place, move in enumerate(ranking)
@@ -110,14 +110,13 @@ def _page(step: _Step, policy_name: str) -> str:
 
 def _leaf_through(pages: list[str]) -> None:
     place = 0
-    while True:
+    while place < len(pages):
         print(pages[place])
-        if place == len(pages) - 1:
-            return
+        onward = "next" if place < len(pages) - 1 else "end"
         try:
-            key = input("[Enter] next  [b] back  [q] quit > ").strip().lower()[:1]
+            key = input(f"[Enter] {onward}  [b] back  [q] quit > ").strip().lower()[:1]
         except EOFError:
-            key = "q"
+            return
         if key == "q":
             return
         place = max(place - 1, 0) if key == "b" else place + 1

@@ -69,6 +69,13 @@ def test_an_address_without_a_cluster_is_refused_at_once():
 
 
 @pytest.mark.slow
+def test_an_address_must_be_text():
+    pytest.importorskip("ray")
+    with pytest.raises(OnzeError, match="ray must be an address"):
+        evaluate("random", "random", ray=True)
+
+
+@pytest.mark.slow
 def test_two_ray_nodes_give_the_same_results_though_a_worker_is_killed():
     pytest.importorskip("ray")
     tests = Path(__file__).parent

@@ -23,6 +23,8 @@ _CONNECT_SECONDS = 5
 
 def connect(address: str) -> None:
     """Join a running cluster. A program that has called `ray.init` keeps its connection."""
+    if not isinstance(address, str):
+        raise OnzeError(f"ray must be an address, HOST:PORT or 'auto', not {address!r}")
     if ray.is_initialized():
         return
     try:

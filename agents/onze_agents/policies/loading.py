@@ -160,10 +160,19 @@ def _call_factory(factory: Any, name: str, parameters: dict[str, Any], game: Opt
         return checked_policy(factory, repr(name))  # a policy already
     keywords = game.as_dict() | parameters
     try:
-        inspect.signature(factory).bind(**keywords)
-    except TypeError as error:
+        signature = inspect.signature(factory)
+        signature.bind(**keywords)
+    except (TypeError, ValueError) as error:
         raise OnzeError(f"{name!r} must be a factory, f(**options) -> Policy: {error}") from None
-    return checked_policy(factory(**keywords), f"what {name!r} returned")
+    try:
+        return checked_policy(factory(**keywords), f"what {name!r} returned")
+    except OnzeError as error:
+        # A misspelt parameter falls into `**options`, whose error would list the game's options.
+        for key in (key for key in parameters if f"unknown option {key!r}" in str(error)):
+            own = [p.name for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
+            known = ", ".join([*own, "deterministic"])
+            raise OnzeError(f"{name!r} takes no parameter {key!r}; use {known}") from None
+        raise
 
 
 def _stored(path: Path, name: str, parameters: dict[str, Any]) -> _Source:

@@ -57,6 +57,8 @@ def exploitability_table(findings: Findings) -> Table:
         for row in findings["exploitability"]
     ]
     note = "What a best response gains, in return, averaged over seats. Perfect play has 0."
+    if any(row["kind"] == "lower_bound" for row in findings["exploitability"]):
+        note += " A lower bound is what one exploiter gained: the truth may lie above its interval."
     return Table("Exploitability", ["policy", "kind", "exploitability"], rows, 2, note)
 
 

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from onze.engine.state import Floats, Masks
 from onze.errors import OnzeError, one_of
+from onze.made_for import check_options, own_options
 from onze.options import NAMES, Options
 from onze.policy import ENTRY_POINT_GROUP, Policy, ask, checked_policy, policy_names
 from onze_agents.policies.checkpoint import read_checkpoint
@@ -53,7 +54,7 @@ def resolve(
     policies = []
     for source in sources:
         policy = source.build(game)
-        _check_options(source.name, _own_options(policy), game)
+        check_options(source.name, own_options(policy), game)
         policies.append(Deterministic(policy) if deterministic or source.deterministic else policy)
     return policies, game
 
@@ -63,7 +64,7 @@ class Deterministic:
 
     def __init__(self, policy: Policy) -> None:
         self.observation = policy.observation
-        self.options = _own_options(policy)
+        self.options = own_options(policy)
         self._policy = policy
 
     def __call__(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
@@ -86,7 +87,7 @@ class _Source:
 def _source(spec: Spec) -> _Source:
     if not isinstance(spec, str | os.PathLike):
         policy = checked_policy(spec, "the given policy")
-        return _Source(type(policy).__name__, lambda _: policy, _own_options(policy))
+        return _Source(type(policy).__name__, lambda _: policy, own_options(policy))
     name = os.fspath(spec)
     head, parameters = split_spec(name)
     deterministic = _switch(parameters, "deterministic", name)
@@ -204,14 +205,6 @@ def _read_policy(path: Path) -> Any:
         raise OnzeError(f"checkpoint {path} is malformed: {error}") from None
 
 
-def _own_options(policy: Policy) -> Mapping[str, Any]:
-    """The game options that a policy was made for. A user's `options` may mean something else."""
-    options = getattr(policy, "options", None)
-    if not isinstance(options, Mapping):
-        return {}
-    return {name: options[name] for name in NAMES if options.get(name) is not None}
-
-
 def _agreed_options(sources: Sequence[_Source], given: Mapping[str, Any]) -> Options:
     brought: dict[str, Any] = {}
     for source in sources:
@@ -219,13 +212,5 @@ def _agreed_options(sources: Sequence[_Source], given: Mapping[str, Any]) -> Opt
     stated = {name: v for name, v in given.items() if v is not None or name not in brought}
     game = Options.parse(brought | stated)
     for source in sources:
-        _check_options(source.name, source.options, game)
+        check_options(source.name, source.options, game)
     return game
-
-
-def _check_options(name: str, own: Mapping[str, Any], game: Options) -> None:
-    wanted = game.as_dict()
-    differing = [key for key in own if not np.array_equal(own[key], wanted[key])]
-    if differing:
-        made, asked = (", ".join(f"{k}={side[k]!r}" for k in differing) for side in (own, wanted))
-        raise OnzeError(f"{name} was made for {made}, but this game has {asked}")

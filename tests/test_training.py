@@ -113,6 +113,10 @@ def test_a_stopped_run_ends_as_if_it_had_not_been(tmp_path, monkeypatch, capsys,
     assert main(["train", "--out", str(tmp_path / "cut"), "--resume"]) == 0
     assert weights(tmp_path / "cut") == weights(tmp_path / "whole")
     assert [row["steps"] for row in Run(tmp_path / "cut").progress()] == [256, 512, 768, 1024]
+    logged = EventAccumulator(
+        str(Run(tmp_path / "cut").tensorboard_folder), purge_orphaned_data=True
+    )
+    assert [event.step for event in logged.Reload().Scalars("time/fps")] == [256, 512, 768, 1024]
 
 
 def command(out, flags):
@@ -173,7 +177,7 @@ def test_a_diverged_run_stops_with_its_last_good_checkpoint(tmp_path, monkeypatc
 
 def test_a_run_is_replaced_only_on_request(tmp_path, capsys):
     train(tmp_path)
-    (tmp_path / "notes.txt").write_text("mine")
+    (tmp_path / "checkpoints" / "notes.txt").write_text("mine")
     before = files(tmp_path)
     for flags, cause in [
         ("", "already holds a run"),
@@ -187,7 +191,30 @@ def test_a_run_is_replaced_only_on_request(tmp_path, capsys):
         assert files(tmp_path) == before
     assert train(tmp_path, "--overwrite --steps 256") == 0
     assert list(Run(tmp_path).checkpoints()) == [256]
-    assert (tmp_path / "notes.txt").read_text() == "mine"
+    assert (tmp_path / "checkpoints" / "notes.txt").read_text() == "mine"
+
+
+def test_files_that_belong_to_no_run_are_never_replaced(tmp_path, capsys):
+    (tmp_path / "report.html").write_text("mine")
+    assert train(tmp_path, "--overwrite") == 1
+    assert "report.html is in the way" in complaint(capsys)
+    assert list(files(tmp_path).values()) == [b"mine"]
+
+
+def test_a_finished_run_can_be_extended_but_not_without_its_snapshot(tmp_path, capsys):
+    train(tmp_path)
+    assert train(tmp_path, "--resume") == 0
+    assert "complete already" in complaint(capsys)
+    assert train(tmp_path, "--resume --steps 2048 --eval-games 10") == 0
+    run = Run(tmp_path)
+    assert run.description()["resumed"][0][0] == 1024
+    assert max(run.checkpoints()) == 2048
+
+    run.resume_file.unlink()
+    before = files(tmp_path)
+    assert main(["train", "--out", str(tmp_path), "--resume"]) == 1
+    assert "resume.safetensors is missing" in complaint(capsys)
+    assert files(tmp_path) == before
 
 
 def test_two_trainers_do_not_share_a_folder(tmp_path, capsys):
@@ -209,6 +236,7 @@ def test_without_out_each_run_gets_its_own_folder(tmp_path, monkeypatch):
         ("--steps 0", "steps must be from 1"),
         ("--steps 1.5", "steps must be an integer"),
         ("--learning-rate nan", "learning_rate must be a number"),
+        ("--clip-range 1e39", "clip_range must be a number"),
         ("--gamma 2", "gamma must be a number from 0 to 1"),
         ("--batch-size 999", "batch_size must be from 2 to 256"),
         ("--num-envs 1e9", "num_envs times rollout_steps"),
@@ -217,7 +245,7 @@ def test_without_out_each_run_gets_its_own_folder(tmp_path, monkeypatch):
         ("--device abacus", "device 'abacus' cannot be used"),
         ("--num-players 5", "num_players must be from 2 to 4"),
         ("--deck 0,0,0,0,0,0,0,4,0,4,0", "nothing to learn"),
-        ("--resume", "not a run folder"),
+        ("--resume", "holds no run to resume"),
         ("--config missing.toml", "does not exist"),
     ],
 )

@@ -25,9 +25,10 @@ class Run:
         self.report_file = folder / "report.html"
 
     def contents(self) -> list[Path]:
-        """All that a run may write. The snapshot is first, so a half-deleted run starts afresh."""
-        files = [self.resume_file, self.description_file, self.progress_file, self.report_file]
-        return [*files, self.checkpoint_folder, self.tensorboard_folder]
+        """The files that a run has written, in an order that is safe to delete them in."""
+        events = self.tensorboard_folder.glob("events.out.tfevents.*")
+        files = [self.resume_file, *self.checkpoints().values(), *events, self.progress_file]
+        return [path for path in (*files, self.report_file, self.description_file) if path.exists()]
 
     def exists(self) -> bool:
         return self.description_file.exists()

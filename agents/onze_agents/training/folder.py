@@ -2,7 +2,6 @@
 
 import contextlib
 import platform
-import shutil
 import time
 from collections.abc import Iterator, Mapping
 from importlib import metadata
@@ -18,7 +17,7 @@ from onze_agents.runs import Run
 from onze_agents.training.settings import Settings
 
 _PACKAGES = ("onze", "numba", "numpy", "sb3-contrib", "stable-baselines3", "torch")
-_FREE_ON_RESUME = ("steps", "device", "threads")
+_FREE_ON_RESUME = ("steps", "device", "threads", "eval_games", "log_exploitability")
 
 
 def fresh_folder() -> Path:
@@ -31,16 +30,23 @@ def fresh_folder() -> Path:
     return folder
 
 
-def check_unused(run: Run) -> None:
-    if any(path.exists() for path in run.contents()):
+def check_free(run: Run, overwrite: bool) -> None:
+    if run.exists() and not overwrite:
         raise OnzeError(
             f"{run.folder} already holds a run; pass --resume to go on with it, --overwrite to "
             "replace it, or another --out"
         )
+    if not run.exists() and (files := run.contents()):
+        raise OnzeError(f"{files[0]} is in the way, and belongs to no run; choose another --out")
 
 
 def resumed_choices(run: Run, given: Mapping[str, Any]) -> dict[str, Any]:
     """The run's own settings and options. Those given again must agree with them."""
+    if not run.exists():
+        raise OnzeError(
+            f"{run.folder} holds no run to resume; if one was stopped while it was starting, "
+            "give its command again"
+        )
     description = run.description()
     stored: dict[str, Any] = description["options"] | description["settings"]
     settings, options = split_choices(stored | dict(given))
@@ -71,15 +77,6 @@ def locked(run: Run) -> Iterator[None]:
             yield
     except filelock.Timeout:
         raise OnzeError(f"another process is training in {run.folder}") from None
-
-
-def clear(run: Run) -> None:
-    """Delete what a run wrote, and nothing else in its folder."""
-    for path in run.contents():
-        if path.is_dir():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
 
 
 def versions() -> dict[str, str]:

@@ -60,6 +60,7 @@ class Collector:
         seeds = np.random.SeedSequence(settings.seed, spawn_key=[_TRAINING_DEALS])
         self.tables.games["seed"] = seeds.generate_state(settings.num_envs, np.uint64)
         self._restart(self.tables.all_rows, np.random.default_rng(seeds))
+        self.stopwatch.clear()
 
     def step(self, actor: Actor, critic: Critic, generator: np.random.Generator) -> Step:
         tables, view, timing = self.tables, self._view, self.stopwatch.timing

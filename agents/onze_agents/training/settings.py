@@ -2,7 +2,6 @@
 
 import dataclasses
 import difflib
-import math
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,6 +16,7 @@ SELF = "self"
 MAX_ROLLOUT = 2**21
 MAX_WIDTH = 4096
 MAX_DEPTH = 8
+MAX_NUMBER = 1e30  # float32 holds it
 
 
 def _setting(default: Any, meaning: str, lowest: float = 0, highest: float | None = None) -> Any:
@@ -68,6 +68,11 @@ class Settings:
         return self.num_envs * self.rollout_steps
 
     @property
+    def checkpoint_steps(self) -> set[int]:
+        rollouts, count = self.total_steps // self.rollout_size, self.checkpoints
+        return {-(-rollouts * part // count) * self.rollout_size for part in range(1, count + 1)}
+
+    @property
     def total_steps(self) -> int:
         """`steps`, rounded up to whole rollouts."""
         return -(-self.steps // self.rollout_size) * self.rollout_size
@@ -82,10 +87,9 @@ def _checked(field: "dataclasses.Field[Any]", value: Any) -> Any:
         is_whole = isinstance(value, float) and value.is_integer()  # such as 5e6
         return whole_number(int(value) if is_whole else value, name, lowest, highest)
     if field.type is float:
-        top = math.inf if highest is None else highest
-        if type(value) not in (int, float) or not lowest <= value <= top or value > 1e300:
-            limits = f"from {lowest} " + ("up" if highest is None else f"to {highest}")
-            raise OnzeError(f"{name} must be a number {limits}, not {value!r:.80}")
+        top = MAX_NUMBER if highest is None else highest
+        if type(value) not in (int, float) or not lowest <= value <= top:
+            raise OnzeError(f"{name} must be a number from {lowest} to {top:g}, not {value!r:.80}")
         return float(value)
     if field.type in (str, bool):
         if type(value) is not field.type:

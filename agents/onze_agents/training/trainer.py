@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import errno
 import os
 import time
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import Any
 import torch
 from stable_baselines3.common.logger import Logger, TensorBoardOutputFormat
 from stable_baselines3.common.utils import get_device
+from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 import onze_agents
@@ -30,6 +32,14 @@ _SNAPSHOT_SECONDS = 30
 _MOST_DEFAULT_THREADS = 4  # the networks are too small to keep more busy
 
 
+class _Board(TensorBoardOutputFormat):
+    """Hides what a stopped run logged after its last snapshot."""
+
+    def __init__(self, run: Run, steps: int) -> None:
+        self.writer = SummaryWriter(str(run.tensorboard_folder), purge_step=steps + 1)
+        self._is_closed = False
+
+
 def train(
     run: Run,
     choices: Mapping[str, Any],
@@ -43,29 +53,38 @@ def train(
     settings, given_options = folder.split_choices(choices)
     opponents, options = resolve([settings.opponent] * (settings.opponent != SELF), given_options)
     settings = _fit_to_machine(settings)
-    if not (resume or overwrite):
-        folder.check_unused(run)
+    if not resume:
+        folder.check_free(run, overwrite)
 
     torch.set_num_threads(settings.threads)
     view = View(options, settings.observation)
     learner = Learner(view, settings, opponents[0] if opponents else None)
     with folder.locked(run):
-        progress = snapshot.Progress(0.0, [])
-        if resume and run.resume_file.exists():
-            progress = snapshot.restore(run.resume_file, learner)
-            if learner.num_timesteps > settings.total_steps:
-                raise OnzeError(
-                    f"run {run.folder} is past that: at {learner.num_timesteps:,} steps"
-                )
-        if overwrite:
-            folder.clear(run)
-        elif not resume:
-            folder.check_unused(run)  # again, now that no other trainer can slip in
-        origin = {"command": list(command), "versions": folder.versions()}
-        origin = run.description() if resume else origin
+        if resume:
+            progress, origin = _restore(run, learner), run.description()
+            if settings.steps != origin["settings"]["steps"]:  # the first command is not enough
+                origin["resumed"] = [*origin.get("resumed", []), [learner.num_timesteps, command]]
+        else:
+            folder.check_free(run, overwrite)  # again, now that no other trainer can slip in
+            for file in run.contents():
+                file.unlink()
+            progress = snapshot.Progress(0.0, [])
+            origin = {"command": list(command), "versions": folder.versions()}
         run.describe(origin | {"options": options.as_dict(), "settings": settings.as_dict()})
         _learn_or_explain(run, learner, progress)
     return {part: spent / 1e9 for part, spent in learner.collector.stopwatch.items()}
+
+
+def _restore(run: Run, learner: Learner) -> snapshot.Progress:
+    progress, checkpoints = snapshot.Progress(0.0, []), run.checkpoints()
+    if run.resume_file.exists():
+        progress = snapshot.restore(run.resume_file, learner)
+    elif checkpoints.keys() - {min(learner.settings.checkpoint_steps)}:  # that one may precede it
+        raise OnzeError(f"run {run.folder} cannot go on: {run.resume_file.name} is missing")
+    reached = max([learner.num_timesteps, *checkpoints])
+    if reached > learner.settings.total_steps:
+        raise OnzeError(f"run {run.folder} is past that: at {reached:,} steps")
+    return progress
 
 
 def _fit_to_machine(settings: Settings) -> Settings:
@@ -89,7 +108,7 @@ def _learn_or_explain(run: Run, learner: Learner, progress: snapshot.Progress) -
 
     going_on = f"go on with --out {run.folder} --resume"
     try:
-        board = TensorBoardOutputFormat(str(run.tensorboard_folder))
+        board = _Board(run, learner.num_timesteps)
         learner.set_logger(Logger(str(run.tensorboard_folder), [board]))
         try:
             _learn(run, learner, progress)
@@ -102,8 +121,10 @@ def _learn_or_explain(run: Run, learner: Learner, progress: snapshot.Progress) -
             f"({kept()}); start again with a lower --learning-rate"
         ) from None
     except OSError as error:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         raise OnzeError(
-            f"training stopped: {error.strerror or error} ({kept()}); make room, and {going_on}"
+            f"training stopped: {error.strerror or error} ({kept()}); "
+            f"{'make room' if is_full else 'mend that'}, and {going_on}"
         ) from None
     except KeyboardInterrupt:
         raise KeyboardInterrupt(f"stopped ({kept()}); {going_on}") from None
@@ -112,7 +133,7 @@ def _learn_or_explain(run: Run, learner: Learner, progress: snapshot.Progress) -
 def _learn(run: Run, learner: Learner, progress: snapshot.Progress) -> None:
     settings, logger = learner.settings, learner.logger
     seconds, rows = progress
-    due = _checkpoint_steps(settings)
+    due, command = settings.checkpoint_steps, run.description()["command"]
     last_snapshot = time.monotonic()
     with tqdm(
         desc="training",
@@ -133,7 +154,9 @@ def _learn(run: Run, learner: Learner, progress: snapshot.Progress) -> None:
 
             if steps in due:
                 policy = learner.policy.export()
-                checkpoint = policy.to_checkpoint(steps=steps, seconds=round(seconds, 1))
+                checkpoint = policy.to_checkpoint(
+                    steps=steps, seconds=round(seconds, 1), command=command
+                )
                 write_checkpoint(run.checkpoint_file(steps), checkpoint)
                 measured = _measure(policy, learner.policy.view.options, settings)
                 rows = [*rows, {"steps": steps, "seconds": round(seconds, 1)} | measured]
@@ -144,11 +167,6 @@ def _learn(run: Run, learner: Learner, progress: snapshot.Progress) -> None:
             if steps in due or time.monotonic() - last_snapshot > _SNAPSHOT_SECONDS:
                 snapshot.save(run.resume_file, learner, snapshot.Progress(seconds, rows))
                 last_snapshot = time.monotonic()
-
-
-def _checkpoint_steps(settings: Settings) -> set[int]:
-    rollouts, count = settings.total_steps // settings.rollout_size, settings.checkpoints
-    return {-(-rollouts * part // count) * settings.rollout_size for part in range(1, count + 1)}
 
 
 def _measure(policy: Policy, options: Options, settings: Settings) -> dict[str, Any]:

@@ -55,7 +55,7 @@ def test_a_saved_network_is_the_softmax_of_its_layers_over_legal_actions(tmp_pat
     policy = load(saved_network(tmp_path / "a", observation=observation))
     expected = weights / weights.sum(axis=1, keepdims=True)
     assert np.allclose(policy(observations, masks), expected, atol=1e-4)
-    with pytest.raises(OnzeError, match="takes observations of shape"):
+    with pytest.raises(OnzeError, match="must have shapes"):
         policy(observations[:, 1:], masks)
 
 

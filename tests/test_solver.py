@@ -83,7 +83,7 @@ def test_a_table_refuses_another_game(solved):
     step = onze.GameBatch(64, observation="history", **round_of(1, 2, 3, 4, 5, 8, 9, 10)).reset()
     with pytest.raises(onze.OnzeError, match="no such position"):
         solved(step.observations, step.masks)
-    with pytest.raises(onze.OnzeError, match="takes observations of shape"):
+    with pytest.raises(onze.OnzeError, match="must have shapes"):
         solved(step.observations[:, :-1], step.masks)
 
 

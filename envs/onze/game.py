@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from onze.engine import kernels
 from onze.engine.actions import NUM_ACTIONS, listed
-from onze.engine.state import BETWEEN_ROUNDS, CHANCE, OVER, REWARD_UNIT, States
+from onze.engine.state import BETWEEN_ROUNDS, CHANCE, OVER, REWARD_UNIT, STATE, States
 from onze.errors import OnzeError, illegal_action, whole_number
 from onze.observations import kind_number, observation_size
 from onze.options import Options, take_games
@@ -108,6 +108,10 @@ class Game:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Game":
         return self.clone()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._games = self._games.view(STATE)  # numba is slow to recognise a copy of the dtype
 
     def _by_seat(self, field: str) -> list[int]:
         return list(self._games[field][0, : self._options.num_players].tolist())

@@ -93,7 +93,8 @@ NAMES = tuple(field.name for field in dataclasses.fields(Options))
 
 def take_games(games: States, rows: Any) -> States:
     """Copy some games. NumPy copies records field by field, and plain bytes far faster."""
-    return games.view(f"V{STATE.itemsize}")[rows].copy().view(STATE)
+    taken: States = games.view(f"V{STATE.itemsize}")[rows].copy().view(STATE)
+    return taken
 
 
 def _parse_deck(deck: Any, players: int) -> tuple[int, ...]:

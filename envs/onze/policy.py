@@ -50,6 +50,18 @@ def named_policy(name: str, **options: Any) -> Policy:
     raise OnzeError(f"no policy is named {name!r}; the names are {', '.join(policy_names())}")
 
 
+def checked_rows(observations: Any, masks: Any, size: int) -> tuple[NDArray[np.float32], Masks]:
+    """A policy's arguments in the one form that its kernel takes. Kernels check no bounds."""
+    observations = np.ascontiguousarray(observations, np.float32)
+    masks = np.ascontiguousarray(masks, np.bool_)
+    if observations.shape[1:] != (size,) or masks.shape != (len(observations), NUM_ACTIONS):
+        raise OnzeError(
+            f"observations and masks must have shapes (n, {size}) and (n, {NUM_ACTIONS}), "
+            f"not {observations.shape} and {masks.shape}"
+        )
+    return observations, masks
+
+
 def ask(policy: Policy, observations: NDArray[np.float32], masks: Masks) -> Floats:
     """Call a policy, and refuse an answer that is no distribution over the legal actions."""
     name = getattr(policy, "__name__", type(policy).__name__)

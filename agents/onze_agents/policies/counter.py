@@ -27,8 +27,9 @@ from onze.engine.jit import compiled, kernel
 from onze.engine.lanes import read_actions
 from onze.engine.state import MAX_PLAYERS, NO_CARD, VALUES, Floats, Masks
 from onze.options import Options
+from onze.policy import checked_rows
 from onze_agents.policies.odds import NOTES, Notes, Player, duel, holding, player, rank, take_notes
-from onze_agents.policies.scripted import card_kept, checked_rows
+from onze_agents.policies.scripted import card_kept
 
 POINTS = 1.2  # what scoring all the missing points adds to a round's worth of 1
 LOOK = 0.03  # what seeing a rival's card adds

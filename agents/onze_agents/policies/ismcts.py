@@ -10,9 +10,10 @@ from onze.engine.state import Floats, Ints, Masks
 from onze.errors import OnzeError, whole_number
 from onze.observations import observation_size
 from onze.options import Options
+from onze.policy import checked_rows
 from onze.tables import Tables
 from onze_agents.policies.counter import CounterPolicy
-from onze_agents.policies.scripted import RandomPolicy, checked_rows
+from onze_agents.policies.scripted import RandomPolicy
 from onze_agents.search.beliefs import believed_worlds, generator_for, spread_picks
 from onze_agents.search.judgement import worth_trying
 from onze_agents.search.tree import new_tree, simulate

@@ -12,6 +12,7 @@ from onze.engine.state import Floats, Ints, Masks
 from onze.errors import OnzeError, one_of
 from onze.observations import KINDS, observation_size
 from onze.options import Options
+from onze.policy import checked_rows
 from onze_agents.policies.checkpoint import Checkpoint
 
 Layer: TypeAlias = tuple[Floats, Floats]  # weight (outputs, inputs), as in torch, and bias
@@ -47,15 +48,7 @@ class NetworkPolicy:
         ]
 
     def __call__(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
-        observations, masks = np.asarray(observations, np.float32), np.asarray(masks, np.bool_)
-        if observations.shape[1:] != (self._size,) or masks.shape != (
-            len(observations),
-            NUM_ACTIONS,
-        ):
-            raise OnzeError(
-                f"this network takes observations of shape (n, {self._size}) and masks of shape "
-                f"(n, {NUM_ACTIONS}), not {observations.shape} and {masks.shape}"
-            )
+        observations, masks = checked_rows(observations, masks, self._size)
         probabilities = np.zeros(masks.shape, np.float32)
         for start in range(0, len(masks), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)

@@ -19,20 +19,8 @@ from onze.engine.actions import (
 from onze.engine.jit import compiled, kernel
 from onze.engine.lanes import read_actions
 from onze.engine.state import NO_CARD, VALUES, Floats, Masks
-from onze.errors import OnzeError
 from onze.options import Options
-
-
-def checked_rows(observations: Any, masks: Any, size: int) -> tuple[NDArray[np.float32], Masks]:
-    """A policy's arguments in the one form that its kernel takes. Kernels check no bounds."""
-    observations = np.ascontiguousarray(observations, np.float32)
-    masks = np.ascontiguousarray(masks, np.bool_)
-    if observations.shape[1:] != (size,) or masks.shape != (len(observations), NUM_ACTIONS):
-        raise OnzeError(
-            f"observations and masks must have shapes (n, {size}) and (n, {NUM_ACTIONS}), "
-            f"not {observations.shape} and {masks.shape}"
-        )
-    return observations, masks
+from onze.policy import checked_rows
 
 
 @compiled

@@ -15,6 +15,7 @@ from onze.engine.state import VALUES, Floats, Ints, Masks
 from onze.errors import OnzeError
 from onze.observations import observation_size
 from onze.options import Options
+from onze.policy import checked_rows
 from onze_agents.policies.checkpoint import Checkpoint, write_checkpoint
 from onze_agents.policies.row_keys import multipliers, row_keys
 
@@ -66,14 +67,7 @@ class TablePolicy:
         self._factors = key_factors(options)
 
     def __call__(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
-        observations = np.ascontiguousarray(observations, np.float32)
-        masks = np.ascontiguousarray(masks, np.bool_)
-        size = len(self._factors)
-        if observations.shape[1:] != (size,) or masks.shape != (len(observations), NUM_ACTIONS):
-            raise OnzeError(
-                f"this table takes observations of shape (n, {size}) and masks of shape "
-                f"(n, {NUM_ACTIONS}), not {observations.shape} and {masks.shape}"
-            )
+        observations, masks = checked_rows(observations, masks, len(self._factors))
         probabilities = np.zeros(masks.shape, np.float32)
         if not _look_up(self._table, row_keys(observations, self._factors), masks, probabilities):
             raise OnzeError(f"this table has no such position; it was solved for {self.options}")

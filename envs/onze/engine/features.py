@@ -94,7 +94,7 @@ def _may_hold(game: State, viewer: int, seat: int, hand: int, unseen: int) -> in
         return one(seen_hand(game, viewer, seat)[0])
     if seat == viewer:
         return among(unseen + hand, set_of(game.possible[seat], PUBLIC))
-    for other in range(game.players if game.still_in > 2 else 0):  # a third seat's known card
+    for other in range(game.players if game.players > 2 else 0):  # a third seat's known card
         values = set_of(game.possible[other], viewer)
         if other != seat and other != viewer and not game.out[other] and count_of(values) == 1:
             unseen -= one(first_of(values))

@@ -26,7 +26,7 @@ def _setting(default: Any, meaning: str, lowest: float = 0, highest: float | Non
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    steps: int = _setting(8_000_000, "decisions to learn from", 1, 10**11 - MAX_ROLLOUT)
+    steps: int = _setting(5_000_000, "decisions to learn from", 1, 10**11 - MAX_ROLLOUT)
     seed: int = _setting(0, "of the weights, the deals and the play", 0, 2**32 - 1)
     opponent: str = _setting(SELF, "'self', or any policy that `onze evaluate` takes")
     observation: str = _setting("features", "'features' or 'history'")

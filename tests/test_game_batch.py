@@ -11,6 +11,7 @@ from scipy.stats import chisquare
 import onze
 from onze.options import Options
 from onze.record import record_from_seed
+from onze.tables import Tables
 from scripted_games import random_options
 
 
@@ -46,6 +47,22 @@ def test_each_row_is_the_game_of_its_seed(seed):
         actions = onze.sample_actions(step.masks, generator)
         played, paid = np.c_[played, actions], paid + step.rewards
         step = batch.step(actions)
+
+
+@pytest.mark.parametrize("players", [2, 3, 4])
+def test_the_longest_match_pays_what_its_points_are_worth(players):
+    """Returns are kept in 16 bits. With no two cards alike, no round is shared."""
+    games = Tables(
+        Options.parse({"num_players": players, "reward": "points", "target_score": 100}), 200
+    )
+    rows, generator = games.all_rows, np.random.default_rng(0)
+    games.start(rows, rows.astype(np.uint64))
+    while len(rows):
+        masks = games.observe("features", rows, games.actors(rows))[1]
+        rows = rows[~games.play(rows, onze.sample_actions(masks, generator))[1]]
+    scores = games.games["scores"][:, :players].astype(float)
+    worth = (players * scores - scores.sum(axis=1, keepdims=True)) / (players - 1) / 11
+    assert games.returns(games.all_rows) == pytest.approx(worth)
 
 
 def test_a_finished_game_restarts_in_the_same_step_with_other_cards():

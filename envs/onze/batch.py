@@ -36,7 +36,7 @@ class GameBatch:
         self._tables = Tables(Options.parse(options), num_games)
         self._tables.games["seed"] = spread_seeds(seed, num_games)
         self._size = observation_size(observation, self._tables.options)
-        self._started = False
+        self._legal = np.zeros(0, np.int64)  # each game's actions as bits, once it is dealt
 
     def __len__(self) -> int:
         return len(self._tables.games)
@@ -45,17 +45,19 @@ class GameBatch:
         """Deal new games. A game's seed gives the cards that it gives in the PettingZoo env."""
         tables = self._tables
         tables.start(tables.all_rows, None if seeds is None else self._checked_seeds(seeds))
-        self._started = True
         actors = tables.actors(tables.all_rows)
         view = tables.observe(self._observation, tables.all_rows, actors)
+        self._legal = np.packbits(view[1], axis=1, bitorder="little").view("<i8").ravel()
         return Step(actors, *view, *self._new_step()[3:])
 
     def step(self, actions: ArrayLike) -> Step:
         """Move in every game. If any action is illegal, no game changes."""
         tables = self._started_tables()
-        legal = tables.check(tables.all_rows, actions)
+        chosen = integer_array(actions, "actions", len(self)).astype(np.int64)
         step = self._new_step()
-        kernels.step_all(tables.games, legal, self._kind, step)
+        refused = kernels.step_all(tables.games, self._legal, chosen, self._kind, step)
+        if refused != kernels.ALL_LEGAL:
+            tables.check(tables.all_rows, actions)  # names the fault
         return Step(*step)
 
     def observe(self, kind: str, seats: ArrayLike | None = None) -> NDArray[np.float32]:
@@ -87,7 +89,7 @@ class GameBatch:
         )
 
     def _started_tables(self) -> Tables:
-        if not self._started:
+        if not len(self._legal):
             raise OnzeError("call reset() first")
         return self._tables
 

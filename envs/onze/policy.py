@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onze.engine.actions import NUM_ACTIONS, count_of, first_of, nth_of, without_first
-from onze.engine.jit import compiled, kernel
+from onze.engine.jit import compiled, in_place_kernel, kernel
 from onze.engine.lanes import read_actions
 from onze.engine.state import Floats, Ints, Masks
 from onze.errors import OnzeError
@@ -91,7 +91,7 @@ def _fault(probabilities: Floats, mask: Masks) -> str:
     return f"probabilities that sum to {probabilities.sum():.4g}, not 1"
 
 
-@kernel
+@in_place_kernel
 def _first_faulty_row(probabilities: Floats, masks: Masks) -> int:
     for row in range(len(masks)):
         actions = read_actions(probabilities[row])

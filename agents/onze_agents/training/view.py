@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onze.engine.actions import NUM_ACTIONS, TABLE, WAIT
-from onze.engine.jit import kernel
+from onze.engine.jit import in_place_kernel
 from onze.engine.rules import seat_after
 from onze.engine.state import NO_CARD, VALUES, Floats, Ints, Masks, States
 from onze.errors import OnzeError
@@ -39,7 +39,7 @@ class View:
         return wide
 
 
-@kernel
+@in_place_kernel
 def _fill(games: States, rows: Ints, observations: Floats, inputs: Ints, narrow: Floats) -> None:
     for index, row in enumerate(rows):
         for place in range(len(inputs)):

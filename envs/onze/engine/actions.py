@@ -42,6 +42,13 @@ WITH_CARD = _sets_by(CARD_OF, range(VALUES + 1))
 WITH_VALUE = _sets_by(VALUE_OF, range(VALUES + 1))
 AIMED_AT = _sets_by(OFFSET_OF, range(MAX_PLAYERS))
 UNAIMED = int(_sets_by(OFFSET_OF, range(NO_TARGET, 0))[0])
+_NAMING = np.array([WITH_VALUE[1:] @ (half >> np.arange(VALUES) & 1) for half in range(2**VALUES)])
+
+
+@compiled
+def naming(values: int) -> int:
+    """The actions that take back or name a value in the set."""
+    return int(_NAMING[values >> 1])
 
 
 @compiled

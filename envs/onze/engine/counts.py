@@ -7,6 +7,7 @@ from onze.engine.lanes import COUNT_BITS, count_bits, read_bytes
 from onze.engine.state import VALUES, Ints
 
 _FIELD = 2**COUNT_BITS - 1
+_EACH_FIELD = 0x111111111111
 _EVEN_FIELDS = 0x0F0F0F0F0F0F
 _EACH_BYTE = 0x0101010101010101  # multiplying by it gives the running sums of the bytes
 _BYTE_SIGNS = 0x40 * _EACH_BYTE  # a bit that no sum of 32 cards reaches
@@ -35,6 +36,15 @@ def one(card: int) -> int:
 def among(cards: int, values: int) -> int:
     """Those of the cards whose value is in the set."""
     return cards & int(_FIELDS_OF[values >> 1])
+
+
+@compiled
+def values_in(cards: int) -> int:
+    """The set of the values that the collection has."""
+    bits = (cards + 7 * _EACH_FIELD) >> 3 & _EACH_FIELD  # no value has more than 8 copies
+    bits = (bits | bits >> 3) & 0x030303030303
+    bits = (bits | bits >> 6) & 0x000F000F000F
+    return (bits | bits >> 12 | bits >> 24) & 0xFFF
 
 
 @compiled

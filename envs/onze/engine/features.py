@@ -9,7 +9,7 @@ from onze.engine.jit import compiled
 from onze.engine.knowledge import PUBLIC, only, set_of
 from onze.engine.lanes import write_counts, write_values
 from onze.engine.layout import lay_out
-from onze.engine.rules import offset_from, round_is_over, seat_after
+from onze.engine.rules import offset_from, round_is_over, seat_after, seats
 from onze.engine.sight import HIDDEN, seen_aside, seen_hand
 from onze.engine.state import DECIDING, MAX_PLAYERS, NO_CARD, VALUES, Floats, State
 
@@ -75,7 +75,7 @@ def _write_cards(game: State, viewer: int, row: Floats) -> tuple[int, int]:
     """Return the viewer's hand and the cards it has not seen."""
     unseen = from_copies(game.full_deck)
     write_counts(row, FULL_DECK, unseen, 1)
-    for offset in range(game.players):
+    for offset in seats(game):
         pile = game.pile_cards[seat_after(game, viewer, offset)]
         write_counts(row, PILES + offset * VALUES, pile, 1)
         unseen -= pile
@@ -119,7 +119,7 @@ def write_features(game: State, viewer: int, row: Floats) -> None:
     for index in range(SIZE):
         row[index] = 0
     hand, unseen = _write_cards(game, viewer, row)
-    for offset in range(game.players):
+    for offset in seats(game):
         seat = seat_after(game, viewer, offset)
         _write_seat(game, viewer, seat, offset, row)
         cards = _may_hold(game, viewer, seat, hand, unseen)

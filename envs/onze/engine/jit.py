@@ -1,4 +1,4 @@
-"""The two decorators for compiled code, and a disk cache that cannot go stale."""
+"""The decorators for compiled code, and a disk cache that cannot go stale."""
 
 import contextlib
 import functools
@@ -27,9 +27,18 @@ def compiled(function: Function) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep its machine code on disk."""
+    return _dispatcher(function)
+
+
+def in_place_kernel(function: Function) -> Function:
+    """A kernel that cannot allocate, and so saves two atomic operations on each row it takes."""
+    return _dispatcher(function, _nrt=False)
+
+
+def _dispatcher(function: Function, **flags: Any) -> Function:
     # numba watches only the function's own file, but it names cache files after the function.
     function.__qualname__ += _SOURCE_TAG + _source_digest(function.__module__)
-    dispatcher = numba.njit(error_model="numpy", nogil=True)(function)
+    dispatcher = numba.njit(error_model="numpy", nogil=True, **flags)(function)
     with contextlib.suppress(RuntimeError):  # no writable folder: compile in every process
         dispatcher.enable_caching()
     return cast(Function, dispatcher)

@@ -9,7 +9,7 @@ from onze.engine.actions import contains
 from onze.engine.chance import deal_until_decision, random_card, start_next_game
 from onze.engine.features import write_features
 from onze.engine.history import write_history
-from onze.engine.jit import compiled, kernel
+from onze.engine.jit import compiled, in_place_kernel
 from onze.engine.lanes import write_actions
 from onze.engine.overview import write_overview
 from onze.engine.state import FINISHED, REWARD_UNIT, Floats, Ints, Masks, State, States
@@ -37,13 +37,13 @@ def _write_view(game: State, kind: int, seat: int, row: Floats, mask: NDArray[An
 # One game: the first of the array.
 
 
-@kernel
+@in_place_kernel
 def status(games: States) -> tuple[int, int]:
     """The actor, and the set of legal actions."""
     return rules.actor(games[0]), rules.legal_actions(games[0])
 
 
-@kernel
+@in_place_kernel
 def restart(games: States, next_seed: bool) -> None:
     """Go back to before the first card, under the same seed or the one that follows it."""
     if next_seed:
@@ -52,19 +52,19 @@ def restart(games: States, next_seed: bool) -> None:
         rules.start_game(games[0])
 
 
-@kernel
+@in_place_kernel
 def gather(games: States) -> int:
     """Get ready for a card, and return the one that the generator would give."""
     rules.gather_cards(games[0])
     return random_card(games[0])
 
 
-@kernel
+@in_place_kernel
 def deal(games: States, card: int) -> None:
     rules.deal(games[0], card)
 
 
-@kernel
+@in_place_kernel
 def play(games: States, action: int, then_deal: bool) -> int:
     """Return the next actor, or ILLEGAL with the game unchanged."""
     game = games[0]
@@ -76,7 +76,7 @@ def play(games: States, action: int, then_deal: bool) -> int:
     return rules.actor(game)
 
 
-@kernel
+@in_place_kernel
 def observe(games: States, kind: int, seat: int, row: Floats, mask: NDArray[Any]) -> None:
     _write_view(games[0], kind, seat, row, mask)
 
@@ -84,7 +84,7 @@ def observe(games: States, kind: int, seat: int, row: Floats, mask: NDArray[Any]
 # Many games: those that `rows` lists.
 
 
-@kernel
+@in_place_kernel
 def start_rows(games: States, rows: Ints, next_seed: bool) -> None:
     for row in rows:
         if next_seed:
@@ -94,7 +94,7 @@ def start_rows(games: States, rows: Ints, next_seed: bool) -> None:
         deal_until_decision(games[row])
 
 
-@kernel
+@in_place_kernel
 def first_illegal(games: States, rows: Ints, actions: Ints) -> int:
     for index, row in enumerate(rows):
         if not contains(rules.legal_actions(games[row]), actions[index]):
@@ -110,34 +110,43 @@ def _move(game: State, action: int, rewards: Floats) -> bool:
     deal_until_decision(game)  # a card drawn through a 1 or a 4 can end the round too
     done = bool(game.phase == FINISHED)
     if done or game.points_reward:
-        for seat in range(game.players):
+        for seat in rules.seats(game):
             rewards[seat] = (game.returns[seat] - before[seat]) / REWARD_UNIT
     return done
 
 
-@kernel
+@in_place_kernel
 def play_rows(games: States, rows: Ints, actions: Ints, rewards: Floats, done: Masks) -> None:
     for index, row in enumerate(rows):
         done[index] = _move(games[row], actions[index], rewards[index])
 
 
-@kernel
-def step_all(games: States, actions: Ints, kind: int, step: Any) -> None:
-    """Move, restart and observe in one pass, while a game is in the processor's cache."""
+@in_place_kernel
+def step_all(games: States, legal: Ints, actions: Ints, kind: int, step: Any) -> int:
+    """Move, restart and observe in one pass, while a game is in the processor's cache.
+
+    `legal` keeps each game's actions. The first row that is not among them is returned at once.
+    """
+    for row in range(len(games)):
+        if not contains(legal[row], actions[row]):
+            return row
     actors, observations, masks, rewards, winners, done = step
     for row in range(len(games)):
         game = games[row]
         done[row] = _move(game, actions[row], rewards[row])
         if done[row]:
-            for seat in range(game.players):
+            for seat in rules.seats(game):
                 winners[row, seat] = game.winners[seat]
             start_next_game(game)
             deal_until_decision(game)
         actors[row] = game.mover
-        _write_view(game, kind, actors[row], observations[row], masks[row])
+        write_observation(game, kind, actors[row], observations[row])
+        legal[row] = rules.legal_actions(game)
+        write_actions(masks[row], legal[row])
+    return ALL_LEGAL
 
 
-@kernel
+@in_place_kernel
 def observe_rows(
     games: States, rows: Ints, kind: int, seats: Ints, observations: Floats, masks: Masks
 ) -> None:
@@ -145,7 +154,7 @@ def observe_rows(
         _write_view(games[row], kind, seats[index], observations[index], masks[index])
 
 
-@kernel
+@in_place_kernel
 def overview_rows(games: States, overviews: Floats) -> None:
     for row in range(len(games)):
         write_overview(games[row], overviews[row])

@@ -90,6 +90,21 @@ def read_bytes(typer: Any, row: Any, start: Any) -> Any:
 
 
 @intrinsic
+def read_values(typer: Any, copies: Any) -> Any:
+    """The set of the values for which copies[value] is not 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(_I8, VALUES + 1)
+        row = builder.load(
+            _address(context, builder, copies, arguments[0], _I64(0), vector), align=1
+        )
+        bits = builder.icmp_signed("!=", row, vector(None))
+        return builder.zext(builder.bitcast(bits, ir.IntType(VALUES + 1)), _I64)
+
+    return (types.int64(copies), generate) if _is_row(copies, types.int8) else None
+
+
+@intrinsic
 def write_actions(typer: Any, mask: Any, actions: Any) -> Any:
     """For each action: mask[action] = bit `action` of `actions`."""
 

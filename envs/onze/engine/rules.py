@@ -19,10 +19,12 @@ from onze.engine.actions import (
     VALUE_OF,
     WITH_CARD,
     WITH_VALUE,
+    naming,
 )
-from onze.engine.counts import one
+from onze.engine.counts import one, values_in
 from onze.engine.jit import compiled
 from onze.engine.knowledge import ANY_VALUE, higher_than, only
+from onze.engine.lanes import read_values
 from onze.engine.state import (
     BETWEEN_ROUNDS,
     BLOCKED,
@@ -53,6 +55,11 @@ def actor(game: State) -> int:
     if game.phase == DECIDING:
         return int(game.mover)
     return OVER if game.phase == FINISHED else CHANCE
+
+
+@compiled
+def seats(game: State) -> range:
+    return range(min(game.players, MAX_PLAYERS))  # the bound lets the compiler unroll a loop
 
 
 @compiled
@@ -112,35 +119,36 @@ _KEPT_WITH = np.array(
 )
 
 
+# For each two cards, the actions of those that may be played.
+_PLAYABLE = np.array(
+    [
+        [
+            WITH_CARD[held] * may_play(held, drawn) | WITH_CARD[drawn] * may_play(drawn, held)
+            for drawn in range(VALUES + 1)
+        ]
+        for held in range(VALUES + 1)
+    ]
+)
+
+
 @compiled
 def legal_actions(game: State) -> int:
     """The mover's actions as a set of bits; empty unless a seat is to move."""
     if game.phase != DECIDING:
         return 0
-    if game.discarded != NO_CARD:
-        actions = _ways_to_use(game, game.discarded)
-    else:
-        held, drawn = game.hand[game.mover], game.drawn
-        actions = _ways_to_use(game, held) if may_play(held, drawn) else 0
-        actions |= _ways_to_use(game, drawn) if may_play(drawn, held) else 0
+    # Tables instead of branches on the cards, which the processor cannot predict.
+    on_turn = _PLAYABLE[game.hand[game.mover], game.drawn]
+    actions = on_turn if game.discarded == NO_CARD else WITH_CARD[game.discarded]
+    actions &= (
+        WITH_VALUE[NO_CARD]
+        | WITH_CARD[ARGENTINA] & naming(values_in(game.pile_cards[game.mover]))  # R13
+        | WITH_CARD[11] & naming(read_values(game.full_deck))  # R14
+    )
     in_reach = UNAIMED
-    for offset in range(game.players):  # R6; the protected too (R7)
+    for offset in seats(game):  # R6; the protected too (R7)
         if not game.out[seat_after(game, game.mover, offset)]:
             in_reach |= AIMED_AT[offset]
-    return actions & in_reach
-
-
-@compiled
-def _ways_to_use(game: State, card: int) -> int:
-    values = WITH_VALUE[NO_CARD]
-    if card == ARGENTINA:  # R13
-        for place in range(game.pile_size[game.mover]):
-            values |= WITH_VALUE[game.piles[game.mover, place]]
-    elif card == 11:  # R14
-        for value in range(1, VALUES + 1):
-            if game.full_deck[value] > 0:
-                values |= WITH_VALUE[value]
-    return int(WITH_CARD[card] & values)
+    return int(actions & in_reach)
 
 
 # The end of a round
@@ -156,18 +164,18 @@ def payoff(players: int, winners: int, has_won: bool) -> int:
 @compiled
 def _end_round(game: State) -> None:
     highest = NO_CARD
-    for seat in range(game.players):
+    for seat in seats(game):
         highest = max(highest, game.hand[seat])
     winners = 0
     top_score = 0
-    for seat in range(game.players):
+    for seat in seats(game):
         if game.hand[seat] == highest:  # R4
             game.round_winners[seat] = True
             game.scores[seat] += highest
             winners += 1
         top_score = max(top_score, game.scores[seat])
     if game.points_reward:
-        for seat in range(game.players):
+        for seat in seats(game):
             stake = payoff(game.players, winners, game.round_winners[seat])
             game.returns[seat] += stake * highest // VALUES
     game.phase = BETWEEN_ROUNDS
@@ -178,11 +186,11 @@ def _end_round(game: State) -> None:
 @compiled
 def _end_episode(game: State, top_score: int) -> None:
     winners = 0
-    for seat in range(game.players):
+    for seat in seats(game):
         game.winners[seat] = game.scores[seat] == top_score  # R4
         winners += game.winners[seat]
     if not game.points_reward:
-        for seat in range(game.players):
+        for seat in seats(game):
             game.returns[seat] += payoff(game.players, winners, game.winners[seat])
     game.phase = FINISHED
 

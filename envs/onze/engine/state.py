@@ -74,7 +74,7 @@ STATE = np.dtype(
         ("empty_deck_cancels", "?"),
         ("full_deck", "i1", VALUES + 1),  # copies of each value; index 0 is unused
         # The match.
-        ("returns", "i4", MAX_PLAYERS),
+        ("returns", "i2", MAX_PLAYERS),  # within 10 * REWARD_UNIT, since no score passes 110
         ("scores", "i1", MAX_PLAYERS),
         ("winners", FLAG, MAX_PLAYERS),
         # The round.

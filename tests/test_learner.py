@@ -15,8 +15,8 @@ from onze_agents.training.view import View
 SMALL = {"num_envs": 64, "rollout_steps": 8, "batch_size": 512, "epochs": 1, "device": "cpu"}
 
 
-def new_learner(**options):
-    settings = Settings.parse(SMALL)
+def new_learner(bfloat16=False, **options):
+    settings = Settings.parse(SMALL | {"bfloat16": bfloat16})
     learner = Learner(View(Options.parse(options), "features"), settings, None)
     learner.set_logger(Logger(None, []))
     return learner
@@ -117,6 +117,21 @@ def test_rescoring_an_unchanged_policy_gives_a_probability_ratio_of_one():
     batch = learner.rollout_buffer.samples
     same = learner.policy.evaluate_actions(batch.observations, batch.actions, batch.action_masks)
     assert (same[1] - batch.old_log_prob).abs().max() < 1e-5
+
+
+def test_bfloat16_rounds_the_same_networks_and_still_learns():
+    exact, rounded = new_learner(), new_learner(bfloat16=True)
+    rounded.improve()
+    assert rounded.logger.name_to_value["train/approx_kl"] > 1e-7
+    exact.policy.load_state_dict(rounded.policy.state_dict())
+    batch = rounded.rollout_buffer.samples
+    scored = [
+        learner.policy.evaluate_actions(batch.observations, batch.actions, batch.action_masks)
+        for learner in (exact, rounded)
+    ]
+    for wanted, given in zip(*scored, strict=True):
+        assert given.dtype == torch.float32
+        assert 0 < (wanted - given).abs().max() < 0.02
 
 
 @pytest.mark.parametrize("options", [{}, {"num_players": 3, "deck": [2, 0] * 5 + [1]}])

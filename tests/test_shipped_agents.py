@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import gymnasium
 import pytest
@@ -8,6 +9,9 @@ import onze
 import onze_agents
 from onze_agents.policies import shipped
 from onze_agents.policies.checkpoint import read_checkpoint
+from onze_agents.training.settings import read_toml
+
+ROOT = Path(__file__).parent.parent
 
 
 @pytest.mark.parametrize(("name", "options"), shipped.GAMES.items())
@@ -16,6 +20,7 @@ def test_each_agent_is_small_says_how_it_was_made_and_beats_counter(name, option
     assert file.stat().st_size < 2_000_000
     header = read_checkpoint(file).header
     assert header["command"][:2] == ["onze", "train"]
+    assert read_toml(ROOT / header["command"][header["command"].index("--config") + 1])
     assert 0 < header["seconds"] < 2 * 3600
     result = onze_agents.evaluate("ppo", "counter", 12_000, seed=11, progress=False, **options)
     assert result.interval[0] > 1 / options.get("num_players", 2)

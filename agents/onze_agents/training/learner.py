@@ -60,7 +60,7 @@ class Learner(MaskablePPO):
             clip_range=settings.clip_range,
             normalize_advantage=False,
             rollout_buffer_class=_Buffer,  # type: ignore[arg-type]
-            policy_kwargs={"view": view, "hidden": settings.hidden},
+            policy_kwargs={"view": view, "hidden": settings.hidden, "bfloat16": settings.bfloat16},
             seed=settings.seed,
             device=settings.device,
             _init_setup_model=False,

@@ -1,5 +1,6 @@
 """The actor and the critic, as a policy that MaskablePPO can update."""
 
+import contextlib
 import functools
 import math
 from typing import Any
@@ -23,8 +24,11 @@ def probabilities_of(logs: Tensor) -> Tensor:
 class ActorCritic(MaskableActorCriticPolicy):
     """The critic sees hidden cards and values every seat. The actor sees only its observation."""
 
-    def __init__(self, *arguments: Any, view: View, hidden: tuple[int, ...]) -> None:
+    def __init__(
+        self, *arguments: Any, view: View, hidden: tuple[int, ...], bfloat16: bool
+    ) -> None:
         self.view = view
+        self._bfloat16 = bfloat16
         relu = functools.partial(nn.ReLU, inplace=True)
         super().__init__(*arguments, net_arch=list(hidden), activation_fn=relu)  # type: ignore[arg-type, misc]
         self.value_net = nn.Linear(hidden[-1], view.options.num_players)
@@ -36,13 +40,22 @@ class ActorCritic(MaskableActorCriticPolicy):
         blind = MlpExtractor(len(self.view.inputs), self.net_arch, self.activation_fn, self.device)
         self.mlp_extractor.policy_net = blind.policy_net
 
+    def _precision(self, rows: Tensor) -> contextlib.AbstractContextManager[Any]:
+        if self._bfloat16:
+            return torch.autocast(rows.device.type, torch.bfloat16)
+        return contextlib.nullcontext()
+
     def log_probabilities(self, rows: Tensor, masks: Tensor) -> Tensor:
         """Plain tensors: torch's distribution objects would cost more than the network."""
-        logits = self.action_net(self.mlp_extractor.policy_net(rows[:, : len(self.view.inputs)]))
-        return torch.where(masks, logits, _MASKED).log_softmax(dim=1)
+        seen = rows[:, : len(self.view.inputs)]
+        with self._precision(rows):
+            logits = self.action_net(self.mlp_extractor.policy_net(seen))
+        return torch.where(masks, logits.float(), _MASKED).log_softmax(dim=1)
 
     def predict_values(self, obs: Any) -> Tensor:
-        values: Tensor = self.value_net(self.mlp_extractor.value_net(obs))
+        with self._precision(obs):
+            last_layer = self.mlp_extractor.value_net(obs)
+        values: Tensor = self.value_net(last_layer.float())  # advantages are small differences
         return values
 
     def evaluate_actions(

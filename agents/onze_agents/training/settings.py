@@ -44,6 +44,7 @@ class Settings:
     checkpoints: int = _setting(10, "how many to keep and evaluate, evenly spaced", 1, 10_000)
     eval_games: int = _setting(4000, "against each baseline at each checkpoint; 0: none", 0, 10**7)
     log_exploitability: bool = _setting(False, "measure exploitability at each checkpoint too")
+    bfloat16: bool = _setting(False, "multiply in bfloat16: quicker only on hardware that has it")
     device: str = _setting("auto", "as in SB3: 'auto', 'cpu', 'cuda', ...")
     threads: int = _setting(0, "torch's threads; 0 takes a thread a core, up to 4", 0, 1024)
 

@@ -17,6 +17,7 @@ Answer = TypeVar("Answer")
 
 MAX_WORKERS = 1024
 _ATTEMPTS = 3  # at one chunk, before a dying worker is blamed on the job
+_TASKS_PER_WORKER = 50  # beyond that chunks share a task, since each costs a millisecond to send
 
 
 def run_chunks(
@@ -52,9 +53,11 @@ def _in_processes(
     job: Callable[[Chunk], Answer], chunks: Sequence[Chunk], workers: int
 ) -> Iterator[Answer]:
     done = failures = 0
+    together = max(len(chunks) // (workers * _TASKS_PER_WORKER), 1)
+    settings = {"n_jobs": workers, "backend": "loky", "batch_size": together}
     while done < len(chunks):
         try:
-            for answer in _through_joblib(job, chunks[done:], n_jobs=workers, backend="loky"):
+            for answer in _through_joblib(job, chunks[done:], **settings):
                 done, failures = done + 1, 0
                 yield answer
         except BrokenExecutor as error:
@@ -70,7 +73,7 @@ def _on_cluster(
     from onze_agents.ray_backend import RayTasks, connect  # an extra
 
     connect(address)
-    yield from _through_joblib(job, chunks, n_jobs=-1, backend=RayTasks())
+    yield from _through_joblib(job, chunks, n_jobs=-1, backend=RayTasks(), batch_size=1)
 
 
 def _through_joblib(
@@ -79,7 +82,7 @@ def _through_joblib(
     import joblib  # slow to import, and unused by one worker
 
     # No memory maps: they are read-only, so numba would compile every kernel again for them.
-    pool = joblib.Parallel(return_as="generator", batch_size=1, max_nbytes=None, **settings)
+    pool = joblib.Parallel(return_as="generator", max_nbytes=None, **settings)
     answers = pool(joblib.delayed(job)(chunk) for chunk in chunks)
     try:
         for answer in answers:  # noqa: UP028 (`yield from` would close it before the filter below)

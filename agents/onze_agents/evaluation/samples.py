@@ -36,6 +36,11 @@ def sample_decisions(options: Options, kind: str, most: int) -> tuple[NDArray[np
     return observations[kept], masks[kept]
 
 
+def is_deterministic(answers: Floats) -> bool:
+    """Whether each row gives all its probability to one action."""
+    return bool(np.count_nonzero(answers) == len(answers))
+
+
 def time_policy(policy: Policy, options: Options) -> tuple[Floats, float]:
     """Some of its answers, and the seconds that each takes. A slow policy is asked for few."""
     observations, masks = sample_decisions(options, policy.observation, 1024)

@@ -1,27 +1,27 @@
 """Machine code on disk is reused, but never after an edit to anything that it was built from."""
 
 import importlib
-import re
+import os
+import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-import onze
-import onze_agents
-from onze.engine import jit
-
 MODULES = {
-    "onze_tiny_constant": "FACTOR = 2\n",
-    "onze_tiny_helper": (
+    "tiny/__init__.py": "from tiny.helper import scaled\nfrom tiny import constants\nSHIFT = 0\n",
+    "tiny/constants.py": "import numpy\nFACTOR = 2\nSTEPS = numpy.array([0, 0])\n",
+    "tiny/helper.py": (
         "from onze.engine.jit import compiled\n"
-        "from onze_tiny_constant import (\n    FACTOR,\n)\n"
+        "from .constants import FACTOR\n"
         "@compiled\ndef scaled(number):\n    return FACTOR * number\n"
     ),
-    "onze_tiny_kernel": (
+    "tiny/pair.py": "import collections\nPair = collections.namedtuple('Pair', 'used spare')\n",
+    "tiny/entry.py": (
+        "import tiny\n"
         "from onze.engine.jit import kernel\n"
-        "from onze_tiny_helper import scaled\n"
-        "@kernel\ndef answer(number):\n    return scaled(number)\n"
+        "from tiny import SHIFT, scaled\n"
+        "@kernel\ndef answer(pair):\n"
+        "    return scaled(pair.used) + SHIFT + tiny.constants.STEPS[1]\n"
     ),
 }
 
@@ -31,15 +31,16 @@ def run(tmp_path, monkeypatch):
     """Import the modules afresh. Return the kernel's answer, and whether it came from disk."""
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    (tmp_path / "tiny").mkdir()
     for name, source in MODULES.items():
-        (tmp_path / f"{name}.py").write_text(source)
+        (tmp_path / name).write_text(source)
 
     def run():
-        jit._source_digest.cache_clear()
         importlib.invalidate_caches()
-        answer = importlib.import_module("onze_tiny_kernel").answer
-        result = answer(10), bool(answer.stats.cache_hits)
-        for name in MODULES:
+        answer = importlib.import_module("tiny.entry").answer
+        pair = importlib.import_module("tiny.pair").Pair(used=10, spare=0)
+        result = answer(pair), bool(answer.stats.cache_hits)
+        for name in [name for name in sys.modules if name.partition(".")[0] == "tiny"]:
             del sys.modules[name]
         return result
 
@@ -48,18 +49,47 @@ def run(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("module", "old", "new", "answer"),
-    [("onze_tiny_helper", "FACTOR *", "FACTOR +", 12), ("onze_tiny_constant", "2", "3", 30)],
+    [
+        ("tiny/helper.py", "FACTOR *", "FACTOR +", 12),
+        ("tiny/constants.py", "= 2", "= 3", 30),
+        ("tiny/constants.py", "0, 0", "0, 5", 25),
+        ("tiny/__init__.py", "= 0", "= 1", 21),
+        ("tiny/pair.py", "used spare", "spare used", 20),
+    ],
 )
 def test_an_edit_in_another_file_recompiles(run, tmp_path, module, old, new, answer):
-    assert [run(), run()] == [(20, False), (20, True)]
-    (tmp_path / f"{module}.py").write_text(MODULES[module].replace(old, new))
+    assert run() == (20, False)
+    (tmp_path / module).write_text(MODULES[module].replace(old, new))
     assert run() == (answer, False)
 
 
-def test_compiled_code_is_imported_only_in_ways_that_the_cache_follows():
-    files = [file for root in (onze, onze_agents) for file in Path(*root.__path__).rglob("*.py")]
-    compiled = [file for file in files if re.search("^@(kernel|compiled)", file.read_text(), re.M)]
-    assert compiled
-    for file in compiled:
-        assert file.name != "__init__.py", file
-        assert not re.search(r"^(from \.|import onze)", file.read_text(), re.M), file
+@pytest.mark.parametrize("suffix", [".nbi", ".nbc"])
+def test_a_cut_off_cache_file_is_a_miss_and_is_mended(run, tmp_path, suffix):
+    assert [run(), run()] == [(20, False), (20, True)]
+    [file] = tmp_path.rglob(f"*{suffix}")
+    file.write_bytes(file.read_bytes()[:40])
+    assert [run(), run()] == [(20, False), (20, True)]
+
+
+def test_a_cache_file_that_cannot_be_written_ends_nothing(run, tmp_path):
+    run()
+    [file] = tmp_path.rglob("*.nbc")
+    file.unlink()
+    file.mkdir()
+    assert run() == (20, False)
+
+
+def python(code, **variables):
+    command = [sys.executable, "-c", code]
+    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+
+
+def test_a_second_process_compiles_nothing():
+    code = "import onze; onze.GameBatch(1).reset()"
+    python(code, PYTHONHASHSEED="1")
+    second = python(code, PYTHONHASHSEED="2")
+    assert (second.returncode, second.stderr) == (0, "")
+
+
+def test_without_the_compiler_the_import_says_what_to_do():
+    assert "unset NUMBA_DISABLE_JIT" in python("import onze", NUMBA_DISABLE_JIT="1").stderr

@@ -2,78 +2,83 @@
 
 import contextlib
 import functools
-import hashlib
-import re
 import sys
 from collections.abc import Callable
-from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import caching
 from numba.extending import register_jitable
+
+from onze.engine.code_digest import code_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_IMPORT = re.compile(r"^from (onze[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-_SOURCE_TAG = "_from_source_"
+_HELPER_FLAGS = {"_nrt": False, "error_model": "numpy", "forceinline": True}
+_KERNEL_FLAGS = {"error_model": "numpy", "nogil": True}
+
+if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+    raise ImportError("Onze's engine runs only when numba compiles it; unset NUMBA_DISABLE_JIT")
 
 
 def compiled(function: Function) -> Function:
     """Mark a helper of compiled code. It cannot allocate, and so counts no references."""
-    register_jitable(_nrt=False, error_model="numpy", forceinline=True)(function)
+    register_jitable(**_HELPER_FLAGS)(function)
     return function
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep its machine code on disk."""
-    return _dispatcher(function)
+    return _dispatcher(function, _KERNEL_FLAGS)
 
 
 def in_place_kernel(function: Function) -> Function:
     """A kernel that cannot allocate, and so saves two atomic operations on each row it takes."""
-    return _dispatcher(function, _nrt=False)
+    return _dispatcher(function, _KERNEL_FLAGS | {"_nrt": False})
 
 
-def _dispatcher(function: Function, **flags: Any) -> Function:
-    # numba watches only the function's own file, but it names cache files after the function.
-    function.__qualname__ += _SOURCE_TAG + _source_digest(function.__module__)
-    dispatcher = numba.njit(error_model="numpy", nogil=True, **flags)(function)
-    with contextlib.suppress(RuntimeError):  # no writable folder: compile in every process
-        dispatcher.enable_caching()
+def _dispatcher(function: Function, flags: dict[str, Any]) -> Function:
+    dispatcher: Any = numba.njit(**flags)(function)
+    dispatcher._cache = _KernelCache(cast(FunctionType, function), flags)
     return cast(Function, dispatcher)
 
 
-@functools.cache
-def _source_digest(module: str) -> str:
-    """Digest a module's source with that of every Onze module it imports, however indirectly."""
-    sources: dict[str, str] = {}
-    waiting = [module]
-    while waiting:
-        name = waiting.pop()
-        file = getattr(sys.modules.get(name), "__file__", None)
-        if file is None or name in sources:
-            continue
-        is_package = file.endswith("__init__.py")  # these hold no compiled code
-        sources[name] = "" if is_package else Path(file).read_text(encoding="utf-8")
-        for parent, names in _IMPORT.findall(sources[name]):
-            waiting += [parent, *(f"{parent}.{child}" for child in re.findall(r"\w+", names))]
-    return hashlib.sha256("".join(sorted(sources.values())).encode()).hexdigest()[:12]
+class _KernelCache(caching.NullCache):
+    """numba's own cache, in files that are named after a digest of the code and the signature.
+
+    The cache only saves time, so any fault in it, such as a cut-off file or a folder that cannot
+    be written, counts as a miss.
+    """
+
+    def __init__(self, function: FunctionType, flags: dict[str, Any]) -> None:
+        self._function = function
+        self._flags = flags
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with contextlib.suppress(Exception):
+            machine_code = self._files(signature).load_overload(signature, context)
+            if machine_code is not None:
+                return machine_code
+        _explain_the_pause()
+        return None
+
+    def save_overload(self, signature: Any, machine_code: Any) -> None:
+        with contextlib.suppress(Exception):
+            files = self._files(signature)
+            try:
+                files.save_overload(signature, machine_code)
+            except Exception:  # a damaged index cannot be added to
+                files.flush()
+                files.save_overload(signature, machine_code)
+
+    def _files(self, signature: Any) -> caching.FunctionCache:
+        digest = code_digest(self._function, signature, self._flags, _HELPER_FLAGS)
+        renamed = FunctionType(self._function.__code__, {}, closure=self._function.__closure__)
+        renamed.__qualname__ = f"{self._function.__name__}_from_code_{digest}"
+        return caching.FunctionCache(renamed)
 
 
-class _CompileNotice(event.Listener):
-    """Explains the pause, once a process."""
-
-    shown = False
-
-    def on_start(self, compilation: Any) -> None:
-        name = compilation.data["dispatcher"].py_func.__qualname__
-        if _SOURCE_TAG in name and not self.shown:
-            self.shown = True
-            print("onze: compiling for this machine; later runs reuse the result", file=sys.stderr)
-
-    def on_end(self, compilation: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())
+@functools.cache  # once a process
+def _explain_the_pause() -> None:
+    print("onze: compiling for this machine; later runs reuse the result", file=sys.stderr)

@@ -29,7 +29,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     write_atomically(path, safetensors.numpy.save(tensors, metadata))
 
 
-def read_checkpoint(path: Path) -> Checkpoint:
+def read_checkpoint(path: Path, newest_version: int = VERSION) -> Checkpoint:
     check_size(path, "checkpoint", MAX_BYTES)
     where = f"checkpoint {path}"
     try:
@@ -38,7 +38,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
             if text is None:
                 raise OnzeError(f"{path} is a safetensors file, but not an Onze checkpoint")
             header = parse_json_object(text, f"the header of {where}")
-            check_version(header, where, VERSION)
+            check_version(header, where, newest_version)
             names = file.keys()
             return Checkpoint(header, {name: file.get_tensor(name) for name in names})
     except (safetensors.SafetensorError, TypeError) as error:

@@ -9,7 +9,9 @@ import torch
 from onze.errors import OnzeError
 from onze_agents.policies.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from onze_agents.training.learner import Learner
+from onze_agents.training.stored_games import fill_games, games_by_name, version_1_by_name
 
+VERSION = 2  # version 1 held the games as raw bytes
 KIND = "resume"
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 
@@ -25,13 +27,13 @@ def save(path: Path, learner: Learner, progress: Progress) -> None:
     for index, state in policy.optimizer.state_dict()["state"].items():
         tensors |= {f"optimizer.{index}.{name}": state[name] for name in _MOMENTS}
     arrays = {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
-    arrays |= {"games": learner.collector.tables.games.view(np.uint8), "inputs": policy.view.inputs}
-    header = {"kind": KIND, "steps": learner.num_timesteps} | progress._asdict()
+    arrays |= games_by_name(learner.collector.tables.games) | {"inputs": policy.view.inputs}
+    header = {"version": VERSION, "kind": KIND, "steps": learner.num_timesteps} | progress._asdict()
     write_checkpoint(path, Checkpoint(header, arrays))
 
 
 def restore(path: Path, learner: Learner) -> Progress:
-    header, arrays = read_checkpoint(path)
+    header, arrays = read_checkpoint(path, VERSION)
     policy = learner.policy
     try:
         if header["kind"] != KIND or not np.array_equal(arrays["inputs"], policy.view.inputs):
@@ -45,7 +47,9 @@ def restore(path: Path, learner: Learner) -> Progress:
             for index in optimizer["param_groups"][0]["params"]
         }
         policy.optimizer.load_state_dict(optimizer)
-        learner.collector.tables.games.view(np.uint8)[:] = arrays["games"]
+        if header["version"] == 1:
+            arrays |= version_1_by_name(arrays["games"])
+        fill_games(learner.collector.tables.games, arrays)
         learner.num_timesteps = int(header["steps"])
         return Progress(float(header["seconds"]), list(header["rows"]))
     except (KeyError, RuntimeError, TypeError, ValueError) as error:

@@ -17,7 +17,7 @@ $(FRAMEWORKS:%=.venvs/%/.installed): .venvs/%/.installed: examples/requirements/
 test-frameworks: $(FRAMEWORK_TESTS) test-oldest
 
 $(FRAMEWORK_TESTS): test-framework-%: .venvs/%/.installed
-	.venvs/$*/bin/pytest -q -m frameworks -k $* tests/test_frameworks.py
+	.venvs/$*/bin/pytest -q -m frameworks -k $* tests/adapters/test_frameworks.py
 
 test-oldest: .venvs/rllib/.installed
-	.venvs/rllib/bin/pytest -q tests/test_aec_env.py tests/test_gymnasium_env.py tests/test_vector_env.py
+	.venvs/rllib/bin/pytest -q tests/adapters/test_aec_env.py tests/adapters/test_gymnasium_env.py tests/adapters/test_vector_env.py

@@ -7,12 +7,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from onze_agents.runs import Run
+from onze_agents.storage.run_folder import RunFolder
 
 BLUE, ORANGE = "#1f6fb2", "#c8641b"
 
 
-def draw(axes: Axes, runs: list[Run], values: list[list[float]], colour: str, name: str) -> None:
+def draw(
+    axes: Axes, runs: list[RunFolder], values: list[list[float]], colour: str, name: str
+) -> None:
     """A thin line for each seed, and their mean."""
     steps = [row["steps"] / 1e6 for row in runs[0].progress()]
     axes.plot(steps, np.transpose(values), color=colour, alpha=0.3, linewidth=0.8)
@@ -23,7 +25,7 @@ def draw(axes: Axes, runs: list[Run], values: list[list[float]], colour: str, na
 
 
 def main() -> None:
-    runs = [Run(Path(folder)) for folder in sys.argv[2:]]
+    runs = [RunFolder(Path(folder)) for folder in sys.argv[2:]]
     rounds = [run for run in runs if "exploitability" in run.progress()[0]]
     matches = [run for run in runs if run not in rounds]
     figure = Figure(figsize=(8, 3.8), layout="constrained")

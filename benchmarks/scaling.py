@@ -7,7 +7,7 @@ from typing import Any
 from timing import report
 
 import onze_agents
-from onze.tables import MAX_GAMES
+from onze.core.game_array import MAX_GAMES
 from onze_agents.evaluation.matches import Result
 
 TARGET = 1.7

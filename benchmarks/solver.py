@@ -19,10 +19,10 @@ from typing import Any  # noqa: E402
 import pyspiel  # noqa: E402
 
 import onze_agents  # noqa: E402
-from onze.options import Options  # noqa: E402
-from onze_agents.evaluation.exploitability.cost import round_cost  # noqa: E402
-from onze_agents.evaluation.exploitability.expansion import Positions  # noqa: E402
-from onze_agents.evaluation.exploitability.tree import Part, Tree, pieces, round_parts  # noqa: E402
+from onze.core.options import Options  # noqa: E402
+from onze_agents.gametree.cost import round_cost  # noqa: E402
+from onze_agents.gametree.expansion import Positions  # noqa: E402
+from onze_agents.gametree.tree import Part, Tree, pieces, round_parts  # noqa: E402
 from onze_agents.solver import MAX_ITERATIONS, TOLERANCE, solve, solve_part  # noqa: E402
 from onze_agents.solver.cfr import Cfr  # noqa: E402
 from onze_agents.solver.graph import build_graph  # noqa: E402

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 from timing import report
 
+from onze.core.observations import observation_size
+from onze.core.options import Options
 from onze.engine.actions import NUM_ACTIONS
-from onze.observations import observation_size
-from onze.options import Options
 from onze_agents import cli
-from onze_agents.policies.checkpoint import write_checkpoint
 from onze_agents.policies.network import NetworkPolicy
+from onze_agents.storage.checkpoint import write_checkpoint
 
 TARGET_SECONDS = 60
 

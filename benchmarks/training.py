@@ -15,7 +15,7 @@ import gymnasium  # noqa: E402
 from sb3_contrib import MaskablePPO  # noqa: E402
 from stable_baselines3.common.logger import Logger  # noqa: E402
 
-from onze.options import Options  # noqa: E402
+from onze.core.options import Options  # noqa: E402
 from onze_agents.training.learner import Learner  # noqa: E402
 from onze_agents.training.settings import Settings  # noqa: E402
 from onze_agents.training.view import View  # noqa: E402

@@ -16,15 +16,15 @@ from onze.adapters.conventions import (
 )
 from onze.adapters.game_log import GameLog, first_cards
 from onze.adapters.screen import METADATA, Screen
+from onze.core.errors import OnzeError, illegal_action, whole_number
+from onze.core.game import forfeit_rewards
+from onze.core.game_array import GameArray
+from onze.core.observations import kind_number, observation_size
+from onze.core.options import Options
+from onze.core.record import Record
 from onze.engine import kernels
 from onze.engine.actions import NUM_ACTIONS, listed
 from onze.engine.state import OVER, REWARD_UNIT
-from onze.errors import OnzeError, illegal_action, whole_number
-from onze.game import forfeit_rewards
-from onze.observations import kind_number, observation_size
-from onze.options import Options
-from onze.record import Record
-from onze.tables import Tables
 
 __all__ = ["env", "raw_env"]
 
@@ -56,7 +56,7 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
         self._illegal_action_rule = IllegalActionRule(illegal_action)
         self._screen = Screen(render_mode, render_view, self._options.num_players)
         self._pays_each_round = self._options.reward == "points"
-        self._tables = Tables(self._options, 1)
+        self._game_array = GameArray(self._options, 1)
         self._log: GameLog | None = None
 
         self.render_mode = render_mode
@@ -82,7 +82,7 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         """Deal a game. `options={"cards": [...]}` fixes the first cards off the deck."""
         log = GameLog(first_cards(options, self._options))
-        log.start(self._tables.games, chosen_seed(seed, self._log is not None))
+        log.start(self._game_array.games, chosen_seed(seed, self._log is not None))
         self._log = log
         self.agents = self.possible_agents.copy()
         self.agent_selection = self.agents[0]  # seat 0 always has the first decision
@@ -106,12 +106,12 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
         if type(action) is not int:
             action = whole_number(action, "an action")
         in_space = 0 <= action < NUM_ACTIONS
-        actor = self._log.play(self._tables.games, action) if in_space else kernels.ILLEGAL
+        actor = self._log.play(self._game_array.games, action) if in_space else kernels.ILLEGAL
         if actor == kernels.ILLEGAL:
             self._refuse_or_forfeit(action, in_space)
         elif actor == OVER:
             self._pay(self._new_rewards())
-            self._terminate(self._tables.winners(self._tables.all_rows)[0])
+            self._terminate(self._game_array.winners(self._game_array.all_rows)[0])
         else:
             if self._pays_each_round:
                 self._pay(self._new_rewards())
@@ -126,7 +126,7 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
         if seat is None:
             raise OnzeError(f"no agent is named {agent!r}; the agents are {self.possible_agents}")
         row, mask = np.empty(self._size, np.float32), np.empty(NUM_ACTIONS, np.int8)
-        kernels.observe(self._tables.games, self._kind, seat, row, mask)
+        kernels.observe(self._game_array.games, self._kind, seat, row, mask)
         if log.forfeit is not None:
             mask[:] = 0
         return {"observation": row, "action_mask": mask}
@@ -143,11 +143,11 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
     def state(self) -> NDArray[np.float32]:
         """The game with its hidden cards, for centralised critics."""
         self._started_log()
-        return np.asarray(self._tables.state()[0])
+        return np.asarray(self._game_array.state()[0])
 
     def record(self) -> Record:
         """The game so far, hidden cards included, as `onze.Game.from_record` takes it."""
-        return self._started_log().record(self._tables.games, self._options)
+        return self._started_log().record(self._game_array.games, self._options)
 
     def render(self) -> Any:
         return self._screen.draw(self.record, "mover")
@@ -161,7 +161,7 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
         return self._log
 
     def _new_rewards(self) -> list[float]:
-        earlier, self._paid = self._paid, self._tables.games["returns"][0].tolist()
+        earlier, self._paid = self._paid, self._game_array.games["returns"][0].tolist()
         return [(self._paid[seat] - earlier[seat]) / REWARD_UNIT for seat in self._seats.values()]
 
     def _pay(self, rewards: list[float]) -> None:
@@ -175,7 +175,7 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
 
     def _refuse_or_forfeit(self, action: int, in_space: bool) -> None:
         agent, players = self.agent_selection, self._options.num_players
-        legal = listed(kernels.status(self._tables.games)[1])
+        legal = listed(kernels.status(self._game_array.games)[1])
         self._illegal_action_rule.apply(illegal_action(action, legal, f" for {agent}"), in_space)
         self._started_log().forfeit = action
         self._pay(forfeit_rewards(players, self._seats[agent]))

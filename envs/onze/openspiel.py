@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from onze.adapters.resampling import resampled_steps
+from onze.core.errors import OnzeError, require
+from onze.core.game import Game, engine_state
+from onze.core.observations import observation_layout, observation_size
+from onze.core.options import Options
+from onze.core.words import move_words, player_names
 from onze.engine import history
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import BETWEEN_ROUNDS, CHANCE, MAX_DRAWS, MAX_PLAYERS, OVER, VALUES
-from onze.errors import OnzeError, require
-from onze.game import Game, engine_state
-from onze.observations import observation_layout, observation_size
-from onze.options import Options
-from onze.resampling import resampled_steps
-from onze.words import move_words, player_names
 
 if TYPE_CHECKING:
     import pyspiel

@@ -12,10 +12,10 @@ from onze.adapters.conventions import refuse_misspelt_arguments, vector_space
 from onze.adapters.game_log import refuse_cards
 from onze.adapters.opponents import Opponent
 from onze.adapters.screen import METADATA, Screen
-from onze.adapters.solo import SoloTables
+from onze.adapters.solo import SoloGames
+from onze.core.errors import OnzeError, require, whole_number
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import Masks
-from onze.errors import OnzeError, require, whole_number
 
 if TYPE_CHECKING:
     from stable_baselines3.common import vec_env
@@ -42,7 +42,7 @@ class VecEnv(vec_env.VecEnv):
     ) -> None:
         refuse_misspelt_arguments(VecEnv, options)
         rendered = render_mode is not None
-        self._solo = SoloTables(
+        self._solo = SoloGames(
             num_envs, opponent, seat, observation, illegal_action, options, keep_records=rendered
         )
         self._screen = Screen(render_mode, render_view, self._solo.options.num_players)

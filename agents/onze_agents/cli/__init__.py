@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import onze
-from onze.errors import MissingExtraError, OnzeError
-from onze_agents.cli.terminal import printable
+from onze.core.errors import MissingExtraError, OnzeError
+from onze.core.words import printable
 
 COMMANDS = {
     "train": "learn a policy with MaskablePPO",

@@ -3,13 +3,13 @@
 import argparse
 from pathlib import Path
 
+from onze.core.errors import OnzeError, whole_number
+from onze.core.record import read_record
+from onze.core.words import printable
 from onze.engine.state import CHANCE, OVER
-from onze.errors import OnzeError, whole_number
-from onze.record import read_record
 from onze.rendering.scene import Moment, moments
 from onze.rendering.text import table_text
-from onze_agents.advice import default_policy, ranked_moves, ranking_text
-from onze_agents.cli.terminal import printable
+from onze_agents.interactive.advice import default_policy, ranked_moves, ranking_text
 from onze_agents.policies.loading import load
 
 

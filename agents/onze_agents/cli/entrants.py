@@ -3,12 +3,12 @@
 import argparse
 from pathlib import Path
 
-from onze.errors import OnzeError
-from onze.policy import Policy, policy_names
+from onze.core.errors import OnzeError
+from onze.core.policy import Policy, policy_names
+from onze.core.words import printable
 from onze_agents.cli.game_flags import game_options
-from onze_agents.cli.terminal import printable
 from onze_agents.policies.loading import Deterministic, resolve, split_spec
-from onze_agents.runs import Run
+from onze_agents.storage.run_folder import RunFolder
 
 MAX_ENTRANTS = 100
 
@@ -42,12 +42,14 @@ class Entrants:
 
         paths = [_path(spec) for spec in [*specs, *opponents]]
         self.runs = {  # the measured policies that were given as run folders
-            name: Run(path)
+            name: RunFolder(path)
             for name, path in zip(self.names, paths, strict=False)
             if path and path.is_dir()
         }
         folders = [path if path.is_dir() else path.parent.parent for path in paths if path]
-        self.histories = [Run(folder) for folder in dict.fromkeys(folders) if Run(folder).exists()]
+        self.histories = [
+            RunFolder(folder) for folder in dict.fromkeys(folders) if RunFolder(folder).exists()
+        ]
         self.files = [path for path in paths if path]
         for run in self.histories:
             self.files += [run.description_file, run.progress_file, run.resume_file]
@@ -66,8 +68,8 @@ def _path(spec: str) -> Path | None:
 def _every_checkpoint(spec: str) -> list[tuple[str, str]]:
     """Names and specs, if `spec` is a run folder. Its parameters go to each checkpoint."""
     path = _path(spec)
-    if path is None or not Run(path).exists():
+    if path is None or not RunFolder(path).exists():
         return []
     query = spec.removeprefix(split_spec(spec)[0])
-    checkpoints = Run(path).checkpoints().items()
+    checkpoints = RunFolder(path).checkpoints().items()
     return [(f"step {steps:,}", f"{file}{query}") for steps, file in checkpoints]

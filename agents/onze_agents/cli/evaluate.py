@@ -10,20 +10,20 @@ from pathlib import Path
 from typing import Any
 
 import onze
+from onze.core.errors import OnzeError
+from onze.core.files import write_atomically
+from onze.core.record import write_records
+from onze.core.words import printable
 from onze.engine.state import MAX_PLAYERS
-from onze.errors import OnzeError
-from onze.files import write_atomically
-from onze.record import write_records
 from onze_agents.cli import exploitability
 from onze_agents.cli.entrants import Entrants
 from onze_agents.cli.game_flags import add_game_flags
 from onze_agents.cli.outputs import check_outputs, print_findings
-from onze_agents.cli.terminal import printable
 from onze_agents.evaluation.playing import Experiment
 from onze_agents.evaluation.seeds import over_seeds, seed_groups
-from onze_agents.evaluation.spreadsheet import as_csv
 from onze_agents.evaluation.study import Findings, Study
-from onze_agents.evaluation.summary import game_in_words
+from onze_agents.reporting.spreadsheet import as_csv
+from onze_agents.reporting.tables import game_in_words
 
 JSON_VERSION = 1
 BASELINES = ["random", "greedy", "counter"]
@@ -88,7 +88,7 @@ def run(arguments: argparse.Namespace) -> None:
     if groups and len(groups[0]) == len(entrants.policies) and not arguments.exploitability:
         raise OnzeError("--over-seeds needs an opponent from outside the runs; add --against")
     if arguments.report:
-        report = importlib.import_module("onze_agents.evaluation.report")  # an extra
+        report = importlib.import_module("onze_agents.reporting.page")  # an extra
         histories = [report.read_history(run) for run in entrants.histories]
     experiment = Experiment(
         entrants.options,

@@ -4,7 +4,7 @@ import argparse
 import re
 from typing import Any
 
-from onze.options import CHOICES, NAMES
+from onze.core.options import CHOICES, NAMES
 
 
 def add_game_flags(parser: argparse.ArgumentParser) -> None:

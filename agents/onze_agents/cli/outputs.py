@@ -9,9 +9,9 @@ import rich.box
 import rich.console
 import rich.table
 
-from onze.errors import OnzeError
+from onze.core.errors import OnzeError
 from onze_agents.evaluation.study import Findings
-from onze_agents.evaluation.summary import Table, cycles_in_words, result_tables
+from onze_agents.reporting.tables import Table, cycles_in_words, result_tables
 
 _UNLIMITED_WIDTH = 10_000  # a figure cut to fit would mislead
 

@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
+from onze.core.errors import OnzeError, whole_number
+from onze.core.game_array import MAX_SEED
+from onze.core.options import Options
+from onze.core.policy import Policy, sample_actions
+from onze.core.record import Record, read_records, record_from_seed, write_records
+from onze.core.words import printable
 from onze.engine.state import OVER
-from onze.errors import OnzeError, whole_number
-from onze.options import Options
-from onze.policy import Policy, sample_actions
-from onze.record import Record, read_records, record_from_seed, write_records
 from onze.rendering.scene import moments
-from onze.tables import MAX_SEED
-from onze_agents.advice import default_policy, probabilities_at
 from onze_agents.cli.game_flags import add_game_flags, game_options
-from onze_agents.cli.person import Person
-from onze_agents.cli.terminal import printable
+from onze_agents.interactive.advice import default_policy, probabilities_at
+from onze_agents.interactive.person import Person
 from onze_agents.policies.loading import load, resolve
 
 

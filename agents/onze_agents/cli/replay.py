@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from onze.core.errors import OnzeError
+from onze.core.policy import Policy
+from onze.core.record import Record, read_record
+from onze.core.words import printable
 from onze.engine.sight import REFEREE
-from onze.errors import OnzeError
-from onze.policy import Policy
-from onze.record import Record, read_record
 from onze.rendering.image_files import write_gif, write_png
 from onze.rendering.scene import Scene, View, moments
 from onze.rendering.text import table_text
-from onze_agents.advice import RankedMove, likeliest_moves, ranking_text
-from onze_agents.cli.terminal import printable
+from onze_agents.interactive.advice import RankedMove, likeliest_moves, ranking_text
 from onze_agents.policies.loading import load
 
 _SHOWN_MOVES = 8

@@ -4,9 +4,9 @@ import argparse
 import os
 from pathlib import Path
 
-from onze.errors import OnzeError
+from onze.core.errors import OnzeError
+from onze.core.words import printable
 from onze_agents.cli.game_flags import add_game_flags, game_options
-from onze_agents.cli.terminal import printable
 from onze_agents.solver import MAX_ITERATIONS, TOLERANCE, solve
 
 

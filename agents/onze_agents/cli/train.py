@@ -5,11 +5,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from onze.errors import OnzeError, require
+from onze.core.errors import OnzeError, require
+from onze.core.words import printable
 from onze_agents.cli import evaluate
 from onze_agents.cli.game_flags import add_game_flags, game_options, integer_list
-from onze_agents.cli.terminal import printable
-from onze_agents.runs import Run
+from onze_agents.storage.run_folder import RunFolder
 from onze_agents.training.settings import FIELDS, read_toml
 
 
@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
         require(module, "plot")
     from onze_agents.training import folder, trainer
 
-    target = Run(arguments.out or folder.fresh_folder())
+    target = RunFolder(arguments.out or folder.fresh_folder())
     command = ["onze", *arguments.words]
     spent = trainer.train(target, choices, command, arguments.resume, arguments.overwrite)
     total = sum(spent.values())
@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace) -> None:
         _print_results(target, arguments.report)
 
 
-def _print_results(target: Run, report: bool) -> None:
+def _print_results(target: RunFolder, report: bool) -> None:
     # A bare folder name could be taken for a flag, or for a policy's name.
     spec = str(target.folder) if len(target.folder.parts) > 1 else f"./{target.folder}"
     words = ["evaluate", spec, *(["--report", str(target.report_file)] if report else [])]

@@ -6,9 +6,9 @@ from typing import Any, cast
 
 import numpy as np
 
+from onze.core.errors import OnzeError
+from onze.core.options import Options
 from onze.engine.state import VALUES, Floats, Ints
-from onze.errors import OnzeError
-from onze.options import Options
 from onze_agents.evaluation.intervals import Interval, mean_interval
 from onze_agents.evaluation.playing import Experiment, Matchup, Outcome, play_matchups, rotations
 from onze_agents.policies.loading import Spec, resolve

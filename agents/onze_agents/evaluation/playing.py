@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from onze.core.errors import whole_number
+from onze.core.game_array import MAX_GAMES, GameArray
+from onze.core.options import Options
+from onze.core.policy import Policy, ask, pick_actions
 from onze.engine.chance import mix, uniform
 from onze.engine.jit import kernel
 from onze.engine.state import MAX_DRAWS, Floats, Ints, States
-from onze.errors import whole_number
-from onze.options import Options
-from onze.policy import Policy, ask, pick_actions
-from onze.tables import MAX_GAMES, Tables
 from onze_agents.evaluation.style import Style
-from onze_agents.parallel import run_chunks
+from onze_agents.workers.chunks import run_chunks
 
 _MAX_GAMES_AT_ONCE = 2048  # keeps a chunk's observations in the processor's cache
 _STREAM = 1  # apart from the deals that an environment gives a learner under the same seed
@@ -107,41 +107,45 @@ def _play_chunk(chunk: _Chunk) -> Outcome:
     deal_of_game = np.repeat(np.arange(deals.start, deals.stop), len(seatings))
     card_seeds, dice_seeds = (_deal_seeds(key, deal_of_game) for key in keys)
     seated = np.tile(seatings, (len(deals), 1))
-    tables = Tables(experiment.options, len(seated))
+    game_array = GameArray(experiment.options, len(seated))
     styles = [Style() for _ in policies if experiment.keep_styles]
     moves: list[list[int]] = [[] for _ in seated if experiment.keep_records]
 
-    rows = tables.all_rows
-    tables.start(rows, card_seeds)
+    rows = game_array.all_rows
+    game_array.start(rows, card_seeds)
     while len(rows):
-        actions = _choose(tables, rows, policies, seated, dice_seeds)
+        actions = _choose(game_array, rows, policies, seated, dice_seeds)
         if styles:
-            Style.watch(styles, tables, rows, actions, seated[rows])
+            Style.watch(styles, game_array, rows, actions, seated[rows])
         if moves:
             for row, action in zip(rows.tolist(), actions.tolist(), strict=True):
                 moves[row].append(action)
-        rows = rows[~tables.play(rows, actions)[1]]
+        rows = rows[~game_array.play(rows, actions)[1]]
 
-    winners = tables.winners(tables.all_rows)
+    winners = game_array.winners(game_array.all_rows)
     shape = len(deals), *seatings.shape
     return Outcome(
         (winners / winners.sum(axis=1, keepdims=True)).reshape(shape),
-        tables.returns(tables.all_rows).reshape(shape),
+        game_array.returns(game_array.all_rows).reshape(shape),
         styles,
         _records(experiment.options, card_seeds, moves) if moves else [],
     )
 
 
 def _choose(
-    tables: Tables, rows: Ints, policies: Sequence[Policy], seated: Ints, seeds: NDArray[np.uint64]
+    game_array: GameArray,
+    rows: Ints,
+    policies: Sequence[Policy],
+    seated: Ints,
+    seeds: NDArray[np.uint64],
 ) -> NDArray[np.int64]:
-    seats = tables.actors(rows)
+    seats = game_array.actors(rows)
     movers = seated[rows, seats]
-    dice = _roll_dice(tables.games, rows, seeds)
+    dice = _roll_dice(game_array.games, rows, seeds)
     actions = np.empty(len(rows), np.int64)
     for number, policy in enumerate(policies):
         if len(own := (movers == number).nonzero()[0]):
-            observations, masks = tables.observe(policy.observation, rows[own], seats[own])
+            observations, masks = game_array.observe(policy.observation, rows[own], seats[own])
             actions[own] = pick_actions(ask(policy, observations, masks), dice[own])
     return actions
 
@@ -149,7 +153,7 @@ def _choose(
 def _records(
     options: Options, seeds: NDArray[np.uint64], moves: list[list[int]]
 ) -> list[dict[str, Any]]:
-    from onze.record import record_from_seed
+    from onze.core.record import record_from_seed
 
     return [record_from_seed(options, *game) for game in zip(seeds.tolist(), moves, strict=True)]
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from onze.errors import OnzeError
+from onze.core.errors import OnzeError
 from onze_agents.evaluation.intervals import Interval, student_interval
 from onze_agents.evaluation.study import Findings
-from onze_agents.runs import Run
+from onze_agents.storage.run_folder import RunFolder
 
 _BOUNDS = {
     "win_rate": (0, 1),
@@ -20,7 +20,7 @@ _BOUNDS = {
 }
 
 
-def seed_groups(runs: Mapping[str, Run]) -> list[dict[str, Any]]:
+def seed_groups(runs: Mapping[str, RunFolder]) -> list[dict[str, Any]]:
     """Each set of two or more runs with the same game and settings, as name: seed."""
     groups: dict[str, dict[str, Any]] = collections.defaultdict(dict)
     recipes = []

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from onze.core.errors import OnzeError
+from onze.core.policy import Policy
 from onze.engine.state import Floats, Ints
-from onze.errors import OnzeError
-from onze.policy import Policy
 from onze_agents.evaluation.comparisons import cycles, paired_difference
 from onze_agents.evaluation.intervals import mean_interval
 from onze_agents.evaluation.matches import Result, result_of

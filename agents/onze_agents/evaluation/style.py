@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from onze.core.game_array import GameArray
+from onze.core.options import take_games
 from onze.engine import kernels
 from onze.engine.actions import CARD_OF, NO_TARGET, OFFSET_OF
 from onze.engine.state import MAX_DRAWS, NO_CARD, PUT_OUT, VALUES, Ints, States
-from onze.options import take_games
-from onze.tables import Tables
 
 ENDINGS = (
     "won with the highest card",
@@ -39,13 +39,13 @@ class Style:
     @staticmethod
     def watch(
         styles: Sequence["Style"],
-        tables: Tables,
+        game_array: GameArray,
         rows: Ints,
         actions: NDArray[np.int64],
         seated: Ints,
     ) -> None:
         """Count moves that are about to be made. `seated` says whose style each seat adds to."""
-        games = take_games(tables.games, rows)
+        games = take_games(game_array.games, rows)
         each = np.arange(len(rows))
         played = CARD_OF[actions]
         kept = games["hand"][each, games["mover"]] + games["drawn"] - played
@@ -56,7 +56,7 @@ class Style:
         games["single_round"] = True
         ended = np.empty(len(rows), np.bool_)
         kernels.play_rows(games, each, actions, np.empty(seated.shape, np.float32), ended)
-        endings = _endings(take_games(games, ended), tables.options.num_players)
+        endings = _endings(take_games(games, ended), game_array.options.num_players)
 
         for number, style in enumerate(styles):
             own = on_turn & (movers == number)

@@ -1,0 +1,1 @@
+"""Scripts, networks and tables, and how they are loaded."""

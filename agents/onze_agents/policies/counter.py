@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from onze.core.options import Options
+from onze.core.policy import checked_rows
 from onze.engine import features
 from onze.engine.actions import (
     AIMED_AT,
@@ -26,8 +28,6 @@ from onze.engine.actions import (
 from onze.engine.jit import compiled, kernel
 from onze.engine.lanes import read_actions
 from onze.engine.state import MAX_PLAYERS, NO_CARD, VALUES, Floats, Masks
-from onze.options import Options
-from onze.policy import checked_rows
 from onze_agents.policies.odds import NOTES, Notes, Player, duel, holding, player, rank, take_notes
 from onze_agents.policies.scripted import card_kept
 

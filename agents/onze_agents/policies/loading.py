@@ -18,14 +18,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from onze.core.errors import OnzeError, one_of
+from onze.core.made_for import check_options, own_options
+from onze.core.options import NAMES, Options
+from onze.core.policy import ENTRY_POINT_GROUP, Policy, ask, checked_policy, policy_names
 from onze.engine.state import Floats, Masks
-from onze.errors import OnzeError, one_of
-from onze.made_for import check_options, own_options
-from onze.options import NAMES, Options
-from onze.policy import ENTRY_POINT_GROUP, Policy, ask, checked_policy, policy_names
-from onze_agents.policies.checkpoint import read_checkpoint
 from onze_agents.policies.sb3_zip import read_sb3_zip
-from onze_agents.runs import Run
+from onze_agents.storage.checkpoint import read_checkpoint
+from onze_agents.storage.run_folder import RunFolder
 
 Spec: TypeAlias = str | os.PathLike[str] | Policy
 
@@ -183,7 +183,7 @@ def _stored(path: Path, name: str, parameters: dict[str, Any]) -> _Source:
         raise OnzeError(f"{name!r} takes no parameter {next(iter(parameters))!r}")
     if is_zip:
         return _Source(name, functools.partial(read_sb3_zip, path))
-    policy = _read_policy(Run(path).last_checkpoint() if path.is_dir() else path)
+    policy = _read_policy(RunFolder(path).last_checkpoint() if path.is_dir() else path)
     if not transfer:
         return _Source(name, lambda _: policy, policy.options)
     if policy.observation != "features":

@@ -6,14 +6,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from onze.core.errors import OnzeError, one_of
+from onze.core.observations import KINDS, observation_size
+from onze.core.options import Options
+from onze.core.policy import checked_rows
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.jit import kernel
 from onze.engine.state import Floats, Ints, Masks
-from onze.errors import OnzeError, one_of
-from onze.observations import KINDS, observation_size
-from onze.options import Options
-from onze.policy import checked_rows
-from onze_agents.policies.checkpoint import Checkpoint
+from onze_agents.storage.checkpoint import Checkpoint
 
 Layer: TypeAlias = tuple[Floats, Floats]  # weight (outputs, inputs), as in torch, and bias
 

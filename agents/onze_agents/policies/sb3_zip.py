@@ -9,12 +9,12 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from onze.errors import OnzeError, require
-from onze.files import MEGABYTE, check_size, parse_json_object
-from onze.observations import KINDS, observation_size
-from onze.options import Options
-from onze_agents.policies.checkpoint import MAX_BYTES
+from onze.core.errors import OnzeError, require
+from onze.core.files import MEGABYTE, check_size, parse_json_object
+from onze.core.observations import KINDS, observation_size
+from onze.core.options import Options
 from onze_agents.policies.network import ACTIVATIONS, Layer, NetworkPolicy
+from onze_agents.storage.checkpoint import MAX_BYTES
 
 _POLICY_MODULE = "sb3_contrib.common.maskable.policies"
 _ACTIVATION = re.compile(r"<class 'torch\.nn\.modules\.activation\.(\w+)'>")

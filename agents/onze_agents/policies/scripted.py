@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from onze.core.options import Options
+from onze.core.policy import checked_rows
 from onze.engine import features
 from onze.engine.actions import (
     ARGENTINA,
@@ -19,8 +21,6 @@ from onze.engine.actions import (
 from onze.engine.jit import compiled, kernel
 from onze.engine.lanes import read_actions
 from onze.engine.state import NO_CARD, VALUES, Floats, Masks
-from onze.options import Options
-from onze.policy import checked_rows
 
 
 @compiled

@@ -4,10 +4,10 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from onze.errors import OnzeError
-from onze.options import Options
-from onze_agents.policies.checkpoint import SUFFIX, read_checkpoint
+from onze.core.errors import OnzeError
+from onze.core.options import Options
 from onze_agents.policies.network import NetworkPolicy
+from onze_agents.storage.checkpoint import SUFFIX, read_checkpoint
 
 FOLDER = Path(__file__).with_name("weights")
 GAMES: dict[str, dict[str, Any]] = {

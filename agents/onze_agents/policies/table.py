@@ -8,16 +8,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from onze.core.errors import OnzeError
+from onze.core.observations import observation_size
+from onze.core.options import Options
+from onze.core.policy import checked_rows
 from onze.engine import history
 from onze.engine.actions import ENGLAND, NUM_ACTIONS
 from onze.engine.jit import kernel
 from onze.engine.state import VALUES, Floats, Ints, Masks
-from onze.errors import OnzeError
-from onze.observations import observation_size
-from onze.options import Options
-from onze.policy import checked_rows
-from onze_agents.policies.checkpoint import Checkpoint, write_checkpoint
 from onze_agents.policies.row_keys import multipliers, row_keys
+from onze_agents.storage.checkpoint import Checkpoint, write_checkpoint
 
 KIND = "table"
 _DTYPES = ("uint64", "uint32", "float32")

@@ -7,6 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from onze.core.errors import OnzeError, whole_number
+from onze.core.game import Game, game_at
+from onze.core.game_array import GameArray
+from onze.core.observations import observation_size
+from onze.core.options import Options, take_games
+from onze.core.policy import Policy, ask
 from onze.engine.jit import compiled, kernel
 from onze.engine.rules import deal, play, start_round
 from onze.engine.state import (
@@ -20,12 +26,6 @@ from onze.engine.state import (
     State,
     States,
 )
-from onze.errors import OnzeError, whole_number
-from onze.game import Game, game_at
-from onze.observations import observation_size
-from onze.options import Options, take_games
-from onze.policy import Policy, ask
-from onze.tables import Tables
 from onze_agents.policies.loading import Spec, resolve
 from onze_agents.search.worlds import Worlds, first_player, possible_worlds
 
@@ -131,7 +131,7 @@ def likelihoods(worlds: States, viewer: int, policy: Policy, options: Options) -
     product = np.ones(len(worlds))
     for start in range(0, len(worlds), _ROWS_AT_ONCE):
         part = worlds[start : start + _ROWS_AT_ONCE]
-        replays = Tables.of(options, take_games(part, slice(None)))
+        replays = GameArray.of(options, take_games(part, slice(None)))
         rows, restart = replays.all_rows, True
         while True:
             actions = _to_next_move(replays.games, part, rows, viewer, restart)

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from onze.core.options import MAX_TARGET
 from onze.engine.actions import CARD_OF, ENGLAND, OFFSET_OF, VALUE_OF
 from onze.engine.jit import compiled, kernel
 from onze.engine.state import FINISHED, REWARD_UNIT, Floats, Ints, Masks, State, States
-from onze.options import MAX_TARGET
 
 # Roughly how often each card, from 1 to 11, is the one that wins a round.
 _WINNING_CARD = (0.02, 0.03, 0.03, 0.04, 0.04, 0.05, 0.10, 0.05, 0.18, 0.22, 0.24)

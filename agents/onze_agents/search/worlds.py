@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from onze.core.errors import OnzeError
+from onze.core.options import Options, take_games
 from onze.engine import history, kernels
 from onze.engine.actions import NO_TARGET, NUM_ACTIONS, TABLE, contains
 from onze.engine.jit import compiled, kernel
@@ -27,8 +29,6 @@ from onze.engine.state import (
     State,
     States,
 )
-from onze.errors import OnzeError
-from onze.options import Options, take_games
 
 _ACTION_OF = {parts: action for action, parts in enumerate(TABLE[:-1])}
 _CARD, _SHUFFLED, _REDRAWN, _ACTION, _EXPOSED, _PUT_OUT, _ACTOR_CARD, _TARGET_CARD = map(

@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from onze.errors import OnzeError, whole_number
-from onze.files import MEGABYTE
-from onze.options import Options
-from onze_agents.evaluation.exploitability.best_response import position_values
-from onze_agents.evaluation.exploitability.cost import round_cost
-from onze_agents.evaluation.exploitability.tree import Part, Tree, round_parts
-from onze_agents.parallel import run_chunks
-from onze_agents.policies.checkpoint import MAX_BYTES
+from onze.core.errors import OnzeError, whole_number
+from onze.core.files import MEGABYTE
+from onze.core.options import Options
+from onze_agents.gametree.best_response import position_values
+from onze_agents.gametree.cost import round_cost
+from onze_agents.gametree.tree import Part, Tree, round_parts
 from onze_agents.policies.table import Table, TablePolicy, sorted_table
 from onze_agents.solver.cfr import Cfr
 from onze_agents.solver.graph import build_graph
+from onze_agents.storage.checkpoint import MAX_BYTES
+from onze_agents.workers.chunks import run_chunks
 
 TOLERANCE = 0.001
 MAX_ITERATIONS = 10_000

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from onze.core.options import Options
 from onze.engine.state import Floats, Ints
-from onze.options import Options
-from onze_agents.evaluation.exploitability.answers import observe
-from onze_agents.evaluation.exploitability.expansion import Positions
-from onze_agents.evaluation.exploitability.tree import Tree, pieces
+from onze_agents.gametree.answers import observe
+from onze_agents.gametree.expansion import Positions
+from onze_agents.gametree.tree import Tree, pieces
 from onze_agents.policies.row_keys import row_keys
 from onze_agents.policies.table import key_factors
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import filelock
 
-from onze.errors import OnzeError
-from onze.files import PARTIAL_SUFFIX
-from onze.options import NAMES, Options
-from onze_agents.runs import Run
+from onze.core.errors import OnzeError
+from onze.core.files import PARTIAL_SUFFIX
+from onze.core.options import NAMES, Options
+from onze_agents.storage.run_folder import RunFolder
 from onze_agents.training.settings import Settings
 
 _PACKAGES = ("onze", "numba", "numpy", "sb3-contrib", "stable-baselines3", "torch")
@@ -30,7 +30,7 @@ def fresh_folder() -> Path:
     return folder
 
 
-def check_free(run: Run, overwrite: bool) -> None:
+def check_free(run: RunFolder, overwrite: bool) -> None:
     if run.exists() and not overwrite:
         raise OnzeError(
             f"{run.folder} already holds a run; pass --resume to go on with it, --overwrite to "
@@ -40,7 +40,7 @@ def check_free(run: Run, overwrite: bool) -> None:
         raise OnzeError(f"{files[0]} is in the way, and belongs to no run; choose another --out")
 
 
-def resumed_choices(run: Run, given: Mapping[str, Any]) -> dict[str, Any]:
+def resumed_choices(run: RunFolder, given: Mapping[str, Any]) -> dict[str, Any]:
     """The run's own settings and options. Those given again must agree with them."""
     if not run.exists():
         raise OnzeError(
@@ -66,7 +66,7 @@ def split_choices(choices: Mapping[str, Any]) -> tuple[Settings, dict[str, Any]]
 
 
 @contextlib.contextmanager
-def locked(run: Run) -> Iterator[None]:
+def locked(run: RunFolder) -> Iterator[None]:
     """Keep a second trainer out. The system frees the lock when a process is killed."""
     run.folder.mkdir(parents=True, exist_ok=True)
     try:

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.buffers import MaskableRolloutBufferSamples
 
+from onze.core.errors import OnzeError
+from onze.core.policy import Policy
 from onze.engine.state import Floats, Masks
-from onze.errors import OnzeError
-from onze.policy import Policy
 from onze_agents.training.networks import LEAST_PROBABILITY, ActorCritic, probabilities_of
 from onze_agents.training.rollout import Collector, Step, add_hindsight, rotated
 from onze_agents.training.settings import Settings

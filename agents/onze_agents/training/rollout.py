@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from onze.core.game_array import GameArray
+from onze.core.options import take_games
+from onze.core.policy import Policy, ask, sample_actions
 from onze.engine.jit import kernel
 from onze.engine.state import Floats, Ints, Masks
-from onze.options import take_games
-from onze.policy import Policy, ask, sample_actions
-from onze.tables import Tables
 from onze_agents.training.settings import Settings
 from onze_agents.training.view import View
 
@@ -56,23 +56,23 @@ class Collector:
         self._view, self._opponent = view, opponent
         self._gamma = np.float32(settings.gamma)
         self.stopwatch = Stopwatch()
-        self.tables = Tables(view.options, settings.num_envs)
+        self.game_array = GameArray(view.options, settings.num_envs)
         seeds = np.random.SeedSequence(settings.seed, spawn_key=[_TRAINING_DEALS])
-        self.tables.games["seed"] = seeds.generate_state(settings.num_envs, np.uint64)
-        self._restart(self.tables.all_rows, np.random.default_rng(seeds))
+        self.game_array.games["seed"] = seeds.generate_state(settings.num_envs, np.uint64)
+        self._restart(self.game_array.all_rows, np.random.default_rng(seeds))
         self.stopwatch.clear()
 
     def step(self, actor: Actor, critic: Critic, generator: np.random.Generator) -> Step:
-        tables, view, timing = self.tables, self._view, self.stopwatch.timing
+        game_array, view, timing = self.game_array, self._view, self.stopwatch.timing
         with timing("engine"):
-            movers = tables.actors(tables.all_rows)
-            rows, masks = view.of_movers(tables, tables.all_rows, movers)
+            movers = game_array.actors(game_array.all_rows)
+            rows, masks = view.of_movers(game_array, game_array.all_rows, movers)
         with timing("inference"):
             probabilities = actor(rows, masks)
         with timing("engine"):
             luck = generator.random((len(rows), masks.shape[1] + 1), np.float32)
             parents, places, weights, taken = _choose_trials(probabilities, luck)
-            trials = Tables.of(view.options, take_games(tables.games, parents))
+            trials = GameArray.of(view.options, take_games(game_array.games, parents))
             rewards, done = trials.play(trials.all_rows, view.actions[places])
         self._let_opponents_move(trials, (~done).nonzero()[0], rewards, done, generator)
         with timing("engine"):
@@ -86,24 +86,24 @@ class Collector:
             outcomes = rewards + self._gamma * next_values
             advantages = np.zeros_like(probabilities)
             values = _compare_trials(parents, places, weights, outcomes, movers, advantages)
-            tables.games = take_games(trials.games, taken)
+            game_array.games = take_games(trials.games, taken)
         self._restart(done[taken].nonzero()[0], generator)
         after = places[taken], next_values[taken], done[taken]
         return Step(rows, masks, movers, probabilities, advantages, values, *after)
 
     def _restart(self, games: Ints, generator: np.random.Generator) -> None:
         """An episode that ends before the learner moves has nothing to teach."""
-        rewards = np.zeros((len(self.tables.games), self._view.options.num_players), np.float32)
+        rewards = np.zeros((len(self.game_array.games), self._view.options.num_players), np.float32)
         while len(games):
             with self.stopwatch.timing("engine"):
-                self.tables.start(games)
+                self.game_array.start(games)
             done = np.zeros(len(rewards), np.bool_)
-            self._let_opponents_move(self.tables, games, rewards, done, generator)
+            self._let_opponents_move(self.game_array, games, rewards, done, generator)
             games = done.nonzero()[0]
 
     def _let_opponents_move(
         self,
-        tables: Tables,
+        game_array: GameArray,
         games: Ints,
         rewards: Floats,
         done: Masks,
@@ -113,14 +113,16 @@ class Collector:
         while self._opponent is not None:
             with self.stopwatch.timing("inference"):
                 # An episode's seed also draws the learner's seat.
-                seats = tables.games["seed"][games] % np.uint64(tables.options.num_players)
-                games = games[tables.actors(games) != seats]
+                seats = game_array.games["seed"][games] % np.uint64(game_array.options.num_players)
+                games = games[game_array.actors(games) != seats]
                 if not len(games):
                     return
-                seen = tables.observe(self._opponent.observation, games, tables.actors(games))
+                seen = game_array.observe(
+                    self._opponent.observation, games, game_array.actors(games)
+                )
                 actions = sample_actions(ask(self._opponent, *seen), generator)
             with self.stopwatch.timing("engine"):
-                earned, done[games] = tables.play(games, np.asarray(actions, np.int64))
+                earned, done[games] = game_array.play(games, np.asarray(actions, np.int64))
                 rewards[games] += earned
                 games = games[~done[games]]
 

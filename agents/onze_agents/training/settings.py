@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from onze import options as game_options
-from onze.errors import OnzeError, one_of, whole_number
-from onze.files import MEGABYTE, read_text
-from onze.observations import KINDS
+from onze.core import options as game_options
+from onze.core.errors import OnzeError, one_of, whole_number
+from onze.core.files import MEGABYTE, read_text
+from onze.core.observations import KINDS
 
 SELF = "self"
 MAX_ROLLOUT = 2**21

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from onze.errors import OnzeError
-from onze_agents.policies.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+from onze.core.errors import OnzeError
+from onze_agents.storage.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from onze_agents.training.learner import Learner
 from onze_agents.training.stored_games import fill_games, games_by_name, version_1_by_name
 

@@ -15,12 +15,12 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 import onze_agents
-from onze.errors import OnzeError
-from onze.options import Options
-from onze.policy import Policy
-from onze_agents.policies.checkpoint import write_checkpoint
+from onze.core.errors import OnzeError
+from onze.core.options import Options
+from onze.core.policy import Policy
 from onze_agents.policies.loading import resolve
-from onze_agents.runs import Run
+from onze_agents.storage.checkpoint import write_checkpoint
+from onze_agents.storage.run_folder import RunFolder
 from onze_agents.training import folder, snapshot
 from onze_agents.training.learner import DivergedError, Learner
 from onze_agents.training.settings import SELF, Settings
@@ -35,13 +35,13 @@ _MOST_DEFAULT_THREADS = 4  # the networks are too small to keep more busy
 class _Board(TensorBoardOutputFormat):
     """Hides what a stopped run logged after its last snapshot."""
 
-    def __init__(self, run: Run, steps: int) -> None:
+    def __init__(self, run: RunFolder, steps: int) -> None:
         self.writer = SummaryWriter(str(run.tensorboard_folder), purge_step=steps + 1)
         self._is_closed = False
 
 
 def train(
-    run: Run,
+    run: RunFolder,
     choices: Mapping[str, Any],
     command: Sequence[str] = (),
     resume: bool = False,
@@ -75,7 +75,7 @@ def train(
     return {part: spent / 1e9 for part, spent in learner.collector.stopwatch.items()}
 
 
-def _restore(run: Run, learner: Learner) -> snapshot.Progress:
+def _restore(run: RunFolder, learner: Learner) -> snapshot.Progress:
     progress, checkpoints = snapshot.Progress(0.0, []), run.checkpoints()
     if run.resume_file.exists():
         progress = snapshot.restore(run.resume_file, learner)
@@ -101,7 +101,7 @@ def _fit_to_machine(settings: Settings) -> Settings:
     )
 
 
-def _learn_or_explain(run: Run, learner: Learner, progress: snapshot.Progress) -> None:
+def _learn_or_explain(run: RunFolder, learner: Learner, progress: snapshot.Progress) -> None:
     def kept() -> str:
         checkpoints = run.checkpoints()
         return f"{checkpoints[max(checkpoints)]} is intact" if checkpoints else "no checkpoint yet"
@@ -130,7 +130,7 @@ def _learn_or_explain(run: Run, learner: Learner, progress: snapshot.Progress) -
         raise KeyboardInterrupt(f"stopped ({kept()}); {going_on}") from None
 
 
-def _learn(run: Run, learner: Learner, progress: snapshot.Progress) -> None:
+def _learn(run: RunFolder, learner: Learner, progress: snapshot.Progress) -> None:
     settings, logger = learner.settings, learner.logger
     seconds, rows = progress
     due, command = settings.checkpoint_steps, run.description()["command"]

@@ -3,14 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from onze.core.errors import OnzeError
+from onze.core.game_array import GameArray, spread_seeds
+from onze.core.options import Options
+from onze.core.policy import sample_actions
 from onze.engine.actions import NUM_ACTIONS, TABLE, WAIT
 from onze.engine.jit import in_place_kernel
 from onze.engine.rules import seat_after
 from onze.engine.state import NO_CARD, VALUES, Floats, Ints, Masks, States
-from onze.errors import OnzeError
-from onze.options import Options
-from onze.policy import sample_actions
-from onze.tables import Tables, spread_seeds
 
 _SURVEY_GAMES = 2048
 _SURVEY_STEPS = 100
@@ -26,10 +26,10 @@ class View:
         self.actions = _possible_actions(options)
         self.size = len(self.inputs) + (options.num_players - 1) * VALUES
 
-    def of_movers(self, tables: Tables, rows: Ints, movers: Ints) -> tuple[Floats, Masks]:
-        observations, masks = tables.observe(self.observation, rows, movers)
+    def of_movers(self, game_array: GameArray, rows: Ints, movers: Ints) -> tuple[Floats, Masks]:
+        observations, masks = game_array.observe(self.observation, rows, movers)
         narrow = np.zeros((len(rows), self.size), np.float32)
-        _fill(tables.games, rows, observations, self.inputs, narrow)
+        _fill(game_array.games, rows, observations, self.inputs, narrow)
         return narrow, masks.take(self.actions, axis=1)
 
     def widen(self, by_action: Floats) -> Floats:
@@ -63,17 +63,17 @@ def _possible_actions(options: Options) -> NDArray[np.int64]:
 
 def _varying_entries(options: Options, observation: str) -> NDArray[np.int64]:
     """Survey random play. With two players, half of "features" is constant."""
-    tables = Tables(options, _SURVEY_GAMES)
-    rows, generator = tables.all_rows, np.random.default_rng(0)
-    tables.start(rows, spread_seeds(0, _SURVEY_GAMES))
-    reference = tables.observe(observation, rows, tables.actors(rows))[0][0]
+    game_array = GameArray(options, _SURVEY_GAMES)
+    rows, generator = game_array.all_rows, np.random.default_rng(0)
+    game_array.start(rows, spread_seeds(0, _SURVEY_GAMES))
+    reference = game_array.observe(observation, rows, game_array.actors(rows))[0][0]
     varies, has_choice = np.zeros(len(reference), np.bool_), False
     for _ in range(_SURVEY_STEPS):
-        observations, masks = tables.observe(observation, rows, tables.actors(rows))
+        observations, masks = game_array.observe(observation, rows, game_array.actors(rows))
         varies |= (observations != reference).any(axis=0)
         has_choice |= bool(masks.sum() > len(masks))
-        _, done = tables.play(rows, tables.check(rows, sample_actions(masks, generator)))
-        tables.start(done.nonzero()[0])
+        _, done = game_array.play(rows, game_array.check(rows, sample_actions(masks, generator)))
+        game_array.start(done.nonzero()[0])
     if not has_choice:
         raise OnzeError("with this deck every move is forced, so there is nothing to learn")
     return np.flatnonzero(varies)

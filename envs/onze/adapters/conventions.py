@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from onze.errors import IllegalActionError, OnzeError, one_of, whole_number
-from onze.observations import observation_bounds
-from onze.options import NAMES, Options
-from onze.tables import MAX_SEED
+from onze.core.errors import IllegalActionError, OnzeError, one_of, whole_number
+from onze.core.game_array import MAX_SEED
+from onze.core.observations import observation_bounds
+from onze.core.options import NAMES, Options
 
 RESET_FIRST = "call reset() first"
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from onze.core.errors import OnzeError, whole_number
+from onze.core.options import NAMES, Options, take_games
+from onze.core.record import MAX_ENTRIES, Record, record_from_seed
 from onze.engine import kernels
 from onze.engine.state import CHANCE, VALUES, States
-from onze.errors import OnzeError, whole_number
-from onze.options import NAMES, Options, take_games
-from onze.record import MAX_ENTRIES, Record, record_from_seed
 
 _ONLY_ROW = np.zeros(1, np.int64)
 

@@ -12,11 +12,11 @@ from onze.adapters.conventions import refuse_misspelt_arguments, vector_space
 from onze.adapters.game_log import first_cards
 from onze.adapters.opponents import Opponent
 from onze.adapters.screen import METADATA, Screen
-from onze.adapters.solo import SoloTables
+from onze.adapters.solo import SoloGames
+from onze.core.errors import whole_number
+from onze.core.record import Record
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import Masks
-from onze.errors import whole_number
-from onze.record import Record
 
 
 class OnzeEnv(gymnasium.Env[NDArray[np.float32], Any]):
@@ -35,7 +35,7 @@ class OnzeEnv(gymnasium.Env[NDArray[np.float32], Any]):
         **options: Any,
     ) -> None:
         refuse_misspelt_arguments(OnzeEnv, options)
-        self._solo = SoloTables(
+        self._solo = SoloGames(
             1, opponent, seat, observation, illegal_action, options, keep_records=True
         )
         self._screen = Screen(render_mode, render_view, self._solo.options.num_players)

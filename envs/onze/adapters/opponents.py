@@ -8,15 +8,15 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from onze.core.errors import OnzeError
+from onze.core.game_array import GameArray
+from onze.core.made_for import check_options, own_options
+from onze.core.options import Options
+from onze.core.policy import Policy, ask, checked_policy, named_policy, pick_actions, policy_names
 from onze.engine.chance import mix, uniform
 from onze.engine.jit import kernel
 from onze.engine.rules import actor, offset_from
 from onze.engine.state import MAX_DRAWS, Floats, Ints, States
-from onze.errors import OnzeError
-from onze.made_for import check_options, own_options
-from onze.options import Options
-from onze.policy import Policy, ask, checked_policy, named_policy, pick_actions, policy_names
-from onze.tables import Tables
 
 Opponent: TypeAlias = Policy | str | Sequence[Policy | str]
 
@@ -45,14 +45,16 @@ class Opponents:
     def sit_down(self, rows: Ints) -> None:
         self.seated[rows] = self._lineup
 
-    def moves(self, tables: Tables, rows: Ints, learners: Ints) -> tuple[Ints, NDArray[np.int64]]:
+    def moves(
+        self, game_array: GameArray, rows: Ints, learners: Ints
+    ) -> tuple[Ints, NDArray[np.int64]]:
         """Those of the games in which an opponent is to move, and its action in each."""
-        rows, movers, indices, uniforms = _turns(tables.games, rows, learners, self.seated)
+        rows, movers, indices, uniforms = _turns(game_array.games, rows, learners, self.seated)
         actions = np.empty(len(rows), np.int64)
         for index, policy in enumerate(self._policies):
             own = (indices == index).nonzero()[0]
             if len(own):
-                view = tables.observe(policy.observation, rows[own], movers[own])
+                view = game_array.observe(policy.observation, rows[own], movers[own])
                 actions[own] = pick_actions(ask(policy, *view), uniforms[own])
         return rows, actions
 

@@ -5,9 +5,9 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from onze.adapters.solo import SoloTables
-from onze.errors import one_of, whole_number
-from onze.record import Record
+from onze.adapters.solo import SoloGames
+from onze.core.errors import one_of, whole_number
+from onze.core.record import Record
 from onze.rendering import FPS, MODES, Renderer
 
 METADATA: dict[str, Any] = {"render_modes": list(MODES), "render_fps": FPS}
@@ -28,7 +28,7 @@ class Screen:
             return None
         return self._renderer.render(record(), default_view if self._view is None else self._view)
 
-    def draw_games(self, solo: SoloTables) -> list[Any]:
+    def draw_games(self, solo: SoloGames) -> list[Any]:
         """A frame for each game, by default as its learner sees it. A window shows the first."""
         shown = solo.seats if self._renderer and self._renderer.mode != "human" else solo.seats[:1]
         return [

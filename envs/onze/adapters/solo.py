@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from onze.adapters.conventions import RESET_FIRST, IllegalActionRule, chosen_seed
 from onze.adapters.game_log import GameLog
 from onze.adapters.opponents import Opponent, Opponents, draw_seats
+from onze.core.errors import OnzeError, illegal_action, whole_number
+from onze.core.game_array import GameArray, integer_array
+from onze.core.observations import kind_number
+from onze.core.options import Options
+from onze.core.record import Record
 from onze.engine.actions import NUM_ACTIONS, WAIT
 from onze.engine.state import FINISHED, REWARD_UNIT, Ints, Masks
-from onze.errors import OnzeError, illegal_action, whole_number
-from onze.observations import kind_number
-from onze.options import Options
-from onze.record import Record
-from onze.tables import Tables, integer_array
 
 
 class Endings(NamedTuple):
@@ -42,7 +42,7 @@ class Outcome(NamedTuple):
     endings: Endings | None
 
 
-class SoloTables:
+class SoloGames:
     """A call that fails, even halfway through the opponents' moves, changes nothing."""
 
     def __init__(
@@ -61,7 +61,7 @@ class SoloTables:
         self._illegal_action_rule = IllegalActionRule(illegal_action)
         self._seat_is_drawn = seat is None
         seat = whole_number(0 if seat is None else seat, "seat", 0, self.options.num_players - 1)
-        self._tables = Tables(self.options, count)
+        self._game_array = GameArray(self.options, count)
         self.opponents = Opponents(opponent, self.options, count)
         self._logs = [GameLog() for _ in range(count)] if keep_records else []
         self._started = False
@@ -75,7 +75,7 @@ class SoloTables:
         self, seeds: Sequence[Any], only: Masks | None = None, cards: tuple[int, ...] = ()
     ) -> NDArray[np.float32]:
         """Deal all games or `only` some. `cards` needs records to be kept."""
-        rows = self._tables.all_rows if only is None else only.nonzero()[0]
+        rows = self._game_array.all_rows if only is None else only.nonzero()[0]
         if len(rows) < len(self.seats):
             self._check_started()
         chosen = [chosen_seed(seeds[row], self._started) for row in rows.tolist()]
@@ -111,7 +111,7 @@ class SoloTables:
 
     def record(self, row: int) -> Record:
         self._check_started()
-        return self._logs[row].record(self._tables.games[row : row + 1], self.options)
+        return self._logs[row].record(self._game_array.games[row : row + 1], self.options)
 
     def _check_started(self) -> None:
         if not self._started:
@@ -119,7 +119,7 @@ class SoloTables:
 
     @contextlib.contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
-        arrays = [self._tables.games, self.opponents.seated, self.seats]
+        arrays = [self._game_array.games, self.opponents.seated, self.seats]
         arrays += [self._paid, self._forfeited, self._ended]
         contents, logs = [array.tobytes() for array in arrays], [log.copy() for log in self._logs]
         try:
@@ -132,7 +132,7 @@ class SoloTables:
 
     def _illegal(self, actions: Ints, ignored: Masks) -> Masks:
         outside = (actions < 0) | (actions >= NUM_ACTIONS)
-        allowed = self._masks[self._tables.all_rows, actions * ~outside] & ~outside
+        allowed = self._masks[self._game_array.all_rows, actions * ~outside] & ~outside
         illegal: Masks = ~(allowed | ignored)
         if illegal.any():
             outside &= illegal
@@ -146,7 +146,7 @@ class SoloTables:
         self, rows: Ints, seeds: Sequence[int | None] = (), cards: tuple[int, ...] = ()
     ) -> None:
         """Without seeds, each game goes on to its next."""
-        games = self._tables.games
+        games = self._game_array.games
         if self._logs:
             for row, seed in zip(rows.tolist(), seeds or [None] * len(rows), strict=True):
                 self._logs[row] = GameLog(cards)
@@ -154,10 +154,10 @@ class SoloTables:
         elif seeds:
             seeded = np.array([seed is not None for seed in seeds])
             values = np.array([seed for seed in seeds if seed is not None], np.uint64)
-            self._tables.start(rows[seeded], values)
-            self._tables.start(rows[~seeded])
+            self._game_array.start(rows[seeded], values)
+            self._game_array.start(rows[~seeded])
         else:
-            self._tables.start(rows)
+            self._game_array.start(rows)
         if self._seat_is_drawn:
             draw_seats(games, rows, self.seats)
         self.opponents.sit_down(rows)
@@ -168,13 +168,13 @@ class SoloTables:
     def _play(self, rows: Ints, actions: NDArray[np.int64]) -> None:
         if self._logs:
             for row, action in zip(rows.tolist(), actions.tolist(), strict=True):
-                self._logs[row].play(self._tables.games[row : row + 1], action)
+                self._logs[row].play(self._game_array.games[row : row + 1], action)
         else:
-            self._tables.play(rows, actions)
+            self._game_array.play(rows, actions)
 
     def _let_opponents_move(self, rows: Ints) -> None:
         while True:
-            rows, actions = self.opponents.moves(self._tables, rows, self.seats)
+            rows, actions = self.opponents.moves(self._game_array, rows, self.seats)
             if not len(rows):
                 return
             self._play(rows, actions)
@@ -185,11 +185,11 @@ class SoloTables:
             self._logs[row].forfeit = int(actions[row])
 
     def _over(self) -> Masks:
-        return np.asarray((self._tables.games["phase"] == FINISHED) | self._forfeited)
+        return np.asarray((self._game_array.games["phase"] == FINISHED) | self._forfeited)
 
     def _collect_rewards(self) -> NDArray[np.float64]:
         """All that each learner has earned and not been paid, on whoever's move."""
-        earned = self._tables.games["returns"][self._tables.all_rows, self.seats]
+        earned = self._game_array.games["returns"][self._game_array.all_rows, self.seats]
         earned = earned - self._forfeited * REWARD_UNIT
         rewards: NDArray[np.float64] = (earned - self._paid) / REWARD_UNIT
         self._paid[:] = earned
@@ -198,13 +198,13 @@ class SoloTables:
     def _endings(self, rows: Ints, illegal: Masks) -> Endings:
         seats = self.seats[rows]
         others = np.arange(self.options.num_players) != seats[:, None]
-        winners = np.where(self._forfeited[rows, None], others, self._tables.winners(rows))
-        observations = self._tables.observe(self._observation, rows, seats)[0]
+        winners = np.where(self._forfeited[rows, None], others, self._game_array.winners(rows))
+        observations = self._game_array.observe(self._observation, rows, seats)[0]
         return Endings(rows, observations, seats, winners, illegal[rows])
 
     def _observe_all(self) -> NDArray[np.float32]:
-        tables = self._tables
-        observations, masks = tables.observe(self._observation, tables.all_rows, self.seats)
+        game_array = self._game_array
+        observations, masks = game_array.observe(self._observation, game_array.all_rows, self.seats)
         masks[self._forfeited] = False
         masks[:, WAIT] = self._over()
         self._masks = masks

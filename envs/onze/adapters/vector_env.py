@@ -13,10 +13,10 @@ from onze.adapters.conventions import refuse_misspelt_arguments, vector_space
 from onze.adapters.game_log import refuse_cards
 from onze.adapters.opponents import Opponent
 from onze.adapters.screen import METADATA, Screen
-from onze.adapters.solo import Endings, SoloTables
+from onze.adapters.solo import Endings, SoloGames
+from onze.core.errors import OnzeError, one_of, whole_number
 from onze.engine.actions import NUM_ACTIONS, WAIT
 from onze.engine.state import Ints, Masks
-from onze.errors import OnzeError, one_of, whole_number
 
 Infos: TypeAlias = dict[str, Any]
 
@@ -43,7 +43,7 @@ class OnzeVectorEnv(VectorEnv[Any, Any, Any]):
         self.autoreset_mode = AutoresetMode(one_of(mode, "autoreset_mode", _MODES))
         self.metadata = METADATA | {"autoreset_mode": self.autoreset_mode}
         rendered = render_mode is not None
-        self._solo = SoloTables(
+        self._solo = SoloGames(
             num_envs, opponent, seat, observation, illegal_action, options, keep_records=rendered
         )
         self._screen = Screen(render_mode, render_view, self._solo.options.num_players)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.errors import one_of
+from onze.core.errors import one_of
 from onze.rendering.scene import View, moments
 from onze.rendering.text import table_text
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.errors import require
-from onze.files import write_atomically
+from onze.core.errors import require
+from onze.core.files import write_atomically
 
 
 def write_gif(path: Path, frames: Iterable[NDArray[np.uint8]], seconds_each: float) -> None:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from onze.core.words import CARD_LABELS
 from onze.engine.actions import ARGENTINA, ENGLAND, FRANCE, ITALIA
 from onze.engine.sight import HIDDEN
 from onze.rendering.canvas import Canvas
 from onze.rendering.scene import Scene, Seat
-from onze.words import CARD_LABELS
 
 WIDTH, ODDS_WIDTH = 896, 336
 HEADER, ROW, FOOTER, MARGIN = 160, 112, 80, 16

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from onze.core.errors import OnzeError, whole_number
+from onze.core.game import Game, engine_state
+from onze.core.record import positions
+from onze.core.words import capitalised, player_names
 from onze.engine.rules import cards_aside, round_is_over
 from onze.engine.sight import REFEREE, SPECTATOR, seen_aside, seen_hand
 from onze.engine.state import BETWEEN_ROUNDS, CHANCE, FINISHED, NO_CARD, OVER, State
-from onze.errors import OnzeError, whole_number
-from onze.game import Game, engine_state
-from onze.record import positions
 from onze.rendering.story import Sentence, round_number, tell_round
-from onze.words import capitalised, player_names
 
 View: TypeAlias = int | str  # a seat, "mover" or "all"
 

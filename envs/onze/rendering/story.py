@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from onze.core.words import card_words, joined, move_words
 from onze.engine.actions import CARD_OF, ENGLAND, ITALIA
 from onze.engine.rules import cards_aside, round_is_over, target_of
 from onze.engine.sight import HIDDEN, SeenDraw, seen_aside, seen_dealt, seen_draw, seen_hand
 from onze.engine.state import NO_ACTION, NO_CARD, SETTING_ASIDE, State
-from onze.words import card_words, joined, move_words
 
 _INSTEAD = " in its place"
 _UNEVENTFUL = {

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.errors import OnzeError
+from onze.core.errors import OnzeError
 from onze.rendering.canvas import pygame
 
 _UNSEEN_DRIVERS = ("dummy", "offscreen")  # SDL falls back on these where there is no display

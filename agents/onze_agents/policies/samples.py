@@ -1,0 +1,64 @@
+"""Decisions from random play, on which a policy can be timed or recognised."""
+
+import functools
+import math
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onze.core.batch import GameBatch
+from onze.core.options import Options
+from onze.core.policy import Policy, ask, sample_actions
+from onze.engine.state import Floats, Masks
+
+Answer = TypeVar("Answer")
+
+_STEPS = 16
+_TIMING_SECONDS = 0.005
+
+
+def sample_decisions(options: Options, kind: str, most: int) -> tuple[NDArray[np.float32], Masks]:
+    """Observations and masks, always the same ones, with no repeats and no forced moves."""
+    generator = np.random.default_rng(0)
+    batch = GameBatch(most // _STEPS, seed=0, observation=kind, **options.as_dict())
+    step = batch.reset()
+    decisions = {}
+    for _ in range(_STEPS):
+        for observation, mask in zip(step.observations, step.masks, strict=True):
+            decisions[observation.tobytes()] = observation, mask
+        step = batch.step(sample_actions(step.masks, generator))
+    observations, masks = map(np.array, zip(*decisions.values(), strict=True))
+    choices = masks.sum(axis=1)
+    kept = choices >= min(choices.max(), 2)  # some decks never offer a choice
+    return observations[kept], masks[kept]
+
+
+def is_deterministic(answers: Floats) -> bool:
+    """Whether each row gives all its probability to one action."""
+    return bool(np.count_nonzero(answers) == len(answers))
+
+
+def time_policy(policy: Policy, options: Options) -> tuple[Floats, float]:
+    """Some of its answers, and the seconds that each takes. A slow policy is asked for few."""
+    observations, masks = sample_decisions(options, policy.observation, 1024)
+    for size in (4, 64, 1024):
+        answers, seconds = timed(functools.partial(ask, policy, observations[:size], masks[:size]))
+        if seconds > _TIMING_SECONDS:
+            break
+    return answers, seconds / len(answers)
+
+
+def timed(work: Callable[[], Answer]) -> tuple[Answer, float]:
+    """The faster of two runs: the first may compile, or be interrupted.
+
+    By the clock, because a policy that waits for a GPU or a server takes no processor time.
+    """
+    fastest = math.inf
+    for _ in range(2):
+        start = time.perf_counter()
+        answer = work()
+        fastest = min(fastest, time.perf_counter() - start)
+    return answer, fastest

@@ -1,0 +1,1 @@
+"""Findings as terminal tables, CSV, charts and a page."""

@@ -1,0 +1,1 @@
+"""What Onze keeps on disk: checkpoints, run folders and the cache."""

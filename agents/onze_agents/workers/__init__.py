@@ -1,0 +1,1 @@
+"""Work that is shared out over local processes or a Ray cluster."""

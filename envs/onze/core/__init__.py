@@ -1,0 +1,1 @@
+"""Options, one game, many games, records, policies and errors."""

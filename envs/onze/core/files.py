@@ -1,0 +1,76 @@
+"""Reading files within a limit, and writing them whole or not at all."""
+
+import codecs
+import contextlib
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from onze.core.errors import OnzeError
+
+MEGABYTE = 2**20
+PARTIAL_SUFFIX = ".partial"
+
+
+def check_size(path: Path, what: str, limit: int) -> None:
+    """Refuse a file that is missing, not a plain file, or larger than `limit` bytes."""
+    if not path.is_file():
+        raise OnzeError(f"{what} {path} {'is not a file' if path.exists() else 'does not exist'}")
+    size = path.stat().st_size
+    if size > limit:
+        raise OnzeError(
+            f"{what} {path} is too large: {size / MEGABYTE:,.1f} MB, "
+            f"and the limit is {limit / MEGABYTE:,.0f} MB"
+        )
+
+
+def read_text(path: Path, what: str, limit: int) -> str:
+    """Read UTF-8, or the UTF-16 that Windows shells write, with any BOM and line ending."""
+    check_size(path, what, limit)
+    data = path.read_bytes()
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise OnzeError(f"{what} {path} is not UTF-8 text") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse_json_object(text: str, where: str) -> dict[str, Any]:
+    try:
+        content = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise OnzeError(f"{where} is cut off or is not JSON: {error}") from None
+    if not isinstance(content, dict):
+        raise OnzeError(f"{where} must hold a JSON object")
+    return content
+
+
+def check_version(content: Mapping[str, Any], where: str, newest: int) -> None:
+    version = content.get("version")
+    if type(version) is not int or version < 1:
+        raise OnzeError(f"{where} has no valid format version: {version!r:.40}")
+    if version > newest:
+        raise OnzeError(
+            f"{where} has format version {version}, and this Onze reads up to {newest}; "
+            "upgrade Onze"
+        )
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    """After a kill or a full disk, `path` holds the old content or the new."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL_SUFFIX}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, f"cannot write {path}: {error.strerror}") from None
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()

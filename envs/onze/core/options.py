@@ -1,0 +1,117 @@
+"""The game's options: their defaults, their limits and their form inside the engine."""
+
+import dataclasses
+import difflib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from onze.core.errors import OnzeError, one_of, whole_number
+from onze.engine import kernels
+from onze.engine.rules import cards_aside
+from onze.engine.state import MAX_PLAYERS, STATE, VALUES, States
+
+MAX_COPIES = 4
+MAX_CARDS = 32
+MAX_TARGET = 100
+DEFAULT_TARGETS = {2: 15, 3: 11, 4: 8}
+CHOICES = {  # the default comes first
+    "episode": ("match", "round"),
+    "reward": ("win", "points"),
+    "four_trigger": ("played", "held"),
+    "forced_discard": ("applied", "inert"),
+    "empty_deck": ("out", "cancelled"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """A checked and complete set of options. Build one with `parse`."""
+
+    num_players: int
+    deck: tuple[int, ...]
+    target_score: int
+    episode: str
+    reward: str
+    aside_face_up: bool
+    four_trigger: str
+    forced_discard: str
+    empty_deck: str
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> "Options":
+        for name in given:
+            if name not in NAMES:
+                close = difflib.get_close_matches(str(name), NAMES, n=1)
+                hint = f"did you mean {close[0]!r}?" if close else f"use {', '.join(NAMES)}"
+                raise OnzeError(f"unknown option {name!r}; {hint}")
+        players = whole_number(given.get("num_players", 2), "num_players", 2, MAX_PLAYERS)
+        target = given.get("target_score")
+        target = DEFAULT_TARGETS[players] if target is None else target
+        face_up = given.get("aside_face_up", True)
+        if not isinstance(face_up, bool | np.bool_):
+            raise OnzeError(f"aside_face_up must be True or False, not {face_up!r}")
+        return cls(
+            num_players=players,
+            deck=_parse_deck(given.get("deck"), players),
+            target_score=whole_number(target, "target_score", 1, MAX_TARGET),
+            aside_face_up=bool(face_up),
+            **{
+                name: one_of(given.get(name, choices[0]), name, choices)
+                for name, choices in CHOICES.items()
+            },
+        )
+
+    def as_dict(self) -> dict[str, Any]:
+        """Every option, in a form that JSON and `parse` both take."""
+        return vars(self) | {"deck": list(self.deck)}
+
+    @property
+    def max_draws(self) -> int:
+        """The cards left after the deal, which also bounds a round's decisions."""
+        return sum(self.deck) - cards_aside(self.num_players) - self.num_players
+
+    def new_games(self, count: int) -> States:
+        """Games that wait for their first card."""
+        game = np.zeros(1, STATE)
+        game["players"] = self.num_players
+        game["full_deck"][0, 1:] = self.deck
+        game["target_score"] = self.target_score
+        game["single_round"] = self.episode == "round"
+        game["points_reward"] = self.reward == "points"
+        game["aside_face_up"] = self.aside_face_up
+        game["four_when_held"] = self.four_trigger == "held"
+        game["inert_discards"] = self.forced_discard == "inert"
+        game["empty_deck_cancels"] = self.empty_deck == "cancelled"
+        kernels.restart(game, False)
+        return take_games(game, np.zeros(count, np.int64))
+
+
+NAMES = tuple(field.name for field in dataclasses.fields(Options))
+
+
+def take_games(games: States, rows: Any) -> States:
+    """Copy some games. NumPy copies records field by field, and plain bytes far faster."""
+    taken: States = games.view(f"V{STATE.itemsize}")[rows].copy().view(STATE)
+    return taken
+
+
+def _parse_deck(deck: Any, players: int) -> tuple[int, ...]:
+    if deck is None:
+        return (1,) * VALUES
+    if isinstance(deck, np.ndarray):
+        deck = deck.tolist()
+    if isinstance(deck, str | bytes) or not isinstance(deck, Sequence) or len(deck) != VALUES:
+        raise OnzeError(f"deck must be {VALUES} counts, for the values 1 to 11, not {deck!r:.80}")
+    counts = tuple(
+        whole_number(count, f"the deck's count of card {value}", 0, MAX_COPIES)
+        for value, count in enumerate(deck, start=1)
+    )
+    fewest = cards_aside(players) + players + 1
+    if not fewest <= sum(counts) <= MAX_CARDS:
+        raise OnzeError(
+            f"deck must hold {fewest} to {MAX_CARDS} cards with {players} players, "
+            f"not {sum(counts)}"
+        )
+    return counts

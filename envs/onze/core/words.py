@@ -1,0 +1,87 @@
+"""The words for cards, players and moves, wherever a person reads them."""
+
+from collections.abc import Sequence
+
+from onze.core.options import Options
+from onze.engine.actions import ARGENTINA, ENGLAND, FRANCE, ITALIA, NO_TARGET, TABLE, WAIT
+from onze.engine.state import NO_CARD
+
+CARD_NAMES = {ENGLAND: "England", ITALIA: "Italia", ARGENTINA: "Argentina", FRANCE: "France"}
+_VERBS = {
+    1: "discard",
+    2: "look",
+    3: "swap",
+    4: "shuffle",
+    5: "compare",
+    8: "limit 13",
+    11: "guess",
+}
+CARD_LABELS = CARD_NAMES | _VERBS  # short enough to print on a card
+YOU = "you"
+
+_RULES = {
+    1: "A player (or you) discards, draws, and applies the discarded card.",
+    2: "See a player's card.",
+    3: "Exchange cards with a player.",
+    4: "If your other card is 6, shuffle it into the deck and draw.",
+    5: "Compare cards with a player, who is out if yours is higher.",
+    ENGLAND: "Playing or discarding it puts you out.",
+    ITALIA: "You are protected until your next turn.",
+    8: "If your two cards sum to more than 13, you must play it and are out.",
+    ARGENTINA: "You may exchange your other card for one in your pile, except a 9.",
+    FRANCE: "You must play it if you also hold 7. It does nothing.",
+    11: "Name a card. If the player you choose holds it, they are out.",
+}
+
+
+def card_rule(card: int, options: Options) -> str:
+    if card == 4 and options.four_trigger == "held":
+        return "If you hold it with 6, you shuffle the 6 in and draw. It does nothing."
+    if card != 1:
+        return _RULES[card]
+    inert = options.forced_discard == "inert"
+    rule = "A player (or you) discards their card and draws another." if inert else _RULES[1]
+    with_no_deck = "they are out" if options.empty_deck == "out" else "it does nothing"
+    return f"{rule} If the deck is empty, {with_no_deck}."
+
+
+def card_words(card: int) -> str:
+    return f"{card} ({CARD_NAMES[card]})" if card in CARD_NAMES else str(card)
+
+
+def player_names(players: int, you: int | None = None) -> list[str]:
+    return [YOU if seat == you else f"Player {seat}" for seat in range(players)]
+
+
+def move_words(action: int, seat: int, names: Sequence[str]) -> str:
+    """An action of this seat, to follow "play" or "played": "11 on Player 2, naming 5"."""
+    if action == WAIT:
+        return "nothing"
+    card, offset, value = TABLE[action]
+    words = card_words(card)
+    if offset == 0:
+        words += " on yourself" if names[seat] == YOU else " on themselves"
+    elif offset >= len(names):
+        words += " on an empty seat"
+    elif offset != NO_TARGET:
+        words += f" on {names[(seat + offset) % len(names)]}"
+    if value != NO_CARD:
+        words += f", {'taking back' if card == ARGENTINA else 'naming'} {card_words(value)}"
+    elif card == ARGENTINA:
+        words += ", taking nothing back"
+    return words
+
+
+def joined(items: Sequence[object], last: str = "and") -> str:
+    """A list as it is spoken: 3, 5 and 7."""
+    *others, final = map(str, items)
+    return f"{', '.join(others)} {last} {final}" if others else final
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def printable(text: str) -> str:
+    """Spell out line breaks and control characters, so a name cannot steer the terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -1,0 +1,215 @@
+import collections
+
+import numpy as np
+import pytest
+
+import onze
+from evaluation_helpers import Blend, network
+from onze.core.options import Options
+from onze.core.record import positions
+from onze.engine.actions import CARD_OF
+from onze_agents import evaluate, load
+from onze_agents.evaluation import playing
+from onze_agents.evaluation.intervals import mean_interval
+from onze_agents.evaluation.matches import result_of, return_bounds
+from onze_agents.evaluation.playing import Experiment, Matchup, play_matchups, rotations
+from onze_agents.evaluation.style import ENDINGS
+
+
+def played(specs, lineup, games, **options):
+    game = Options.parse(options)
+    experiment = Experiment(game, games, seed=3, keep_records=True, keep_styles=True)
+    seatings = rotations(lineup)
+    matchup = Matchup([load(spec, **options) for spec in specs], seatings)
+    [outcome] = play_matchups(experiment, [matchup])
+    return outcome, seatings, game
+
+
+@pytest.mark.parametrize("players", [2, 3, 4])
+def test_a_policy_against_itself_scores_even(players):
+    policy = network(num_players=players)
+    result = evaluate(policy, policy, games=600)
+    assert result.win_rate == pytest.approx(1 / players)
+    assert result.mean_return == pytest.approx(0, abs=1e-12)
+    assert result.interval[0] < 1 / players < result.interval[1]
+
+
+def test_games_round_up_to_whole_deals_and_each_seat_gets_every_deal():
+    result = evaluate("greedy", "random", games=100, num_players=3)
+    assert (result.games, result.by_deal.shape) == (102, (34,))
+    assert [seat.games for seat in result.by_seat] == [34, 34, 34]
+    assert np.mean([seat.win_rate for seat in result.by_seat]) == pytest.approx(result.win_rate)
+    assert result.by_deal.mean() == pytest.approx(result.win_rate)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"num_players": 3, "reward": "points", "deck": [2] * 11, "target_score": 5}]
+)
+def test_results_are_those_of_the_recorded_games(options):
+    players = options.get("num_players", 2)
+    outcome, seatings, game = played(
+        ["greedy", "random"], [0] + [1] * (players - 1), 240, **options
+    )
+    result = result_of(outcome, seatings, 0, game)
+    ends = [onze.Game.from_record(record) for record in outcome.records]
+    assert {end.actor for end in ends} == {onze.OVER}
+    assert any(len(end.winners) > 1 for end in ends) == ("deck" in options)
+    for seat, score in enumerate(result.by_seat):
+        own = ends[seat::players]
+        shares = [(seat in end.winners) / len(end.winners) for end in own]
+        assert score.win_rate == pytest.approx(np.mean(shares))
+        assert score.mean_return == pytest.approx(np.mean([end.returns[seat] for end in own]))
+    lowest, highest = return_bounds(game)
+    assert lowest <= outcome.returns.min() < outcome.returns.max() <= highest
+
+
+def test_every_round_of_a_deal_starts_with_the_same_cards_whoever_plays_and_however():
+    def openings(record):
+        rounds, taken = [record["cards"][:5]], 0
+        scores, waited = [0, 0], True
+        for game in list(map(onze.Game.clone, positions(record)))[1:]:
+            taken += waited
+            waited = game.actor == onze.CHANCE
+            if game.scores != scores and waited:
+                rounds.append(record["cards"][taken : taken + 5])
+            scores = game.scores
+        return rounds
+
+    one = played(["greedy", "random"], [0, 1], 20)[0].records
+    other = played(["random", "counter"], [0, 1], 20)[0].records
+    for deal in range(10):
+        games = [*one[2 * deal : 2 * deal + 2], *other[2 * deal : 2 * deal + 2]]
+        rounds = list(zip(*map(openings, games), strict=False))
+        assert len(rounds) >= 2
+        assert all(cards == versions[0] for versions in rounds for cards in versions)
+    assert len({tuple(record["cards"][:5]) for record in one}) == 10
+
+
+def test_each_game_has_its_place_in_advance_so_short_games_are_not_favoured(monkeypatch):
+    few = evaluate("greedy", "random", games=60, seed=5)
+    many = evaluate("greedy", "random", games=2000, seed=5)
+    assert np.array_equal(few.by_deal, many.by_deal[:30])
+    monkeypatch.setattr(playing, "_MAX_GAMES_AT_ONCE", 2)  # one deal at a time: none overtakes
+    assert evaluate("greedy", "random", games=60, seed=5) == few
+
+
+def test_seeds_choose_the_deals_and_none_is_a_training_deal():
+    first, second = (evaluate("greedy", "random", games=200, seed=seed) for seed in (0, 1))
+    assert not np.array_equal(first.by_deal, second.by_deal)
+
+    class Spy(Blend):
+        def __call__(self, observations, masks):
+            seen.append(observations)
+            return super().__call__(observations, masks)
+
+    seen, spy = [], Spy()
+    evaluate(spy, "random", games=100, seed=0)
+    trained_on = onze.GameBatch(len(seen[0]), seed=0, observation=spy.observation).reset()
+    assert np.mean((seen[0] == trained_on.observations).all(axis=1)) < 0.2
+
+
+def test_policies_sample_at_their_stated_probabilities():
+    records = played(["random", "random"], [0, 1], 3000, episode="round")[0].records[::2]
+    places = []
+    for record in records:
+        legal = onze.Game.from_record(record | {"cards": record["cards"][:5], "actions": []})
+        legal = legal.legal_actions()
+        places.append((legal.index(record["actions"][0]) + 0.5) / len(legal))
+    assert np.mean(places) == pytest.approx(0.5, abs=0.025)
+    assert np.std(places) > 0.2
+
+
+def test_the_interval_of_real_evaluations_covers_the_true_win_rate():
+    by_deal = evaluate("greedy", "random", games=120_000, episode="round").by_deal
+    greedy, random = load("greedy"), load("random")
+    results = [evaluate(greedy, random, 4, seed, episode="round") for seed in range(1, 4)]
+    assert all(r.interval == mean_interval(r.by_deal) for r in results)
+    low, high = np.array([mean_interval(deals) for deals in by_deal.reshape(600, -1)]).T
+    assert 0.93 <= np.mean((low <= by_deal.mean()) & (by_deal.mean() <= high)) <= 0.985
+
+
+def test_each_other_seat_may_have_its_own_opponent():
+    options = {"num_players": 3, "games": 3000}
+    weak, mixed, strong = (
+        evaluate("greedy", opponents, **options)
+        for opponents in (["random", "random"], ("random", "counter"), "counter")
+    )
+    assert weak == evaluate("greedy", "random", **options)
+    assert weak.win_rate > mixed.win_rate > strong.win_rate
+    with pytest.raises(onze.OnzeError, match="a list of 2, not of 1"):
+        evaluate("greedy", ["random"], **options)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"num_players": 4, "deck": [2] * 11, "four_trigger": "held"}]
+)
+def test_styles_count_what_the_recorded_games_show(options):
+    players = options.get("num_players", 2)
+    outcome, _, _ = played(["greedy", "random"], [0] + [1] * (players - 1), 120, **options)
+    layout = onze.observation_layout(**options)
+    kept, endings = np.zeros((11, 11), int), collections.Counter()
+    for index, record in enumerate(outcome.records):
+        seat, actions, scores = index % players, iter(record["actions"]), [0] * players
+        for game in positions(record):
+            view = game.observe(seat)
+            if game.actor >= 0:
+                card = int(CARD_OF[next(actions)])
+                if game.actor == seat and not view[layout["forced_discard"]].any():
+                    kept[int(view[layout["hand"]] @ np.arange(1, 12)) - card - 1, card - 1] += 1
+            if game.scores != scores:
+                out = view[layout["out"]][:players]
+                won = "last" if out.sum() == players - 1 else "highest"
+                lost = "out" if out[0] else "lower"
+                endings[won if game.scores[seat] > scores[seat] else lost] += 1
+                scores = game.scores
+    style = outcome.styles[0]
+    assert np.array_equal(style.kept, kept)
+    counted = [*style.endings[:3], style.endings[3:].sum()]
+    assert counted == [endings[key] for key in ("highest", "last", "lower", "out")]
+
+
+@pytest.mark.parametrize("card", [1, 5, 8, 11])
+def test_styles_name_the_card_that_put_a_policy_out(card):
+    deck = [4 * (value in (2, 10, card)) for value in range(1, 12)]
+    style = played(["random", "random"], [0, 1], 200, deck=deck)[0].styles[0]
+    causes = {name for name, count in zip(ENDINGS, style.endings, strict=True) if count}
+    by_others = [cause.split()[-1] for cause in causes if cause.startswith("put out by")]
+    assert by_others == [str(card)] * (card != 8)
+    assert ("out on its own 6 or 1" in causes) == (card == 1)
+    assert ("out on its own 8" in causes) == (card == 8)
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        (lambda masks: np.full(masks.shape, np.nan), "NaN"),
+        (lambda masks: np.full(masks.shape, 1 / 63), "masked actions"),
+        (lambda masks: masks.argmax(axis=1), "shape"),
+    ],
+)
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_a_faulty_policy_is_named(answer, message, deterministic):
+    class Faulty:
+        observation = "features"
+
+        def __call__(self, observations, masks):
+            return answer(masks)
+
+    with pytest.raises(onze.OnzeError, match=f"policy Faulty .*{message}"):
+        evaluate(load(Faulty(), deterministic), "random", games=10)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"games": 0}, "games must be from 1"),
+        ({"games": 10**12}, "games must be from 1"),
+        ({"games": 1e4}, "games must be an integer"),
+        ({"seed": -1}, "seed must be at least 0"),
+        ({"workers": 0}, "workers must be from 1"),
+        ({"num_player": 3}, "did you mean 'num_players'"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, message):
+    with pytest.raises(onze.OnzeError, match=message):
+        evaluate("random", "random", **arguments)

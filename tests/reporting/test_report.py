@@ -1,0 +1,139 @@
+import base64
+import html.parser
+import json
+import os
+import shutil
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from evaluation_helpers import onze_evaluate, saved_run
+
+pytest.importorskip("matplotlib")
+
+AWKWARD_NAME = '_<b id="x">$\\a$ & {{7*7}} \u65e5'
+
+
+class Page(html.parser.HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.tags, self.addresses, self.charts, self.text = set(), [], {}, ""
+        self.feed(source)
+
+    def handle_starttag(self, tag, attributes):
+        attributes = dict(attributes)
+        self.tags.add(tag)
+        self.addresses += [attributes[key] for key in ("src", "href") if key in attributes]
+        if tag == "img":
+            svg = ElementTree.fromstring(base64.b64decode(attributes["src"].partition(",")[2]))
+            self.charts[attributes["alt"]] = [text.text for text in svg.iterfind(".//{*}text")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Holds the report and the JSON of a tournament between a run and a baseline."""
+    folder = tmp_path_factory.mktemp("report")
+    saved_run(folder / AWKWARD_NAME, seed=41)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        words = ["--games", 200, "--seed", 5, "--report", "page.html", "--json", "out.json"]
+        assert onze_evaluate(AWKWARD_NAME, "greedy", "--tournament", *words) == 0
+    return folder
+
+
+@pytest.fixture(scope="module")
+def page(folder):
+    return Page((folder / "page.html").read_text(encoding="utf-8"))
+
+
+def test_the_page_shows_the_figures_and_how_to_reproduce_them(folder, page):
+    findings = json.loads((folder / "out.json").read_text())
+    for result in findings["results"]:
+        rate = f"{result['win_rate'] * 100:.1f}"
+        assert f"{rate} [{result['interval'][0] * 100:.1f}" in page.text
+        assert rate in page.charts["Heat map of win rates, %"]
+    assert "greedy" in page.charts["Ratings"]
+    curves = page.charts["Evaluations logged during training"]
+    assert {"Win rate % against random", "Exploitability (estimate)"} <= set(curves)
+    for style in findings["styles"]:
+        rounds = f"% of {sum(style['endings'].values()):,} rounds"
+        assert {rounds, "put out by a 5", "keeps", "seat 1"} <= set(page.charts[style["policy"]])
+        [result] = (row for row in findings["results"] if row["policy"] == style["policy"])
+        for seat, expected in zip(style["by_seat"], result["by_seat"], strict=True):
+            assert seat["win_rate"] == pytest.approx(expected["win_rate"])
+    for words in (findings["command"], "onze train --seed 41", "entropy0.02", "torch2.13.0"):
+        assert words in page.text
+
+
+def test_the_page_is_self_contained(page):
+    assert all(address.startswith(("data:", "#")) for address in page.addresses)
+    assert not page.tags & {"script", "link", "iframe"}
+
+
+def test_names_stay_text(page):
+    assert "b" not in page.tags
+    assert AWKWARD_NAME in page.text
+    assert AWKWARD_NAME in page.charts["Ratings"]
+    assert AWKWARD_NAME in page.charts["Evaluations logged during training"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "words",
+    [
+        "random --against greedy",
+        "--table random greedy counter random",
+        "random greedy --tournament --num-players 3",
+        "random --exploitability --episode round --deck 1,1,1,0,1,0,0,0,0,0,1",
+    ],
+)
+def test_every_kind_of_evaluation_has_a_report(tmp_path, words):
+    assert onze_evaluate(*words.split(), "--games", 24, "--report", tmp_path / "page.html") == 0
+    page = Page((tmp_path / "page.html").read_text(encoding="utf-8"))
+    assert ("Exploitability" in page.text) == ("random" not in page.charts)
+    assert "Ratings" not in page.charts
+
+
+def test_a_malformed_log_or_a_missing_extra_is_named_before_any_game(tmp_path, capsys, monkeypatch):
+    saved_run(tmp_path / "a").write_progress([{"against": {"random": 0.5}}])
+    words = [tmp_path / "a", "--report", tmp_path / "page.html"]
+    assert onze_evaluate(*words) == 1
+    assert "malformed log" in capsys.readouterr().err
+    for name in [name for name in sys.modules if name.startswith("onze_agents.reporting.page")]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    assert onze_evaluate(*words) == 1
+    shown = capsys.readouterr()
+    assert ("'plot' extra" in shown.err, shown.out) == (True, "")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
+def test_a_browser_draws_every_chart_inside_the_window(folder, page, tmp_path):
+    # The page allows no script, so one in a frame around it takes the measurements.
+    (folder / "frame.html").write_text(
+        """<iframe src="page.html" width="1000" onload="
+            const page = this.contentDocument;
+            const widths = [...page.images].map(image => image.naturalWidth);
+            document.body.textContent = JSON.stringify([widths, page.body.scrollWidth]);
+        "></iframe>"""
+    )
+    flags = [
+        *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+        *("--disable-background-networking", "--disable-component-update"),
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        "--allow-file-access-from-files",
+        f"--user-data-dir={tmp_path}",
+        *["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0),
+    ]
+    command = ["chromium", *flags, "--dump-dom", (folder / "frame.html").as_uri()]
+    shown = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
+    widths, page_width = json.loads(Page(shown.stdout).text)
+    assert len(widths) == len(page.charts)
+    assert min(widths) > 900
+    assert page_width <= 1000

@@ -11,14 +11,14 @@ from typing import Any
 
 import onze
 from onze.core.errors import OnzeError
-from onze.core.files import write_atomically
+from onze.core.files import check_outputs, write_atomically
 from onze.core.record import write_records
 from onze.core.words import printable
 from onze.engine.state import MAX_PLAYERS
 from onze_agents.cli import exploitability
 from onze_agents.cli.entrants import Entrants
 from onze_agents.cli.game_flags import add_game_flags
-from onze_agents.cli.outputs import check_outputs, print_findings
+from onze_agents.cli.outputs import print_findings
 from onze_agents.evaluation.playing import Experiment
 from onze_agents.evaluation.seeds import over_seeds, seed_groups
 from onze_agents.evaluation.study import Findings, Study

@@ -1,7 +1,8 @@
 """Errors that name their cause. Commands print these as one line."""
 
+import difflib
 import importlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -14,6 +15,10 @@ class OnzeError(ValueError):
 
 class IllegalActionError(OnzeError):
     """An action that the mask forbids."""
+
+
+class OnzeWarning(UserWarning):
+    """Something that may make a figure or a run differ from what was meant."""
 
 
 class MissingExtraError(ImportError):
@@ -46,6 +51,20 @@ def one_of(value: Any, name: str, choices: Sequence[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise OnzeError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
     return value
+
+
+def closest(given: Any, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The known name that was probably meant, if any is close."""
+    matches = difflib.get_close_matches(str(given).lower(), list(known), n=1, cutoff=cutoff)
+    return matches[0] if matches else None
+
+
+def did_you_mean(given: Any, known: Iterable[str], otherwise: str | None = None) -> str:
+    """The end of a message about an unknown name. By default it falls back on listing them all."""
+    known = list(known)
+    if meant := closest(given, known):
+        return f"did you mean {meant!r}?"
+    return otherwise or f"use {', '.join(known)}"
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -4,7 +4,8 @@ import codecs
 import contextlib
 import json
 import os
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -74,3 +75,22 @@ def write_atomically(path: Path, content: bytes | str) -> None:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def check_outputs(outputs: Mapping[str, Path], inputs: Iterable[Path] = ()) -> None:
+    """Refuse, before any work, a path that cannot be written or that would destroy something.
+
+    `outputs` has each path under the name of its flag or argument.
+    """
+    taken = {os.path.realpath(path): "an input" for path in inputs}
+    for name, path in outputs.items():
+        target = Path(os.path.realpath(path))
+        if path.is_dir() or (path.exists() and not path.is_file()):
+            raise OnzeError(f"{name} needs a file's name, and {path} is not a plain file")
+        if str(target) in taken:
+            raise OnzeError(f"{name} would overwrite {path}, which is {taken[str(target)]}")
+        taken[str(target)] = f"also the file of {name}"
+        try:
+            tempfile.TemporaryFile(dir=next(filter(Path.exists, target.parents))).close()
+        except OSError as error:
+            raise OnzeError(f"{name} cannot write {path}: {error.strerror}") from None

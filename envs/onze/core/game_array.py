@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from onze.core.errors import OnzeError, illegal_action, whole_number
 from onze.core.observations import kind_number, observation_size
 from onze.core.options import Options
+from onze.core.policy import Policy, ask, pick_actions
 from onze.engine import kernels
 from onze.engine.actions import NUM_ACTIONS, listed
-from onze.engine.state import FINISHED, OVER, REWARD_UNIT, STATE, Ints, Masks, States
+from onze.engine.state import FINISHED, OVER, REWARD_UNIT, STATE, Floats, Ints, Masks, States
 
 MAX_SEED = 2**64 - 1
 MAX_GAMES = 10_000_000
@@ -87,6 +88,14 @@ class GameArray:
         masks = np.empty((len(rows), NUM_ACTIONS), np.bool_)
         kernels.observe_rows(self.games, rows, number, seats, observations, masks)
         return observations, masks
+
+    def probabilities(self, policy: Policy, rows: Ints) -> Floats:
+        """A policy's checked answer for the seat to move in each game, from that seat's view."""
+        return ask(policy, *self.observe(policy.observation, rows, self.actors(rows)))
+
+    def choose(self, policy: Policy, rows: Ints, uniforms: Floats) -> NDArray[np.int64]:
+        """A policy's action in each game, drawn with the given numbers from 0 up to 1."""
+        return np.asarray(pick_actions(self.probabilities(policy, rows), uniforms), np.int64)
 
     def state(self) -> NDArray[np.float32]:
         overviews = np.empty((len(self.games), observation_size("state", self.options)), np.float32)

@@ -1,6 +1,6 @@
 """The kinds of observation: their names, layouts and bounds."""
 
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,8 @@ from onze.core.errors import one_of
 from onze.core.options import Options
 from onze.engine import features, history, kernels, overview
 from onze.engine.layout import Blocks, lay_out, upper_bounds
+
+ObservationKind: TypeAlias = Literal["features", "history"]
 
 KINDS = {"features": kernels.FEATURES, "history": kernels.HISTORY}
 

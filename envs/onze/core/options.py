@@ -1,13 +1,13 @@
 """The game's options: their defaults, their limits and their form inside the engine."""
 
 import dataclasses
-import difflib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, TypeAlias, TypedDict, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
-from onze.core.errors import OnzeError, one_of, whole_number
+from onze.core.errors import OnzeError, did_you_mean, one_of, whole_number
 from onze.engine import kernels
 from onze.engine.rules import cards_aside
 from onze.engine.state import MAX_PLAYERS, STATE, VALUES, States
@@ -16,13 +16,45 @@ MAX_COPIES = 4
 MAX_CARDS = 32
 MAX_TARGET = 100
 DEFAULT_TARGETS = {2: 15, 3: 11, 4: 8}
-CHOICES = {  # the default comes first
-    "episode": ("match", "round"),
-    "reward": ("win", "points"),
-    "four_trigger": ("played", "held"),
-    "forced_discard": ("applied", "inert"),
-    "empty_deck": ("out", "cancelled"),
+
+# The default comes first.
+Episode: TypeAlias = Literal["match", "round"]
+Reward: TypeAlias = Literal["win", "points"]
+FourTrigger: TypeAlias = Literal["played", "held"]
+ForcedDiscard: TypeAlias = Literal["applied", "inert"]
+EmptyDeck: TypeAlias = Literal["out", "cancelled"]
+CHOICES = {
+    "episode": get_args(Episode),
+    "reward": get_args(Reward),
+    "four_trigger": get_args(FourTrigger),
+    "forced_discard": get_args(ForcedDiscard),
+    "empty_deck": get_args(EmptyDeck),
 }
+
+
+class GameOptions(TypedDict, total=False):
+    """The game's options, as keywords. Every one may be left out."""
+
+    num_players: int
+    deck: Sequence[int] | NDArray[np.integer[Any]] | None
+    target_score: int | None
+    episode: Episode
+    reward: Reward
+    aside_face_up: bool
+    four_trigger: FourTrigger
+    forced_discard: ForcedDiscard
+    empty_deck: EmptyDeck
+
+
+class UnknownOptionError(OnzeError):
+    """A keyword that is no option of the game. Whoever passed it on may know what was meant."""
+
+    def __init__(self, option: str, message: str) -> None:
+        super().__init__(option, message)
+        self.option = option
+
+    def __str__(self) -> str:
+        return str(self.args[1])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,9 +75,9 @@ class Options:
     def parse(cls, given: Mapping[str, Any]) -> "Options":
         for name in given:
             if name not in NAMES:
-                close = difflib.get_close_matches(str(name), NAMES, n=1)
-                hint = f"did you mean {close[0]!r}?" if close else f"use {', '.join(NAMES)}"
-                raise OnzeError(f"unknown option {name!r}; {hint}")
+                raise UnknownOptionError(
+                    name, f"unknown option {name!r}; {did_you_mean(name, NAMES)}"
+                )
         players = whole_number(given.get("num_players", 2), "num_players", 2, MAX_PLAYERS)
         target = given.get("target_score")
         target = DEFAULT_TARGETS[players] if target is None else target

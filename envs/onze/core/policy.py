@@ -39,6 +39,16 @@ def checked_policy(candidate: Any, name: str) -> Policy:
     return policy
 
 
+def warnings_of(policy: Policy) -> tuple[str, ...]:
+    """What may make a figure about this policy wrong. Every such figure carries these along."""
+    return tuple(getattr(policy, "figure_warnings", ()))
+
+
+def is_costly(policy: Policy) -> bool:
+    """Whether each call costs money, so that none may be made to time or to check the policy."""
+    return getattr(policy, "calls_are_costly", False) is True
+
+
 def policy_names() -> list[str]:
     return sorted(entry_points(group=ENTRY_POINT_GROUP).names)
 

@@ -1,0 +1,123 @@
+"""One reading of numbers, names and paths, for flags, settings files, parameters and arguments.
+
+Each function takes the text that a person typed, or the value that a file or a program gave.
+"""
+
+import math
+import os
+import re
+from collections.abc import Sequence
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from onze.core.errors import OnzeError, closest, whole_number
+
+Choice = TypeVar("Choice", bound=str)
+
+_MOST_DIGITS = 40
+_DOTTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
+_COMMA_THOUSANDS = re.compile(r"\b\d,\d{3}\b(?<!,\d,\d{3})|\d,0\d")
+_SWITCHES = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def read_integer(
+    value: Any, name: str, lowest: int | None = None, highest: int | None = None
+) -> int:
+    """Take 5000, 5_000, 5e3 and 5000.0 alike."""
+    if isinstance(value, str) and _DOTTED_THOUSANDS.fullmatch(value.strip()):
+        raise OnzeError(f"{name} is {value!r}, where the dot may mark thousands; leave it out")
+    if isinstance(value, str | float | np.floating):
+        number = _decimal(value, name)
+        if number.adjusted() >= _MOST_DIGITS or number != number.to_integral_value():
+            raise OnzeError(f"{name} must be an integer, not {value!r:.80}")
+        value = int(number)
+    return whole_number(value, name, lowest, highest)
+
+
+def read_number(value: Any, name: str, lowest: float = 0, highest: float = math.inf) -> float:
+    """Take 0.001 and 1e-3 alike. Infinity passes only if it is a float within the limits."""
+    if isinstance(value, str):
+        value = math.inf if value.strip().lower() == "inf" else float(_decimal(value, name))
+    if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
+        raise OnzeError(f"{name} must be a number, not {value!r:.80}")
+    if not lowest <= value <= highest:
+        limits = (
+            f"at least {lowest:g}" if highest == math.inf else f"from {lowest:g} to {highest:g}"
+        )
+        raise OnzeError(f"{name} must be a number {limits}, not {value!r:.80}")
+    return float(value)
+
+
+def _decimal(value: Any, name: str) -> Decimal:
+    if "," in str(value):
+        raise OnzeError(
+            f"{name} is {value!r:.80}, where the comma may mark thousands or decimals; "
+            "write it as 10000 or as 0.5"
+        )
+    try:
+        number = Decimal(str(value))
+    except InvalidOperation:
+        raise OnzeError(f"{name} must be a number, not {value!r:.80}") from None
+    if not number.is_finite():
+        raise OnzeError(f"{name} must be a finite number, not {value!r:.80}")
+    return number
+
+
+def read_integers(value: Any, name: str) -> list[int]:
+    """Take a list, or text such as "64,64", "64 64" and "[64, 64]"."""
+    if isinstance(value, str):
+        if _COMMA_THOUSANDS.search(value):
+            raise OnzeError(
+                f"{name} is {value!r:.80}, where a comma may mark thousands; write one number "
+                "without commas, and put a space after a comma that parts two"
+            )
+        value = re.split(r"\s*,\s*|\s+", value.strip(" []()"))
+    if not isinstance(value, list | tuple | np.ndarray):
+        raise OnzeError(f"{name} must be a list of integers, not {value!r:.80}")
+    return [read_integer(entry, f"an entry of {name}") for entry in value]
+
+
+def read_switch(value: Any, name: str) -> bool:
+    """Take true or false in any letter case, yes or no, and 1 or 0."""
+    switch = _SWITCHES.get(str(value).strip().lower())
+    if switch is None:
+        raise OnzeError(f"{name} must be true or false, not {value!r:.80}")
+    return switch
+
+
+def plain_name(text: str) -> str:
+    """The form in which names are compared: letter case, spaces and hyphens do not matter."""
+    return text.strip().lower().replace("-", "_")
+
+
+def read_choice(value: Any, name: str, choices: Sequence[Choice]) -> Choice:
+    """Take one of the choices, however its `plain_name` was typed."""
+    for choice in choices:
+        if isinstance(value, str) and plain_name(value) == plain_name(choice):
+            return choice
+    meant = closest(value, choices) if len(choices) > 2 else None
+    hint = f"; did you mean {meant!r}?" if meant else ""
+    raise OnzeError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r:.80}{hint}")
+
+
+def read_path(value: Any, name: str) -> Path:
+    """Take the path of a file or a folder. A leading ~ is the home folder, as in a shell."""
+    if not isinstance(value, str | os.PathLike):
+        raise OnzeError(f"{name} must be a path, not {value!r:.80}")
+    text = os.fsdecode(value)
+    if not text.strip() or "\0" in text:
+        raise OnzeError(f"{name} must be a path, not {text!r:.80}")
+    if text == "-":
+        raise OnzeError(f"{name} needs a path, and cannot use standard input or output ('-')")
+    return Path(os.path.expanduser(text))  # noqa: PTH111 (pathlib's raises for a name like ~draft)
+
+
+def read_file_path(value: Any, name: str) -> Path:
+    """Take the path of a file, which therefore does not end like a folder's."""
+    path = read_path(value, name)
+    if os.fsdecode(value).endswith(("/", os.sep)):
+        raise OnzeError(f"{name} needs a file's name, and {os.fsdecode(value)!r} names a folder")
+    return path

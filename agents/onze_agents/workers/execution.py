@@ -17,7 +17,7 @@ _QUIET_SECONDS = 2  # shorter work shows no bar
 
 @dataclasses.dataclass(frozen=True)
 class Execution:
-    """What the public functions take as `workers`, `ray` and `progress`. No result depends on it."""
+    """What public functions take as `workers`, `ray` and `progress`. No result depends on it."""
 
     workers: int = 1
     ray: str | None = None

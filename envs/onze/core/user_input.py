@@ -19,7 +19,7 @@ Choice = TypeVar("Choice", bound=str)
 
 _MOST_DIGITS = 40
 _DOTTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
-_COMMA_THOUSANDS = re.compile(r"\b\d,\d{3}\b(?<!,\d,\d{3})|\d,0\d")
+_COMMA_THOUSANDS = re.compile(r"^\d,\d{3}\b|\d,0\d")
 _SWITCHES = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 

@@ -1,8 +1,17 @@
+from .comparison.comparing import compare as compare
+from .comparison.findings import Findings as Findings
 from .evaluation.exploitability import Exploitability as Exploitability
 from .evaluation.exploitability import exploitability as exploitability
 from .evaluation.matches import Result as Result
 from .evaluation.matches import Score as Score
 from .evaluation.matches import evaluate as evaluate
+from .interactive.move_values import move_values as move_values
+from .interactive.reviews import review as review
 from .policies.loading import load as load
+from .policies.onnx_export import save as save
+from .policies.text import TextPolicy as TextPolicy
 from .search.beliefs import sample_worlds as sample_worlds
 from .solver import solve as solve
+from .solver.match_values import winning_chance as winning_chance
+from .training.run import Run as Run
+from .training.trainer import train as train

@@ -27,7 +27,7 @@ def save(path: Path, learner: Learner, progress: Progress) -> None:
     for index, state in policy.optimizer.state_dict()["state"].items():
         tensors |= {f"optimizer.{index}.{name}": state[name] for name in _MOMENTS}
     arrays = {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
-    arrays |= games_by_name(learner.collector.tables.games) | {"inputs": policy.view.inputs}
+    arrays |= games_by_name(learner.collector.game_array.games) | {"inputs": policy.view.inputs}
     header = {"version": VERSION, "kind": KIND, "steps": learner.num_timesteps} | progress._asdict()
     write_checkpoint(path, Checkpoint(header, arrays))
 
@@ -49,7 +49,7 @@ def restore(path: Path, learner: Learner) -> Progress:
         policy.optimizer.load_state_dict(optimizer)
         if header["version"] == 1:
             arrays |= version_1_by_name(arrays["games"])
-        fill_games(learner.collector.tables.games, arrays)
+        fill_games(learner.collector.game_array.games, arrays)
         learner.num_timesteps = int(header["steps"])
         return Progress(float(header["seconds"]), list(header["rows"]))
     except (KeyError, RuntimeError, TypeError, ValueError) as error:

@@ -11,7 +11,8 @@ import onze
 from evaluation_helpers import DATA, network, saved_network, some_decisions
 from onze import OnzeError
 from onze_agents import load
-from onze_agents.storage.checkpoint import MAX_BYTES, Checkpoint, write_checkpoint
+from onze_agents.storage import checkpoint
+from onze_agents.storage.checkpoint import MAX_BYTES, Checkpoint, read_checkpoint, write_checkpoint
 
 SAMPLE = DATA / "network_v1.safetensors"
 
@@ -65,6 +66,30 @@ def test_a_checkpoint_cut_off_anywhere_is_refused(tmp_path):
         path.write_bytes(content[:length])
         with pytest.raises(OnzeError, match=r"cut\.safetensors is cut off"):
             load(path)
+
+
+def test_a_flipped_bit_anywhere_is_called_damage(tmp_path):
+    path = tmp_path / "a.safetensors"
+    tensors = {"a": np.arange(6.0).reshape(2, 3).T, "b": np.array(7), "c": np.zeros((0, 2), bool)}
+    header = {"version": 1, "kind": "test", "steps": 64, "value": 0.25}
+    write_checkpoint(path, Checkpoint(header, tensors))
+    content = path.read_bytes()
+    np.testing.assert_equal(tuple(read_checkpoint(path)), (header, tensors))
+    name_of_digest = range(content.index(b"sha256"), content.index(b"sha256") + 6)
+    for place in set(range(len(content))) - set(name_of_digest):
+        flipped = bytearray(content)
+        flipped[place] ^= 1 << place % 8
+        path.write_bytes(flipped)
+        with pytest.raises(OnzeError, match="damaged"):
+            read_checkpoint(path)
+
+
+def test_a_checkpoint_too_large_to_read_is_not_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoint, "MAX_BYTES", 1000)
+    for size in (999, 2000):  # the first is too large only with its header
+        with pytest.raises(OnzeError, match="too large for Onze to read back"):
+            write_checkpoint(tmp_path / "a", Checkpoint({}, {"a": np.zeros(size, np.uint8)}))
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_missing_oversized_or_foreign_file_is_refused(tmp_path):

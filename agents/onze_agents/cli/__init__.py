@@ -1,26 +1,30 @@
 """The `onze` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import contextlib
 import importlib
-import io
-import os
+import signal
 import sys
-from collections.abc import Sequence
-from typing import NoReturn
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn
 
 import onze
-from onze.core.errors import MissingExtraError, OnzeError
+from onze.core.errors import MissingExtraError, OnzeError, OnzeWarning
 from onze.core.words import printable
+from onze_agents.cli.process import forgiving_output, signals_as_interrupts
 
 COMMANDS = {
-    "train": "learn a policy with MaskablePPO",
+    "train": "train a policy, by self-play or against an opponent",
     "evaluate": "measure policies: win rates, tournaments, exploitability, reports",
-    "solve": "solve a two-player round on a small deck",
+    "solve": "solve a two-player round or match",
     "play": "take a seat at the table",
     "replay": "step through a recorded game, or write it as a GIF",
-    "advise": "rank the moves at the end of a record",
+    "advise": "give each move's chance of winning where a record stops",
+    "review": "grade the moves of a recorded game",
+    "cache": "show or clear the cache of solved rounds",
 }
-_INTERRUPTED = 130
+_SIGNAL_STATUS = 128  # shells add the signal's number to this
 
 
 class _Parser(argparse.ArgumentParser):
@@ -29,28 +33,56 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that it cannot encode must not end a job
-        sys.stdout.reconfigure(errors="backslashreplace")
+    """Run a command, by default the one in `sys.argv`, and return its exit status."""
+    words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    prefix = f"onze {words[0]}"
+    with forgiving_output() as stdout, signals_as_interrupts() as signals, _plain_warnings(prefix):
+        try:
+            _run(words)
+        except (OnzeError, MissingExtraError, OSError) as error:
+            _say(prefix, str(error))
+            return 1
+        except KeyboardInterrupt as interrupt:
+            _say(f"\n{prefix}", str(interrupt) or "stopped")
+            return _SIGNAL_STATUS + (signals[0] if signals else signal.SIGINT)
+        stdout.flush()
+        if stdout.error and not isinstance(stdout.error, BrokenPipeError):  # `| head` is no fault
+            _say(prefix, f"the work is done, but its output was lost: {stdout.error.strerror}")
+            return 1
+    return 0
+
+
+def _run(words: list[str]) -> None:
     parser = _Parser(prog="onze", description=onze.__doc__, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=onze.__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    try:
-        for name, summary in COMMANDS.items():
-            flags = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-            if words[:1] == [name]:  # import only what this command needs
-                command = importlib.import_module(f"{__name__}.{name}")
-                command.add_arguments(flags)
-        arguments = parser.parse_args(words or ["--help"])
-        arguments.words = words
-        command.run(arguments)
-    except BrokenPipeError:  # as under `| head`; Python would complain again when it flushes
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
-    except (OnzeError, MissingExtraError, OSError) as error:
-        print(f"onze {words[0]}: {printable(str(error))}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt as interrupt:
-        print(f"\nonze {words[0]}: {printable(str(interrupt)) or 'stopped'}", file=sys.stderr)
-        return _INTERRUPTED
-    return 0
+    for name, summary in COMMANDS.items():
+        flags = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name == words[0]:  # import only what this command needs
+            command = importlib.import_module(f"{__name__}.{name}")
+            command.add_arguments(flags)
+    arguments = parser.parse_args(words)
+    arguments.words = words
+    command.run(arguments)
+
+
+def _say(prefix: str, message: str) -> None:
+    print(f"{prefix}: {printable(message)}", file=sys.stderr)
+
+
+@contextlib.contextmanager
+def _plain_warnings(prefix: str) -> Iterator[None]:
+    """Print each of Onze's own warnings once, as one line, without Python's file and source."""
+    show_others = warnings.showwarning
+    shown = set()
+
+    def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        if not issubclass(category, OnzeWarning):
+            show_others(message, category, *place, **more)
+        elif str(message) not in shown:
+            shown.add(str(message))
+            _say(prefix, f"warning: {message}")
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show
+        yield

@@ -15,14 +15,11 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
-
 from onze.core.errors import OnzeError, one_of
 from onze.core.made_for import check_options, own_options
 from onze.core.options import NAMES, Options
-from onze.core.policy import ENTRY_POINT_GROUP, Policy, ask, checked_policy, policy_names
-from onze.engine.state import Floats, Masks
+from onze.core.policy import ENTRY_POINT_GROUP, Policy, checked_policy, policy_names
+from onze_agents.policies.deterministic import Deterministic
 from onze_agents.policies.sb3_zip import read_sb3_zip
 from onze_agents.storage.checkpoint import read_checkpoint
 from onze_agents.storage.run_folder import RunFolder
@@ -57,21 +54,6 @@ def resolve(
         check_options(source.name, own_options(policy), game)
         policies.append(Deterministic(policy) if deterministic or source.deterministic else policy)
     return policies, game
-
-
-class Deterministic:
-    """A policy's likeliest action; of equally likely ones, the lowest number."""
-
-    def __init__(self, policy: Policy) -> None:
-        self.observation = policy.observation
-        self.options = own_options(policy)
-        self._policy = policy
-
-    def __call__(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
-        choices = ask(self._policy, observations, masks).argmax(axis=1)
-        probabilities = np.zeros(masks.shape, np.float32)
-        probabilities[np.arange(len(masks)), choices] = 1
-        return probabilities
 
 
 @dataclasses.dataclass

@@ -4,32 +4,65 @@ import functools
 import math
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from onze.core.batch import GameBatch
+from onze.core.game_array import GameArray, spread_seeds
 from onze.core.options import Options
 from onze.core.policy import Policy, ask, sample_actions
-from onze.engine.state import Floats, Masks
+from onze.engine.state import OVER, Floats, Masks
 
 Answer = TypeVar("Answer")
+Decisions: TypeAlias = tuple[NDArray[np.float32], Masks]  # observations and masks
 
 _STEPS = 16
+_DEALS = 4096  # about 75 of them share their cards aside
 _TIMING_SECONDS = 0.005
 
 
-def sample_decisions(options: Options, kind: str, most: int) -> tuple[NDArray[np.float32], Masks]:
+def sample_decisions(options: Options, kind: str, most: int) -> Decisions:
     """Observations and masks, always the same ones, with no repeats and no forced moves."""
     generator = np.random.default_rng(0)
     batch = GameBatch(most // _STEPS, seed=0, observation=kind, **options.as_dict())
     step = batch.reset()
-    decisions = {}
+    views = []
     for _ in range(_STEPS):
-        for observation, mask in zip(step.observations, step.masks, strict=True):
-            decisions[observation.tobytes()] = observation, mask
+        views.append((step.observations, step.masks))
         step = batch.step(sample_actions(step.masks, generator))
+    return _distinct_choices(views)
+
+
+def first_round_decisions(options: Options, kind: str) -> Decisions:
+    """Like `sample_decisions`, but shuffled, and all with no points and the same cards aside.
+
+    A policy that solves each round as it meets it then has only one to solve.
+    """
+    generator = np.random.default_rng(0)
+    game_array = GameArray(options, _DEALS)
+    game_array.start(game_array.all_rows, spread_seeds(0, _DEALS))
+    games = game_array.games
+    rows = np.flatnonzero(game_array.actors(game_array.all_rows) != OVER)
+    aside = games["aside"][rows[0]].copy()
+    views = []
+    for _ in range(_STEPS):
+        rows = rows[(games["aside"][rows] == aside).all(axis=1)]
+        observations, masks = game_array.observe(kind, rows, game_array.actors(rows))
+        views.append((observations, masks))
+        _, done = game_array.play(rows, sample_actions(masks, generator))
+        rows = rows[~done & ~games["scores"][rows].any(axis=1)]
+    observations, masks = _distinct_choices(views)
+    order = generator.permutation(len(masks))
+    return observations[order], masks[order]
+
+
+def _distinct_choices(views: list[Decisions]) -> Decisions:
+    decisions = {}
+    for view in views:
+        for observation, mask in zip(*view, strict=True):
+            decisions[observation.tobytes()] = observation, mask
     observations, masks = map(np.array, zip(*decisions.values(), strict=True))
     choices = masks.sum(axis=1)
     kept = choices >= min(choices.max(), 2)  # some decks never offer a choice

@@ -34,6 +34,7 @@ class IsmctsPolicy:
     """
 
     observation = "history"
+    rows_are_independent = True
 
     def __init__(
         self, simulations: int = DEFAULT_SIMULATIONS, seed: int = 0, **options: Any
@@ -41,7 +42,7 @@ class IsmctsPolicy:
         self._simulations = whole_number(simulations, "simulations", 1, MAX_SIMULATIONS)
         self._seed = whole_number(seed, "seed", 0)
         self._game = Options.parse(options)
-        self._model = _DoubtedCounter()
+        self._model = DoubtedCounter()
         self.options = self._game.as_dict()
 
     def __call__(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
@@ -87,7 +88,7 @@ class IsmctsPolicy:
         return int(actions[0])
 
 
-class _DoubtedCounter:
+class DoubtedCounter:
     """How the other seats are thought to have played. No legal move surprises it."""
 
     observation = "features"

@@ -1,10 +1,4 @@
-"""Keys that tell positions apart, and may forget the order in which a seat drew its own cards.
-
-Holding 3 and drawing 5 leaves the same hand as holding 5 and drawing 3. Given all else that the
-seat has seen, the order changes neither the rules nor the odds of any hidden card, so a best
-response loses nothing by forgetting it. "features" forgets it too. Histories that differ only in
-forgotten orders are one position, which makes the tree of the default round far smaller.
-"""
+"""Keys that tell positions apart, and may forget the order in which a seat drew its own cards."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,15 +8,14 @@ from onze.engine.chance import Hash, mix
 from onze.engine.jit import compiled, kernel
 from onze.engine.sight import SeenDraw, packed, seen_aside, seen_dealt, seen_draw, seen_hand
 from onze.engine.state import NO_CARD, Ints, State, States
+from onze_agents.policies.draw_order import order_matters
 
 EMPTY = -1
 
 
 @compiled
 def _recalled(game: State, card: int, in_order: bool) -> int:
-    # With several Englands, whether one came before or after a shuffle does change the odds.
-    timing_matters = card == ENGLAND and game.full_deck[ENGLAND] > 1
-    return card if in_order or timing_matters else NO_CARD
+    return card if in_order or order_matters(card, game.full_deck[ENGLAND]) else NO_CARD
 
 
 @compiled

@@ -1,6 +1,5 @@
 """A round's tree under a policy, unfolded a bounded piece at a time."""
 
-import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,7 +12,6 @@ from onze.core.options import Options
 from onze.core.policy import Policy
 from onze.engine import kernels
 from onze.engine.actions import NUM_ACTIONS
-from onze.engine.rules import cards_aside
 from onze.engine.sight import SPECTATOR
 from onze.engine.state import STATE, Ints
 from onze_agents.gametree import expansion
@@ -31,17 +29,11 @@ from onze_agents.gametree.keys import (
     first_with_same_key,
     memory_keys,
 )
+from onze_agents.gametree.parts import Part, parts_by_aside, round_parts  # noqa: F401
 
 NOBODY = -9  # as a responder
 PIECE_SIZE = 4096  # positions: enough to hide Python's cost, few enough for the processor's cache
 NO_SEQUELS = Sequels(np.zeros(0, np.int64), np.zeros((0, 0)))
-
-
-class Part(NamedTuple):
-    """A part of a round that can be solved alone, because every seat knows that it is there."""
-
-    aside: tuple[int, ...]
-    probability: float
 
 
 class Layer(NamedTuple):
@@ -53,17 +45,6 @@ class Layer(NamedTuple):
     links: Links
     children: Positions
     states: int  # engine states made; without merging, these are the tree's histories
-
-
-def round_parts(options: Options) -> list[Part]:
-    return parts_by_aside(options) if options.aside_face_up else [Part((), 1.0)]
-
-
-def parts_by_aside(options: Options) -> list[Part]:
-    cards = [value for value, copies in enumerate(options.deck, start=1) for _ in range(copies)]
-    size = cards_aside(options.num_players)
-    asides = list(itertools.combinations(cards, size))
-    return [Part(aside, asides.count(aside) / len(asides)) for aside in sorted(set(asides))]
 
 
 def keys_for(viewer: int, positions: Positions, in_order: bool = False) -> NDArray[np.uint64]:

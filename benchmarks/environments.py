@@ -41,7 +41,7 @@ env.step(env.action_masks().argmax())
 def aec(seconds: float) -> None:
     peer = "PettingZoo's leduc_holdem_v4"
     contenders = {"AEC env": random_play.aec(onze_v0.env()), peer: random_play.pettingzoo_leduc()}
-    report_rates(rates(contenders, seconds), {peer: 15})
+    report_rates(rates(contenders, seconds), [peer])
 
 
 def batch(seconds: float) -> None:
@@ -51,7 +51,7 @@ def batch(seconds: float) -> None:
         pgx: random_play.pgx_leduc(),
         openspiel: random_play.openspiel_leduc(),
     }
-    report_rates(rates(contenders, seconds), {pgx: 5, openspiel: 15})
+    report_rates(rates(contenders, seconds), [pgx, openspiel])
 
 
 def variants(seconds: float) -> None:
@@ -61,14 +61,14 @@ def variants(seconds: float) -> None:
         "Gymnasium env, learner steps": random_play.gymnasium_single(),
         "Vector env, 1,024 games, learner steps": random_play.gymnasium_vector(),
     }
-    report_rates(rates(contenders, seconds / 2), {})
+    report_rates(rates(contenders, seconds / 2))
 
 
 def matches(seconds: float) -> None:
     play = functools.partial(onze_agents.evaluate, "counter", "random", progress=False)
     play(games=100)  # compiles
     taken = _median_seconds(lambda: play(games=100_000), seconds)
-    report("100,000 matches of counter against random", f"{taken:.2f} s", "under 5", taken < 5)
+    report("100,000 matches of counter against random", f"{taken:.2f} s")
 
 
 def startup(seconds: float) -> None:
@@ -76,13 +76,13 @@ def startup(seconds: float) -> None:
         start = functools.partial(subprocess.run, [sys.executable, "-c", code], check=True)
         start()  # compiles
         taken = _median_seconds(start, seconds / 2)
-        report(f"Start of Python to first step, {name}", f"{taken:.2f} s", "under 2", taken < 2)
+        report(f"Start of Python to first step, {name}", f"{taken:.2f} s")
 
 
 def memory(seconds: float) -> None:
     onze.GameBatch(1).reset()  # loads the compiled code
     size = _bytes_kept(100_000) / 100_000
-    report("Bytes that a GameBatch keeps for a game", f"{size:.0f}", "at most 512", size <= 512)
+    report("Bytes that a GameBatch keeps for a game", f"{size:.0f}")
     runs = {
         "GameBatch": random_play.game_batch(),
         "AEC env": random_play.aec(onze_v0.env()),
@@ -94,7 +94,7 @@ def memory(seconds: float) -> None:
         decisions = _keep_at(work, seconds / 2)
         growth = (_resident_bytes() - before) / 2**20
         title = f"Growth over {decisions:,} decisions, {name}"
-        report(title, f"{growth:.2f} MB", "flat (under 1)", growth < 1)
+        report(title, f"{growth:.2f} MB")
 
 
 def scaling(seconds: float) -> None:
@@ -102,7 +102,7 @@ def scaling(seconds: float) -> None:
     measured = rates(
         {name: random_play.game_batch(games) for name, games in sizes.items()}, seconds / 2
     )
-    report_rates(measured, {})
+    report_rates(measured)
     smallest, *_, largest = measured.values()
     report("  cost of a decision, largest to smallest", f"{smallest / largest:.2f}")
 

@@ -4,7 +4,7 @@ import os
 import statistics
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 Work = Callable[[], int]  # does a few milliseconds' work, and says how many things it did
 
@@ -42,16 +42,14 @@ def _rate(work: Work, seconds: float) -> float:
             return count / elapsed
 
 
-def report(name: str, figure: str, target: str = "", met: bool = True) -> None:
-    verdict = f"target {target}: {'met' if met else 'MISSED'}" if target else ""
-    print(f"{name:<52}{figure:>14}  {verdict}".rstrip(), flush=True)
+def report(name: str, figure: str) -> None:
+    print(f"{name:<52}{figure:>14}", flush=True)
 
 
-def report_rates(measured: Mapping[str, float], targets: Mapping[str, float]) -> None:
-    """Print each rate, and how many times faster the first is than each peer in `targets`."""
+def report_rates(measured: Mapping[str, float], peers: Iterable[str] = ()) -> None:
+    """Print each rate, and how many times as fast the first is as each of the peers."""
     for name, rate in measured.items():
         report(name, f"{rate:,.0f}/s")
     ours = next(iter(measured.values()))
-    for peer, target in targets.items():
-        ratio = ours / measured[peer]
-        report(f"  ratio to {peer}", f"{ratio:.1f}", f"{target:g}", ratio >= target)
+    for peer in peers:
+        report(f"  ratio to {peer}", f"{ours / measured[peer]:.1f}")

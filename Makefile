@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: train test test-slow lint benchmark install
 
 # For example: make train ARGS="--num-players 3 --out runs/three"
-train: install
+train: $(VENV)/.train
 	$(BIN)/python train.py --report $(ARGS)
 
 test: install
@@ -22,15 +22,18 @@ lint: install
 
 benchmark: install
 	$(BIN)/python -m pip install -q -c constraints.txt -r benchmarks/requirements.txt
-	for name in environments training baselines solver tournament scaling; do \
+	for name in environments training baselines solver exploitability tournament scaling; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done
 
-install: $(VENV)/.installed
+install: $(VENV)/.all
 
-$(VENV)/.installed: pyproject.toml constraints.txt
+# Training installs only what it needs. The checks need every extra.
+$(VENV)/.train: EXTRAS := train,render,plot
+$(VENV)/.all: EXTRAS := train,onnx,render,plot,openspiel,ray,test
+$(VENV)/.train $(VENV)/.all: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install -c constraints.txt -e ".[train,render,plot,openspiel,ray,test]"
+	$(BIN)/python -m pip install -c constraints.txt -e ".[$(EXTRAS)]"
 	touch $@
 
 include frameworks.mk

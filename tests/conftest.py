@@ -1,9 +1,20 @@
 import os
 import signal
 
-# Tests run side by side, and never open a window.
+import pytest
+
+# Tests run side by side, never open a window, and send nothing to onnxruntime's makers.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_cache(tmp_path_factory):
+    """Tests neither read nor fill the user's own cache of solutions."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ONZE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield

@@ -7,7 +7,7 @@ import numpy as np
 from onze.engine.counts import card_at
 from onze.engine.jit import compiled
 from onze.engine.rules import actor, deal, gather_cards, start_game
-from onze.engine.state import CHANCE, State
+from onze.engine.state import CHANCE, Card, State
 
 Hash: TypeAlias = Any  # an unsigned 64-bit integer
 
@@ -31,7 +31,7 @@ def uniform(key: Hash) -> float:
 
 
 @compiled
-def random_card(game: State) -> int:
+def random_card(game: State) -> Card:
     key = mix(game.seed, game.round * _CARDS_PER_ROUND + game.cards_taken)
     return card_at(game.deck, (np.int64(key >> np.uint64(11)) * game.deck_size) >> 53)
 

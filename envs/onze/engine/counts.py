@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from onze.engine.actions import MEMBERS
 from onze.engine.jit import compiled
 from onze.engine.lanes import COUNT_BITS, count_bits, read_bytes
-from onze.engine.state import VALUES, Ints
+from onze.engine.state import VALUES, Card, CardCounts, Ints, ValueSet
 
 _FIELD = 2**COUNT_BITS - 1
 _EACH_FIELD = 0x111111111111
@@ -13,33 +14,24 @@ _EACH_BYTE = 0x0101010101010101  # multiplying by it gives the running sums of t
 _BYTE_SIGNS = 0x40 * _EACH_BYTE  # a bit that no sum of 32 cards reaches
 
 # For each set of values, the bits of their fields.
-_FIELDS_OF = np.array(
-    [
-        sum(
-            _FIELD << (COUNT_BITS * value)
-            for value in range(1, VALUES + 1)
-            if half >> value - 1 & 1
-        )
-        for half in range(2**VALUES)
-    ]
-)
+_FIELDS_OF = MEMBERS @ (_FIELD << COUNT_BITS * np.arange(1, VALUES + 1))
 _ALL_FIELDS = int(_FIELDS_OF[-1])
 
 
 @compiled
-def one(card: int) -> int:
+def one(card: Card) -> CardCounts:
     """The collection of one card. It is empty for no card, or a hidden one."""
     return (1 << (COUNT_BITS * card)) & _ALL_FIELDS
 
 
 @compiled
-def among(cards: int, values: int) -> int:
+def among(cards: CardCounts, values: ValueSet) -> CardCounts:
     """Those of the cards whose value is in the set."""
     return cards & int(_FIELDS_OF[values >> 1])
 
 
 @compiled
-def values_in(cards: int) -> int:
+def values_in(cards: CardCounts) -> ValueSet:
     """The set of the values that the collection has."""
     bits = (cards + 7 * _EACH_FIELD) >> 3 & _EACH_FIELD  # no value has more than 8 copies
     bits = (bits | bits >> 3) & 0x030303030303
@@ -48,7 +40,7 @@ def values_in(cards: int) -> int:
 
 
 @compiled
-def size_of(cards: int) -> int:
+def size_of(cards: CardCounts) -> int:
     pairs = (cards & _EVEN_FIELDS) + ((cards >> COUNT_BITS) & _EVEN_FIELDS)
     return (pairs * _EACH_BYTE >> 40) & 0xFF
 
@@ -62,13 +54,13 @@ def _halved(word: int) -> int:
 
 
 @compiled
-def from_copies(copies: Ints) -> int:
+def from_copies(copies: Ints) -> CardCounts:
     """The collection with copies[value] of each value."""
     return _halved(read_bytes(copies, 0)) | _halved(read_bytes(copies, 4)) << (4 * COUNT_BITS)
 
 
 @compiled
-def card_at(copies: Ints, place: int) -> int:
+def card_at(copies: Ints, place: int) -> Card:
     """The card at a place, from 0, in a sorted deck: the number of running sums up to `place`."""
     low = read_bytes(copies, 0) * _EACH_BYTE
     high = ((read_bytes(copies, 4) >> 32) + (low >> 56)) * _EACH_BYTE

@@ -11,7 +11,16 @@ from onze.engine.lanes import write_counts, write_values
 from onze.engine.layout import lay_out
 from onze.engine.rules import offset_from, round_is_over, seat_after, seats
 from onze.engine.sight import HIDDEN, seen_aside, seen_hand
-from onze.engine.state import DECIDING, MAX_PLAYERS, NO_CARD, VALUES, Floats, State
+from onze.engine.state import (
+    DECIDING,
+    MAX_PLAYERS,
+    NO_CARD,
+    VALUES,
+    Card,
+    CardCounts,
+    Floats,
+    State,
+)
 
 DECK_STEPS = 8
 _BY_SEAT_AND_VALUE = MAX_PLAYERS * VALUES
@@ -64,14 +73,14 @@ SIZE = LAYOUT["rules"].stop
 
 
 @compiled
-def count_card(row: Floats, block: int, card: int, copies: int) -> None:
+def count_card(row: Floats, block: int, card: Card, copies: int) -> None:
     """Add to a card's entry in a block by value, if the viewer can see the card."""
     if NO_CARD < card < HIDDEN:
         row[block + card - 1] += copies
 
 
 @compiled
-def _write_cards(game: State, viewer: int, row: Floats) -> tuple[int, int]:
+def _write_cards(game: State, viewer: int, row: Floats) -> tuple[CardCounts, CardCounts]:
     """Return the viewer's hand and the cards it has not seen."""
     unseen = from_copies(game.full_deck)
     write_counts(row, FULL_DECK, unseen, 1)
@@ -89,7 +98,9 @@ def _write_cards(game: State, viewer: int, row: Floats) -> tuple[int, int]:
 
 
 @compiled
-def _may_hold(game: State, viewer: int, seat: int, hand: int, unseen: int) -> int:
+def _may_hold(
+    game: State, viewer: int, seat: int, hand: CardCounts, unseen: CardCounts
+) -> CardCounts:
     if round_is_over(game) or game.hand[seat] == NO_CARD:
         return one(seen_hand(game, viewer, seat)[0])
     if seat == viewer:

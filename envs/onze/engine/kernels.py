@@ -12,7 +12,17 @@ from onze.engine.history import write_history
 from onze.engine.jit import compiled, in_place_kernel
 from onze.engine.lanes import write_actions
 from onze.engine.overview import write_overview
-from onze.engine.state import FINISHED, REWARD_UNIT, Floats, Ints, Masks, State, States
+from onze.engine.state import (
+    FINISHED,
+    REWARD_UNIT,
+    ActionSet,
+    Card,
+    Floats,
+    Ints,
+    Masks,
+    State,
+    States,
+)
 
 FEATURES = 0
 HISTORY = 1
@@ -38,7 +48,7 @@ def _write_view(game: State, kind: int, seat: int, row: Floats, mask: NDArray[An
 
 
 @in_place_kernel
-def status(games: States) -> tuple[int, int]:
+def status(games: States) -> tuple[int, ActionSet]:
     """The actor, and the set of legal actions."""
     return rules.actor(games[0]), rules.legal_actions(games[0])
 
@@ -53,14 +63,14 @@ def restart(games: States, next_seed: bool) -> None:
 
 
 @in_place_kernel
-def gather(games: States) -> int:
+def gather(games: States) -> Card:
     """Get ready for a card, and return the one that the generator would give."""
     rules.gather_cards(games[0])
     return random_card(games[0])
 
 
 @in_place_kernel
-def deal(games: States, card: int) -> None:
+def deal(games: States, card: Card) -> None:
     rules.deal(games[0], card)
 
 

@@ -6,7 +6,7 @@ once; a card shown to one seat changes only that seat's set.
 """
 
 from onze.engine.jit import compiled
-from onze.engine.state import MAX_PLAYERS, NO_CARD, VALUES, State
+from onze.engine.state import MAX_PLAYERS, NO_CARD, VALUES, Card, State, ValueSet, ValueSets
 
 PUBLIC = MAX_PLAYERS  # the spectator's place among the viewers
 ANY_VALUE = (1 << (VALUES + 1)) - 2
@@ -15,48 +15,48 @@ _EVERYONE = sum(1 << (_SET_BITS * viewer) for viewer in range(PUBLIC + 1))  # ti
 
 
 @compiled
-def only(value: int) -> int:
+def only(value: Card) -> ValueSet:
     return 1 << value
 
 
 @compiled
-def set_of(sets: int, viewer: int) -> int:
+def set_of(sets: ValueSets, viewer: int) -> ValueSet:
     return (sets >> (_SET_BITS * viewer)) & ANY_VALUE
 
 
 @compiled
-def _with_set(sets: int, viewer: int, values: int) -> int:
+def _with_set(sets: ValueSets, viewer: int, values: ValueSet) -> ValueSets:
     shift = _SET_BITS * viewer
     return (sets & ~(ANY_VALUE << shift)) | (values << shift)
 
 
 @compiled
-def _sets_with(sets: int, value: int) -> int:
+def _sets_with(sets: ValueSets, value: Card) -> ValueSets:
     """ANY_VALUE in place of each set that has the value, and nothing in place of the others."""
     return ((sets >> value) & _EVERYONE) * ANY_VALUE
 
 
 @compiled
-def _sets_not_empty(sets: int) -> int:
+def _sets_not_empty(sets: ValueSets) -> ValueSets:
     """ANY_VALUE in place of each set that is not empty: adding to those carries out of them."""
     carries = (sets + ANY_VALUE * _EVERYONE) >> _SET_BITS
     return (carries & _EVERYONE) * ANY_VALUE
 
 
 @compiled
-def _from_lowest_up(values: int) -> int:
+def _from_lowest_up(values: ValueSet) -> ValueSet:
     return ANY_VALUE & -(values & -values)
 
 
 @compiled
-def _from_highest_down(values: int) -> int:
+def _from_highest_down(values: ValueSet) -> ValueSet:
     for shift in (1, 2, 4, 8):
         values |= values >> shift
     return values
 
 
 @compiled
-def new_card(game: State, seat: int, values: int) -> None:
+def new_card(game: State, seat: int, values: ValueSet) -> None:
     """The seat's card is replaced, and everyone knows that the new one is among `values`."""
     game.possible[seat] = values * _EVERYONE
     game.kept_over[seat] = game.shown_to[seat] = 0
@@ -69,13 +69,13 @@ def new_round(game: State, seat: int) -> None:
 
 
 @compiled
-def narrow(game: State, seat: int, values: int) -> None:
+def narrow(game: State, seat: int, values: ValueSet) -> None:
     """Everyone learns that the seat's card is among `values`."""
     game.possible[seat] &= values * _EVERYONE
 
 
 @compiled
-def played_on_turn(game: State, seat: int, card: int) -> None:
+def played_on_turn(game: State, seat: int, card: Card) -> None:
     """Call this while the seat's hand is still the card from before its draw."""
     possible = game.possible[seat]
     may_be_old = _sets_not_empty(possible & ~(only(card) * _EVERYONE))
@@ -114,5 +114,5 @@ def not_higher(game: State, seat: int, other: int) -> None:
 
 
 @compiled
-def higher_than(value: int) -> int:
+def higher_than(value: Card) -> ValueSet:
     return _from_lowest_up(only(value + 1))

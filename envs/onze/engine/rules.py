@@ -10,11 +10,18 @@ from onze.engine.actions import (
     AIMED_AT,
     ARGENTINA,
     CARD_OF,
+    COMPARE,
+    DISCARD,
     ENGLAND,
     FRANCE,
+    GUESS,
     ITALIA,
+    LIMIT,
+    LOOK,
     NO_TARGET,
     OFFSET_OF,
+    SHUFFLE,
+    SWAP,
     UNAIMED,
     VALUE_OF,
     WITH_CARD,
@@ -44,8 +51,13 @@ from onze.engine.state import (
     SETTING_ASIDE,
     SHUFFLED,
     VALUES,
+    ActionSet,
+    Card,
     State,
+    ValueSet,
 )
+
+HIGHEST_SUM = 13  # of a hand that holds an 8 and stays in
 
 # Seats
 
@@ -93,46 +105,41 @@ def latest_draw(game: State) -> State:
 
 
 @compiled
-def overloaded(card: int, other: int) -> bool:
+def overloaded(card: Card, other: Card) -> bool:
     """R12: an 8 in a hand that sums to more than 13."""
-    return card == 8 and card + other > 13
+    return card == LIMIT and card + other > HIGHEST_SUM
 
 
 @compiled
-def may_play(card: int, kept: int) -> bool:
+def may_play(card: Card, kept: Card) -> bool:
     """Whether a hand of these two cards may play the first."""
     if overloaded(kept, card):
-        return card == 8
+        return card == LIMIT
     return not (card == ITALIA and kept == FRANCE)
 
 
-# For each card, the set of values that someone who plays it on a turn and stays in may have kept.
-_KEPT_WITH = np.array(
-    [
-        sum(
-            only(kept)
-            for kept in range(1, VALUES + 1)
-            if may_play(card, kept) and not overloaded(card, kept)
-        )
-        for card in range(VALUES + 1)
-    ]
-)
+def _kept_with(card: Card) -> ValueSet:
+    """What someone who plays the card on a turn, and stays in, may have kept."""
+    values = range(1, VALUES + 1)
+    return sum(only(kept) for kept in values if may_play(card, kept) and not overloaded(card, kept))
 
 
-# For each two cards, the actions of those that may be played.
-_PLAYABLE = np.array(
-    [
-        [
-            WITH_CARD[held] * may_play(held, drawn) | WITH_CARD[drawn] * may_play(drawn, held)
-            for drawn in range(VALUES + 1)
-        ]
-        for held in range(VALUES + 1)
-    ]
-)
+def _playable(held: Card, drawn: Card) -> ActionSet:
+    """The actions of those of the two cards that may be played."""
+    actions = 0
+    for card, kept in ((held, drawn), (drawn, held)):
+        if may_play(card, kept):
+            actions |= int(WITH_CARD[card])
+    return actions
+
+
+_CARDS = range(VALUES + 1)
+_KEPT_WITH = np.array([_kept_with(card) for card in _CARDS])
+_PLAYABLE = np.array([[_playable(held, drawn) for drawn in _CARDS] for held in _CARDS])
 
 
 @compiled
-def legal_actions(game: State) -> int:
+def legal_actions(game: State) -> ActionSet:
     """The mover's actions as a set of bits; empty unless a seat is to move."""
     if game.phase != DECIDING:
         return 0
@@ -142,7 +149,7 @@ def legal_actions(game: State) -> int:
     actions &= (
         WITH_VALUE[NO_CARD]
         | WITH_CARD[ARGENTINA] & naming(values_in(game.pile_cards[game.mover]))  # R13
-        | WITH_CARD[11] & naming(read_values(game.full_deck))  # R14
+        | WITH_CARD[GUESS] & naming(read_values(game.full_deck))  # R14
     )
     in_reach = UNAIMED
     for offset in seats(game):  # R6; the protected too (R7)
@@ -218,7 +225,7 @@ def _start_turn(game: State, seat: int) -> None:
 
 
 @compiled
-def _add_to_pile(game: State, seat: int, card: int) -> None:
+def _add_to_pile(game: State, seat: int, card: Card) -> None:
     game.piles[seat, game.pile_size[seat]] = card
     game.pile_size[seat] += 1
     game.pile_cards[seat] += one(card)
@@ -309,7 +316,7 @@ def _compare(game: State, target: int) -> None:
 
 
 @compiled
-def _take_back(game: State, value: int) -> None:
+def _take_back(game: State, value: Card) -> None:
     """Card 9 (R13)."""
     seat = game.mover
     for place in range(game.pile_size[seat]):
@@ -322,7 +329,7 @@ def _take_back(game: State, value: int) -> None:
 
 
 @compiled
-def _guess(game: State, target: int, value: int) -> None:
+def _guess(game: State, target: int, value: Card) -> None:
     """Card 11 (R14)."""
     if game.hand[target] == value:
         _put_out(game, target)
@@ -331,21 +338,21 @@ def _guess(game: State, target: int, value: int) -> None:
 
 
 @compiled
-def _apply_card(game: State, card: int, target: int, value: int) -> None:
+def _apply_card(game: State, card: Card, target: int, value: Card) -> None:
     """Apply the mover's card, and end the turn unless that leaves a card to draw."""
     on_turn = game.discarded == NO_CARD
     game.discarded = NO_CARD
     if target != NO_TARGET and game.protected[target]:
         latest_draw(game).marks |= BLOCKED  # R7
-    elif card == 1:
+    elif card == DISCARD:
         _force_discard(game, target)
-    elif card == 2:
+    elif card == LOOK:
         _look(game, target)
-    elif card == 3:
+    elif card == SWAP:
         _exchange(game, target)
-    elif card == 4:
+    elif card == SHUFFLE:
         _shed_england(game)
-    elif card == 5:
+    elif card == COMPARE:
         _compare(game, target)
     elif card == ENGLAND or (on_turn and overloaded(card, game.hand[game.mover])):
         _put_out(game, game.mover)
@@ -353,7 +360,7 @@ def _apply_card(game: State, card: int, target: int, value: int) -> None:
         game.protected[game.mover] = True
     elif card == ARGENTINA:
         _take_back(game, value)
-    elif card == 11:
+    elif card == GUESS:
         _guess(game, target, value)
     if game.phase == DECIDING:
         _end_turn(game)
@@ -427,14 +434,14 @@ def cards_aside(players: int) -> int:
 
 
 @compiled
-def _set_aside(game: State, card: int) -> None:
+def _set_aside(game: State, card: Card) -> None:
     game.aside[game.cards_taken - 1] = card
     if game.cards_taken == cards_aside(game.players):
         game.phase = DEALING
 
 
 @compiled
-def _deal_hand(game: State, card: int) -> None:
+def _deal_hand(game: State, card: Card) -> None:
     game.dealt[game.mover] = game.hand[game.mover] = card
     game.mover = seat_after(game, game.mover, 1)
     if game.mover == game.first:
@@ -442,7 +449,7 @@ def _deal_hand(game: State, card: int) -> None:
 
 
 @compiled
-def _log_draw(game: State, card: int) -> None:
+def _log_draw(game: State, card: Card) -> None:
     game.draw_count += 1
     draw = latest_draw(game)
     draw.seat = game.mover
@@ -453,11 +460,11 @@ def _log_draw(game: State, card: int) -> None:
 
 
 @compiled
-def _draw_on_turn(game: State, card: int) -> None:
+def _draw_on_turn(game: State, card: Card) -> None:
     held = game.hand[game.mover]
-    if game.four_when_held and min(held, card) == 4 and max(held, card) == ENGLAND:
-        game.hand[game.mover] = 4
-        knowledge.new_card(game, game.mover, only(4))
+    if game.four_when_held and min(held, card) == SHUFFLE and max(held, card) == ENGLAND:
+        game.hand[game.mover] = SHUFFLE
+        knowledge.new_card(game, game.mover, only(SHUFFLE))
         _shuffle_england_in(game)
     else:
         game.drawn = card
@@ -465,18 +472,18 @@ def _draw_on_turn(game: State, card: int) -> None:
 
 
 @compiled
-def _draw_after_discard(game: State, card: int) -> None:
+def _draw_after_discard(game: State, card: Card) -> None:
     """R8: the discarded card is a decision, applies itself, or does nothing."""
     game.hand[game.mover] = card
     game.phase = DECIDING
     if game.inert_discards:
         _end_turn(game)
-    elif game.discarded in (4, ITALIA, 8, FRANCE):
+    elif game.discarded in (SHUFFLE, ITALIA, LIMIT, FRANCE):
         _apply_card(game, int(game.discarded), NO_TARGET, NO_CARD)
 
 
 @compiled
-def _redraw(game: State, card: int) -> None:
+def _redraw(game: State, card: Card) -> None:
     latest_draw(game).redrawn = card
     if game.four_when_held:
         game.drawn = card
@@ -487,7 +494,7 @@ def _redraw(game: State, card: int) -> None:
 
 
 @compiled
-def deal(game: State, card: int) -> None:
+def deal(game: State, card: Card) -> None:
     """Take a card that is in the deck, and put it where the game is waiting for one."""
     game.deck[card] -= 1
     game.deck_size -= 1

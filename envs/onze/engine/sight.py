@@ -5,7 +5,7 @@ from typing import NamedTuple
 from onze.engine.chance import Hash, mix
 from onze.engine.jit import compiled
 from onze.engine.rules import round_is_over, target_of
-from onze.engine.state import BLOCKED, FORCED, NO_ACTION, NO_CARD, PUT_OUT, SHUFFLED, State
+from onze.engine.state import BLOCKED, FORCED, NO_ACTION, NO_CARD, PUT_OUT, SHUFFLED, Card, State
 
 SPECTATOR = -1  # sees what everyone sees
 REFEREE = -2  # sees every card
@@ -17,19 +17,19 @@ class SeenDraw(NamedTuple):
 
     seat: int
     forced: bool
-    card: int
+    card: Card
     shuffled: bool
-    redrawn: int
+    redrawn: Card
     action: int
     blocked: bool
-    exposed: int
+    exposed: Card
     put_out: bool
-    actor_card: int
-    target_card: int
+    actor_card: Card
+    target_card: Card
 
 
 @compiled
-def _face(card: int, visible: bool) -> int:
+def _face(card: Card, visible: bool) -> Card:
     return card if visible or card == NO_CARD else HIDDEN
 
 
@@ -39,17 +39,17 @@ def _owns(viewer: int, seat: int) -> bool:
 
 
 @compiled
-def seen_aside(game: State, viewer: int, place: int) -> int:
+def seen_aside(game: State, viewer: int, place: int) -> Card:
     return _face(game.aside[place], game.aside_face_up or viewer == REFEREE)
 
 
 @compiled
-def seen_dealt(game: State, viewer: int, seat: int) -> int:
+def seen_dealt(game: State, viewer: int, seat: int) -> Card:
     return _face(game.dealt[seat], _owns(viewer, seat))
 
 
 @compiled
-def seen_hand(game: State, viewer: int, seat: int) -> tuple[int, int]:
+def seen_hand(game: State, viewer: int, seat: int) -> tuple[Card, Card]:
     """A seat's card, and the second one that it holds while it chooses."""
     visible = _owns(viewer, seat) or round_is_over(game)
     second = game.drawn if seat == game.mover else NO_CARD

@@ -12,6 +12,13 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Masks: TypeAlias = NDArray[np.bool_]
 
+# Compiled code keeps all of these in plain integers.
+Card: TypeAlias = int  # a value from 1 to 11, or NO_CARD
+CardCounts: TypeAlias = int  # a collection of cards: see `counts`
+ValueSet: TypeAlias = int  # bit v is set if the set has the value v
+ValueSets: TypeAlias = int  # a ValueSet for each viewer: see `knowledge`
+ActionSet: TypeAlias = int  # bit a is set if the set has the action a
+
 MAX_PLAYERS = 4
 VALUES = 11
 MAX_DRAWS = 28

@@ -3,59 +3,133 @@
 import json
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from onze.core.errors import OnzeError
 from onze.core.files import MEGABYTE, check_version, parse_json_object, read_text, write_atomically
 from onze_agents.storage.checkpoint import SUFFIX
 
-VERSION = 1
+VERSION = 2
+DEFAULT_ALGORITHM = "onze-ppo"
+ONNX_SUFFIX = ".onnx"
 _MAX_BYTES = 64 * MEGABYTE
-_CHECKPOINT_NAME = re.compile(rf"step_(\d+){re.escape(SUFFIX)}")
+_CHECKPOINT_NAME = re.compile(rf"step_(\d+)({re.escape(SUFFIX)}|{re.escape(ONNX_SUFFIX)})")
+# Version 1 knew one algorithm, and trained with these values without always recording them.
+_VERSION_1_SETTINGS = {
+    "entropy_power": 3.0,
+    "vf_coef": 0.5,
+    "max_grad_norm": 0.5,
+    "adam_epsilon": 1e-8,
+    "always_tried": 0.02,
+    "bfloat16": False,
+}
+
+
+class LoggedWinRate(TypedDict):
+    """A win rate that was measured during training.
+
+    Attributes:
+        win_rate: The share of the games that the policy won.
+        interval: The low and the high end of its 95% interval.
+        games: How many games were played.
+    """
+
+    win_rate: float
+    interval: list[float]
+    games: int
+
+
+class LoggedExploitability(TypedDict):
+    """An exploitability that was measured during training.
+
+    Attributes:
+        value: What a best response gains, in units of return.
+        interval: The low and the high end of its interval.
+        kind: How it was measured, as in `Exploitability.kind`.
+    """
+
+    value: float
+    interval: list[float]
+    kind: str
+
+
+class Progress(TypedDict):
+    """What a run had reached after some steps. It is a plain dict, and a line of progress.jsonl.
+
+    Attributes:
+        steps: The decisions learned from so far.
+        seconds: The time spent training so far, without evaluations.
+        against: The win rate against each baseline, by its name. Empty if `eval_games` is 0.
+        metrics: The algorithm's own figures, such as its losses. One that is not finite is None.
+        exploitability: Present if `log_exploitability` is on.
+    """
+
+    steps: int
+    seconds: float
+    against: dict[str, LoggedWinRate]
+    metrics: dict[str, float | None]
+    exploitability: NotRequired[LoggedExploitability]
 
 
 class RunFolder:
+    """The files of one run."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.description_file = folder / "run.json"
         self.progress_file = folder / "progress.jsonl"
         self.resume_file = folder / f"resume{SUFFIX}"
+        self.opponent_file = folder / "opponent.checkpoint"
         self.checkpoint_folder = folder / "checkpoints"
         self.tensorboard_folder = folder / "tensorboard"
         self.report_file = folder / "report.html"
 
     def contents(self) -> list[Path]:
         """The files that a run has written, in an order that is safe to delete them in."""
-        events = self.tensorboard_folder.glob("events.out.tfevents.*")
-        files = [self.resume_file, *self.checkpoints().values(), *events, self.progress_file]
-        return [path for path in (*files, self.report_file, self.description_file) if path.exists()]
+        files = [self.resume_file, *self.checkpoints().values()]
+        files += self.tensorboard_folder.glob("events.out.tfevents.*")
+        files += [self.progress_file, self.report_file, self.opponent_file, self.description_file]
+        return [path for path in files if path.exists()]
 
     def exists(self) -> bool:
         return self.description_file.exists()
 
     def description(self) -> dict[str, Any]:
-        """The keys are "version", "options", "settings" (with "seed"), "command", "versions"."""
+        """The content of run.json, with an older version's gaps filled in.
+
+        It always has "version", "algorithm", "options", "settings", "command" and "versions".
+        """
         if not self.exists():
             raise OnzeError(f"{self.folder} is not a run folder: it has no run.json")
         text = read_text(self.description_file, "run description", _MAX_BYTES)
-        description = parse_json_object(text, str(self.description_file))
-        check_version(description, f"run {self.folder}", VERSION)
-        for key in ("options", "settings"):
-            if not isinstance(description.get(key), dict):
+        stored = parse_json_object(text, str(self.description_file))
+        check_version(stored, f"run {self.folder}", VERSION)
+        description: dict[str, Any] = {"command": [], "versions": {}} | stored
+        if description["version"] == 1:
+            description["algorithm"] = DEFAULT_ALGORITHM
+        kinds = {"algorithm": str, "options": dict, "settings": dict}
+        for key, kind in (kinds | {"command": list, "versions": dict}).items():
+            if not isinstance(description.get(key), kind):
                 raise OnzeError(f"{self.description_file} has no {key}")
+        if description["version"] == 1:
+            description["settings"] = _VERSION_1_SETTINGS | description["settings"]
         return description
 
     def describe(self, description: dict[str, Any]) -> None:
-        text = json.dumps({"version": VERSION} | description, indent=2)
-        write_atomically(self.description_file, text + "\n")
+        """Write run.json in the newest version."""
+        content = {"version": VERSION, "algorithm": DEFAULT_ALGORITHM} | description
+        content["version"] = VERSION
+        self._write(self.description_file, json.dumps(content, indent=2) + "\n")
 
-    def checkpoint_file(self, steps: int) -> Path:
-        return self.checkpoint_folder / f"step_{steps:011d}{SUFFIX}"
+    def checkpoint_file(self, steps: int, suffix: str = SUFFIX) -> Path:
+        return self.checkpoint_folder / f"step_{steps:011d}{suffix}"
 
     def checkpoints(self) -> dict[int, Path]:
-        """Each checkpoint by its training steps, oldest first."""
-        paths = self.checkpoint_folder.glob(f"*{SUFFIX}")
-        found = {int(m[1]): path for path in paths if (m := _CHECKPOINT_NAME.fullmatch(path.name))}
+        """Each checkpoint, safetensors or ONNX, by its training steps, oldest first."""
+        found = {}
+        for path in self.checkpoint_folder.glob("step_*"):
+            if match := _CHECKPOINT_NAME.fullmatch(path.name):
+                found[int(match[1])] = path
         return dict(sorted(found.items()))
 
     def last_checkpoint(self) -> Path:
@@ -64,20 +138,57 @@ class RunFolder:
             raise OnzeError(f"run {self.folder} has no checkpoint yet")
         return checkpoints[max(checkpoints)]
 
-    def progress(self) -> list[dict[str, Any]]:
-        """A row for each evaluation during training.
-
-        {"steps", "seconds", "against": {name: {"win_rate", "interval", "games"}}}, and, where it
-        was logged, "exploitability": {"value", "interval", "kind"}.
-        """
+    def progress(self) -> list[Progress]:
+        """A row for each checkpoint, after one for the untrained policy if that was evaluated."""
         if not self.progress_file.exists():
             return []
+        rows = []
         lines = read_text(self.progress_file, "progress log", _MAX_BYTES).split("\n")
-        return [
-            parse_json_object(line, f"line {number} of {self.progress_file}")
-            for number, line in enumerate(lines, start=1)
-            if line.strip()
-        ]
+        for number, line in enumerate(lines, start=1):
+            if line.strip():
+                where = f"line {number} of {self.progress_file}"
+                rows.append(checked_progress(parse_json_object(line, where), where))
+        return rows
 
-    def write_progress(self, rows: list[dict[str, Any]]) -> None:
-        write_atomically(self.progress_file, "".join(json.dumps(row) + "\n" for row in rows))
+    def write_progress(self, rows: list[Progress]) -> None:
+        self._write(self.progress_file, "".join(json.dumps(row) + "\n" for row in rows))
+
+    def _write(self, path: Path, text: str) -> None:
+        if len(text) > _MAX_BYTES:
+            raise OnzeError(f"{path} would pass its limit of {_MAX_BYTES // MEGABYTE} MB")
+        write_atomically(path, text)
+
+
+def checked_progress(row: Any, where: str) -> Progress:
+    """A row as JSON gave it, with every entry present and of its type."""
+    try:
+        progress = Progress(
+            steps=int(row["steps"]),
+            seconds=float(row["seconds"]),
+            against={
+                name: LoggedWinRate(
+                    win_rate=float(score["win_rate"]),
+                    interval=_interval(score, "win_rate"),
+                    games=int(score["games"]),
+                )
+                for name, score in row.get("against", {}).items()
+            },
+            metrics={
+                name: None if value is None else float(value)
+                for name, value in row.get("metrics", {}).items()
+            },
+        )
+        if gap := row.get("exploitability"):
+            progress["exploitability"] = LoggedExploitability(
+                value=float(gap["value"]), interval=_interval(gap, "value"), kind=str(gap["kind"])
+            )
+    except KeyError as error:
+        raise OnzeError(f"{where} is a malformed log entry: it has no {error}") from None
+    except (TypeError, ValueError, AttributeError, OverflowError) as error:
+        raise OnzeError(f"{where} is a malformed log entry: {error}") from None
+    return progress
+
+
+def _interval(figure: dict[str, Any], key: str) -> list[float]:
+    low, high = figure["interval"] or (figure[key], figure[key])
+    return [float(low), float(high)]

@@ -1,6 +1,7 @@
 """The PettingZoo environment: every seat under the caller's control, one move at a time."""
 
-from typing import Any, ClassVar, TypeAlias
+from collections.abc import Iterable
+from typing import Any, ClassVar, SupportsIndex, TypeAlias, Unpack
 
 import numpy as np
 from gymnasium import spaces
@@ -9,19 +10,21 @@ from pettingzoo import AECEnv
 
 from onze.adapters.conventions import (
     RESET_FIRST,
+    IllegalAction,
     IllegalActionRule,
     chosen_seed,
-    refuse_misspelt_arguments,
+    parse_options,
     vector_space,
 )
 from onze.adapters.game_log import GameLog, first_cards
-from onze.adapters.screen import METADATA, Screen
+from onze.adapters.screen import METADATA, RenderMode, RenderView, Screen
 from onze.core.errors import OnzeError, illegal_action, whole_number
 from onze.core.game import forfeit_rewards
 from onze.core.game_array import GameArray
-from onze.core.observations import kind_number, observation_size
-from onze.core.options import Options
+from onze.core.observations import KINDS, ObservationKind, kind_number, observation_size
+from onze.core.options import GameOptions
 from onze.core.record import Record
+from onze.core.user_input import read_choice
 from onze.engine import kernels
 from onze.engine.actions import NUM_ACTIONS, listed
 from onze.engine.state import OVER, REWARD_UNIT
@@ -32,7 +35,37 @@ Observation: TypeAlias = dict[str, NDArray[Any]]
 
 
 class OnzeAECEnv(AECEnv[str, Observation, Any]):
-    """Checks its input itself, because PettingZoo's wrappers cost ten times a step."""
+    """Onze as a PettingZoo AEC environment, in which you move for every seat in turn.
+
+    The agents are "player_0", "player_1" and so on. An action is a number from 0 to 62, and an
+    observation is a dict with the vector "observation" and the int8 "action_mask". Rewards sum to
+    zero. All agents terminate together, and `info["winners"]` then has a boolean for each seat.
+
+    Args:
+        observation: "features" is a summary with the deductions made, "history" is all that the
+            seat has seen in this round, and "match_history" adds the rounds before it.
+        illegal_action: "raise" an `onze.IllegalActionError`, or "forfeit" the episode.
+        render_mode: "ansi" for text, "rgb_array" for pictures, or "human" for a window.
+        render_view: Whose cards are shown: those of a seat, of the "mover", or "all".
+        **options: The game's options, such as `num_players=3` or `episode="round"`.
+            `help(onze.GameOptions)` lists them.
+
+    Raises:
+        OnzeError: If an argument is unknown or invalid.
+
+    Example:
+        >>> from onze import onze_v0
+        >>> env = onze_v0.env(num_players=3)
+        >>> env.reset(seed=0)
+        >>> for agent in env.agent_iter():
+        ...     seen, reward, terminated, truncated, info = env.last()
+        ...     mask = seen["action_mask"]
+        ...     env.step(None if terminated else env.action_space(agent).sample(mask))
+        >>> info["winners"].shape
+        (3,)
+    """
+
+    # The class checks its input itself, because PettingZoo's wrappers cost ten times a step.
 
     metadata: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
         "name": "onze_v0",
@@ -42,15 +75,15 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
 
     def __init__(
         self,
-        observation: str = "features",
-        illegal_action: str = "raise",
-        render_mode: str | None = None,
-        render_view: int | str = "mover",
-        **options: Any,
+        observation: ObservationKind = "features",
+        illegal_action: IllegalAction = "raise",
+        render_mode: RenderMode | None = None,
+        render_view: RenderView = "mover",
+        **options: Unpack[GameOptions],
     ) -> None:
         super().__init__()
-        refuse_misspelt_arguments(OnzeAECEnv, options)
-        self._options = Options.parse(options)
+        self._options = parse_options(OnzeAECEnv, options)
+        observation = read_choice(observation, "observation", list(KINDS))
         self._kind = kind_number(observation)
         self._size = observation_size(observation, self._options)
         self._illegal_action_rule = IllegalActionRule(illegal_action)
@@ -74,13 +107,31 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
         self.state_space = vector_space("state", self._options)
 
     def observation_space(self, agent: str) -> spaces.Space[Any]:
+        """Return the agent's `Dict` space of "observation" and "action_mask"."""
         return self.observation_spaces[agent]
 
     def action_space(self, agent: str) -> spaces.Space[Any]:
+        """Return `Discrete(63)`. `onze.ACTIONS` says what each number means."""
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        """Deal a game. `options={"cards": [...]}` fixes the first cards off the deck."""
+        """Deal a new game.
+
+        Args:
+            seed: Fixes every card of the game. Without it, the seed follows from the last game's.
+            options: `{"cards": [...]}` fixes the first cards off the deck: those set aside, then
+                those dealt, then those drawn. The game's own options cannot change here.
+
+        Raises:
+            OnzeError: If the seed or the cards are invalid. The game that was under way goes on.
+
+        Example:
+            >>> game = env(episode="round")
+            >>> game.reset(options={"cards": [1, 3, 11, 2, 5]})
+            >>> game.step(11)  # player_0 holds the 11, and plays the 5 to compare it with the 2
+            >>> game.rewards
+            {'player_0': 1.0, 'player_1': -1.0}
+        """
         log = GameLog(first_cards(options, self._options))
         log.start(self._game_array.games, chosen_seed(seed, self._log is not None))
         self._log = log
@@ -95,7 +146,16 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
         if self.render_mode == "human":
             self.render()
 
-    def step(self, action: Any) -> None:
+    def step(self, action: SupportsIndex | None) -> None:
+        """Take the action of `agent_selection`, and select the agent that moves next.
+
+        Args:
+            action: A number that the agent's mask allows, or None once the game is over.
+
+        Raises:
+            IllegalActionError: If the action is illegal and does not forfeit. Nothing changes.
+            OnzeError: If it is no integer, or no game is under way.
+        """
         if self._log is None or not self.agents:
             raise OnzeError(RESET_FIRST)
         if self.terminations[self.agent_selection] or self.truncations[self.agent_selection]:
@@ -120,7 +180,15 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
             self.render()
 
     def observe(self, agent: str) -> Observation:
-        """What an agent has seen. Its mask is all zeros unless it is to move."""
+        """Return what an agent has seen, at any time.
+
+        Returns:
+            A dict of "observation" and "action_mask". The mask is all zeros unless the agent is to
+            move. `onze.observation_layout` names the parts of the observation.
+
+        Raises:
+            OnzeError: If no agent has that name, or before the first `reset`.
+        """
         log = self._started_log()
         seat = self._seats.get(agent)
         if seat is None:
@@ -131,28 +199,45 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
             mask[:] = 0
         return {"observation": row, "action_mask": mask}
 
-    def last(self, observe: bool = True) -> Any:
+    def last(self, observe: bool = True) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Return the selected agent's observation, reward, termination, truncation and info.
+
+        The reward is all that the agent has earned since its last move, on anyone's move.
+
+        Args:
+            observe: With False, the observation is None.
+
+        Raises:
+            OnzeError: If no game is under way.
+        """
         if not self.agents:
             raise OnzeError(RESET_FIRST)
         return super().last(observe)
 
-    def agent_iter(self, max_iter: int = 2**63) -> Any:
+    def agent_iter(self, max_iter: int = 2**63) -> Iterable[str]:  # type: ignore[override]
+        """Yield the agent to move, and at the game's end each agent once more for its reward.
+
+        Args:
+            max_iter: Stop after this many agents.
+        """
         self._started_log()  # or a loop over the agents would silently do nothing
         return super().agent_iter(max_iter)
 
     def state(self) -> NDArray[np.float32]:
-        """The game with its hidden cards, for centralised critics."""
+        """Return the game with its hidden cards, within `state_space`, for centralised critics."""
         self._started_log()
         return np.asarray(self._game_array.state()[0])
 
     def record(self) -> Record:
-        """The game so far, hidden cards included, as `onze.Game.from_record` takes it."""
+        """Return the game so far, hidden cards included, as `onze.Game.from_record` takes it."""
         return self._started_log().record(self._game_array.games, self._options)
 
     def render(self) -> Any:
+        """Return the game as text or as an RGB array, or show it in a window, by `render_mode`."""
         return self._screen.draw(self.record, "mover")
 
     def close(self) -> None:
+        """Close the window, if there is one."""
         self._screen.close()
 
     def _started_log(self) -> GameLog:

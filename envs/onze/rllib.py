@@ -1,6 +1,7 @@
 """What RLlib needs to respect the mask. Install `ray[rllib]` and torch to use it."""
 
 import itertools
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -18,16 +19,36 @@ _MASKED_LOGIT = -1e9  # finite, or entropies and the empty mask at a game's end 
 
 
 class MultiAgentEnv(PettingZooEnv):
-    """The AEC env, built from `env_config`. RLlib's pre-check ignores the mask: turn it off."""
+    """Onze's PettingZoo environment in the form that RLlib takes.
 
-    def __init__(self, config: dict[str, Any] | None = None) -> None:
+    Give the class to `config.environment`, with `disable_env_checking=True`, because RLlib's
+    pre-check steps without the mask. `examples/rllib_self_play.py` trains on it.
+
+    Args:
+        config: RLlib's `env_config`, which holds the arguments of `onze_v0.env`.
+
+    Raises:
+        OnzeError: If an argument is unknown or invalid.
+    """
+
+    def __init__(self, config: Mapping[str, Any] | None = None) -> None:
         super().__init__(onze_v0.env(**(config or {})))
+        self.render_mode = self.env.render_mode
+
+    def render(self) -> Any:
+        """Return the game as text or as an RGB array, or show it in a window, by `render_mode`."""
+        return self.env.render()  # RLlib's own passes the mode, which PettingZoo no longer takes
 
 
 class MaskedModule(TorchRLModule, ValueFunctionAPI):
-    """An actor and a critic for PPO, with ReLU layers of `model_config["fcnet_hiddens"]`."""
+    """An actor and a critic for RLlib's PPO that never choose an illegal action.
+
+    Give it as `RLModuleSpec(module_class=MaskedModule)`. Both networks have ReLU layers of the
+    widths in `model_config["fcnet_hiddens"]`, by default two of 128.
+    """
 
     def setup(self) -> None:
+        """Build the two networks. RLlib calls this."""
         spaces: Any = self.observation_space
         config: Any = self.model_config or {}
         widths = [spaces["observation"].shape[0], *config.get("fcnet_hiddens", (128, 128))]
@@ -43,6 +64,7 @@ class MaskedModule(TorchRLModule, ValueFunctionAPI):
         return {Columns.ACTION_DIST_INPUTS: logits}
 
     def compute_values(self, batch: dict[str, Any], embeddings: Any = None) -> Any:
+        """Return the critic's value of each observation in the batch."""
         return self.critic(batch[Columns.OBS]["observation"]).squeeze(-1)
 
 

@@ -1,19 +1,25 @@
-"""A Stable-Baselines3 `VecEnv` with all its games in one array."""
+"""Onze for Stable-Baselines3: a fast `VecEnv`, self-play, and a model as a policy."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 import numpy as np
-from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
-from onze.adapters.conventions import refuse_misspelt_arguments, vector_space
+from onze.adapters.conventions import IllegalAction, parse_options
 from onze.adapters.game_log import refuse_cards
 from onze.adapters.opponents import Opponent
-from onze.adapters.screen import METADATA, Screen
+from onze.adapters.rollout_warning import warn_of_long_rollouts
+from onze.adapters.sb3_policy import as_policy
+from onze.adapters.screen import METADATA, RenderMode, RenderView
+from onze.adapters.self_play import SelfPlay
 from onze.adapters.solo import SoloGames
-from onze.core.errors import OnzeError, require, whole_number
+from onze.adapters.solo_env import GameView, SoloVectorEnv
+from onze.core.errors import OnzeWarning, require, whole_number
+from onze.core.observations import ObservationKind
+from onze.core.options import GameOptions
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import Masks
 
@@ -22,11 +28,46 @@ if TYPE_CHECKING:
 else:
     vec_env = require("stable_baselines3.common.vec_env", "train")
 
-__all__ = ["VecEnv"]
+__all__ = ["SelfPlay", "VecEnv", "as_policy"]
+
+Indices: TypeAlias = int | Iterable[int] | None
 
 
-class VecEnv(vec_env.VecEnv):
-    """Gives what a `DummyVecEnv` of single environments gives, seed for seed."""
+class VecEnv(SoloVectorEnv, vec_env.VecEnv):
+    """Many games against opponents, as a Stable-Baselines3 `VecEnv` for `MaskablePPO`.
+
+    It plays what a `DummyVecEnv` of single environments plays, seed for seed, and is far faster. A
+    game restarts in the step that ends it. Wrap it in `VecMonitor` for episode statistics.
+
+    SB3's `n_steps` counts for each game, so its default of 2048 is far too long for this many. The
+    example has settings that work.
+
+    Args:
+        num_envs: The number of games.
+        opponent: A policy, a policy's name, a checkpoint's path, a MaskablePPO model or an
+            `onze.Pool`; or a list with a policy for each other seat, in playing order.
+        seed: Game `i` gets `seed + i`, so keep the seeds of independent runs at least `num_envs`
+            apart. A model's own `seed` replaces this one, and needs the same care.
+        seat: The learner's seat. By default it is drawn for each episode.
+        observation: "features", "history" or "match_history".
+        illegal_action: "raise" an `onze.IllegalActionError`, or "forfeit" the episode.
+        render_mode: "ansi" for text, "rgb_array" for pictures, or "human" for a window.
+        render_view: Whose cards are shown: a seat, "mover" or "all". By default, the learner's.
+        **options: The game's options, such as `num_players=3` or `episode="round"`.
+
+    Raises:
+        OnzeError: If an argument is unknown or invalid, or the opponent cannot play this game.
+
+    Example:
+        >>> import onze.sb3
+        >>> from sb3_contrib import MaskablePPO
+        >>> env = onze.sb3.VecEnv(512, opponent="greedy")
+        >>> model = MaskablePPO(
+        ...     "MlpPolicy", env, n_steps=16, batch_size=1024, n_epochs=2, learning_rate=2e-3
+        ... )
+        >>> model.learn(8192).num_timesteps
+        8192
+    """
 
     def __init__(
         self,
@@ -34,45 +75,101 @@ class VecEnv(vec_env.VecEnv):
         opponent: Opponent = "random",
         seed: int | None = None,
         seat: int | None = None,
-        observation: str = "features",
-        illegal_action: str = "raise",
-        render_mode: str | None = None,
-        render_view: int | str | None = None,
-        **options: Any,
+        observation: ObservationKind = "features",
+        illegal_action: IllegalAction = "raise",
+        render_mode: RenderMode | None = None,
+        render_view: RenderView | None = None,
+        **options: Unpack[GameOptions],
     ) -> None:
-        refuse_misspelt_arguments(VecEnv, options)
-        rendered = render_mode is not None
-        self._solo = SoloGames(
-            num_envs, opponent, seat, observation, illegal_action, options, keep_records=rendered
-        )
-        self._screen = Screen(render_mode, render_view, self._solo.options.num_players)
+        game = parse_options(VecEnv, options)
+        keep_records = render_mode is not None
+        solo = SoloGames(num_envs, opponent, seat, observation, illegal_action, game, keep_records)
+        self._set_up(solo, render_mode, render_view)
         self._actions: Any = None
-        self.render_mode = render_mode
-        observation_space = vector_space(observation, self._solo.options)
-        super().__init__(int(num_envs), observation_space, spaces.Discrete(NUM_ACTIONS))
+        self._first_masks = np.zeros((num_envs, NUM_ACTIONS), np.int8)  # of each game's episode
+        self._unused_seed = None  # the argument, until a reset has dealt from it
+        super().__init__(int(num_envs), self._game_observation_space, self._game_action_space)
         self.metadata = dict(METADATA)
         if seed is not None:
-            self.seed(whole_number(seed, "seed", 0))
+            self._unused_seed = self.seed(seed)[0]
+
+    def seed(self, seed: int | None = None) -> Sequence[int | None]:
+        """Choose the seeds of the next `reset`. A model that has a `seed` calls this.
+
+        Args:
+            seed: Game `i` gets `seed + i`. With None, NumPy's global generator chooses.
+
+        Returns:
+            Each game's seed.
+
+        Raises:
+            OnzeError: If the seed is no integer, or is negative.
+        """
+        if seed is not None:
+            seed = whole_number(seed, "seed", 0)
+        if self._unused_seed not in (None, seed):
+            warnings.warn(
+                f"the seed {seed}, probably the model's, replaces the environment's seed "
+                f"{self._unused_seed}. Give the seed to the model alone, and keep the seeds of "
+                f"independent runs at least {self.num_envs} apart.",
+                OnzeWarning,
+                stacklevel=2,
+            )
+        self._unused_seed = None
+        return super().seed(seed)
 
     def reset(self) -> NDArray[np.float32]:
-        for options in self._options:
+        """Deal new games, and return the learner's first observation in each.
+
+        Raises:
+            OnzeError: If `set_options` gave something invalid, which is then forgotten.
+        """
+        warn_of_long_rollouts(self)
+        reset_options = self._options
+        self._reset_options()
+        for options in reset_options:
             refuse_cards(options, self._solo.options)
         observations = self._solo.reset(self._seeds)
         self._reset_seeds()
-        self._reset_options()
+        self._unused_seed = None
+        self._first_masks[:] = self.action_masks()
         if self.render_mode == "human":
             self.render()
         return observations
 
+    @property
+    def reset_infos(self) -> list[dict[str, Any]]:
+        """The "action_mask" and the "seat" with which each game's present episode began."""
+        if not self._solo.started:
+            return [{} for _ in range(self.num_envs)]
+        starts = zip(self._first_masks.copy(), self._solo.seats.tolist(), strict=True)
+        return [{"action_mask": mask, "seat": seat} for mask, seat in starts]
+
+    @reset_infos.setter
+    def reset_infos(self, infos: list[dict[str, Any]]) -> None:
+        pass  # SB3's constructor assigns empty ones; building them at every restart would be slow
+
     def step_async(self, actions: NDArray[Any]) -> None:
+        """Note an action for each game. `step` calls this and then `step_wait`."""
         self._actions = actions
 
     def step_wait(
         self,
     ) -> tuple[NDArray[np.float32], NDArray[np.float32], Masks, list[dict[str, Any]]]:
+        """Take the actions, let the opponents move, and restart the games that ended.
+
+        Returns:
+            The observations, rewards, endings and infos. A game's info is empty unless it ended.
+            Then it has "terminal_observation", "seat", "winners", "is_success" and, with a pool,
+            "opponent".
+
+        Raises:
+            IllegalActionError: If an action is illegal and does not forfeit. No game changes.
+        """
         step = self._solo.step(self._actions, AutoresetMode.SAME_STEP)
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         if endings := step.endings:
+            self._first_masks[endings.rows] = self._solo.action_masks(endings.rows)
             for index, row in enumerate(endings.rows.tolist()):
                 infos[row] = endings.info(index)
                 infos[row]["terminal_observation"] = endings.observations[index]
@@ -81,47 +178,63 @@ class VecEnv(vec_env.VecEnv):
             self.render()
         return step.observations, step.rewards.astype(np.float32), step.done, infos
 
-    def action_masks(self) -> Masks:
-        """The legal actions in each game. Where the game is over, that is 62 alone."""
-        return self._solo.action_masks()
-
-    def set_opponent(self, opponent: Opponent) -> None:
-        """Each game faces this opponent from its next episode on."""
-        self._solo.opponents.replace(opponent)
-
     def get_images(self) -> Sequence[Any]:
-        return self._screen.draw_games(self._solo)
+        """Return each game's picture, if `render_mode` is "rgb_array"."""
+        return self._draw_all()
 
     def render(self, mode: str | None = None) -> Any:
+        """Return all games as one text or one tiled picture. A window shows the first game."""
         if self.render_mode not in ("ansi", "human") or mode not in (None, self.render_mode):
             return super().render(mode)
-        frames = self._screen.draw_games(self._solo)
+        frames: list[Any] = self._draw_all()
         return "\n\n".join(frames) if self.render_mode == "ansi" else None
 
     def close(self) -> None:
+        """Close the window, if there is one."""
         self._screen.close()
 
-    # SB3 reaches single environments through the methods below. Here, one object is all of them.
+    def env_method(
+        self, method_name: str, *args: Any, indices: Indices = None, **kwargs: Any
+    ) -> Any:
+        """Call a method of all games or of some, as `DummyVecEnv.env_method` does.
 
-    def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> Any:
+        Args:
+            method_name: Such as "action_masks", "set_opponent" or "get_wrapper_attr".
+            *args: The method's arguments.
+            indices: The games. By default, all of them.
+            **kwargs: The method's keyword arguments.
+
+        Returns:
+            One result for each game. The masks come as one matrix.
+
+        Raises:
+            OnzeError: If `indices` leaves games out, and the method concerns them all at once.
+        """
         if method_name == "action_masks":
             masks = self.action_masks()
-            return masks if indices is None else masks[list(self._get_indices(indices))]
-        self._check_all(indices, method_name)
-        return [getattr(self, method_name)(*args, **kwargs)] * self.num_envs
+            return masks if indices is None else masks[self._rows(indices)]
+        return self._call(method_name, self._rows(indices), *args, **kwargs)
 
-    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
-        return [getattr(self, attr_name)] * len(list(self._get_indices(indices)))
+    def get_attr(self, attr_name: str, indices: Indices = None) -> list[Any]:
+        """Read an attribute of all games or of some, as `DummyVecEnv.get_attr` does."""
+        return [GameView(self, row).get_wrapper_attr(attr_name) for row in self._rows(indices)]
 
-    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
-        if attr_name == "opponent":
-            raise OnzeError('to change the opponent, use env_method("set_opponent", opponent)')
-        self._check_all(indices, attr_name)
-        setattr(self, attr_name, value)
+    def has_attr(self, attr_name: str) -> bool:
+        """Say whether the games have an attribute."""
+        return GameView(self, 0).has_wrapper_attr(attr_name)
 
-    def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
-        return [False for _ in self._get_indices(indices)]
+    def set_attr(self, attr_name: str, value: Any, indices: Indices = None) -> None:
+        """Set an attribute of all games, or the "opponent" of some.
 
-    def _check_all(self, indices: Any, name: str) -> None:
-        if sorted(self._get_indices(indices)) != list(range(self.num_envs)):
-            raise OnzeError(f"{name!r} concerns all the games at once, so it takes no indices")
+        Raises:
+            OnzeError: If `indices` leaves games out, and the attribute is not "opponent".
+        """
+        self._set(attr_name, self._rows(indices), value)
+
+    def env_is_wrapped(self, wrapper_class: type, indices: Indices = None) -> list[bool]:
+        """Return False for each game, since none has a Gymnasium wrapper."""
+        return [False for _ in self._rows(indices)]
+
+    def _rows(self, indices: Indices) -> list[int]:
+        rows = range(self.num_envs)
+        return [rows[index] for index in self._get_indices(indices)]

@@ -1,30 +1,71 @@
 """The Gymnasium environment in the form in which Tianshou reads masks."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, SupportsIndex, Unpack
 
 import numpy as np
 from gymnasium import spaces
 
+from onze.adapters.conventions import IllegalAction
 from onze.adapters.gymnasium_env import OnzeEnv
+from onze.adapters.opponents import Opponent
+from onze.adapters.screen import RenderMode, RenderView
+from onze.core.observations import ObservationKind
+from onze.core.options import GameOptions
 from onze.engine.actions import NUM_ACTIONS
 
 __all__ = ["Env"]
 
 
+# A subclass and no wrapper, because Tianshou reads the spaces from underneath wrappers.
 class Env(OnzeEnv):
-    """Observations hold "obs" and "mask". No wrapper, as Tianshou reads spaces from under those."""
+    """One seat against opponents, with observations of the form `{"obs": ..., "mask": ...}`.
+
+    Args:
+        opponent: A policy, a policy's name, a checkpoint's path, a MaskablePPO model or an
+            `onze.Pool`; or a list with a policy for each other seat, in playing order.
+        seat: The learner's seat. By default it is drawn for each episode.
+        observation: What "obs" holds: "features", "history" or "match_history".
+        illegal_action: "raise" an `onze.IllegalActionError`, or "forfeit" the episode.
+        render_mode: "ansi" for text, "rgb_array" for pictures, or "human" for a window.
+        render_view: Whose cards are shown: a seat, "mover" or "all". By default, the learner's.
+        **options: The game's options, such as `num_players=3` or `episode="round"`.
+
+    Raises:
+        OnzeError: If an argument is unknown or invalid, or the opponent cannot play this game.
+
+    Example:
+        >>> import onze.tianshou
+        >>> seen, info = onze.tianshou.Env(opponent="greedy").reset(seed=0)
+        >>> seen["obs"].shape, seen["mask"].shape
+        ((274,), (63,))
+    """
 
     observation_space: Any
 
-    def __init__(self, *, illegal_action: str = "raise", **arguments: Any) -> None:
-        super().__init__(illegal_action=illegal_action, **arguments)
+    def __init__(
+        self,
+        *,
+        opponent: Opponent = "random",
+        seat: int | None = None,
+        observation: ObservationKind = "features",
+        illegal_action: IllegalAction = "raise",
+        render_mode: RenderMode | None = None,
+        render_view: RenderView | None = None,
+        **options: Unpack[GameOptions],
+    ) -> None:
+        super().__init__(
+            opponent, seat, observation, illegal_action, render_mode, render_view, **options
+        )
         mask_space = spaces.Box(0, 1, (NUM_ACTIONS,), np.int8)
         self.observation_space = spaces.Dict(obs=self.observation_space, mask=mask_space)
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+    def reset(self, *, seed: int | None = None, options: Mapping[str, Any] | None = None) -> Any:
+        """Deal a new game as the Gymnasium environment does, with the mask in the observation."""
         observation, info = super().reset(seed=seed, options=options)
         return {"obs": observation, "mask": info.pop("action_mask")}, info
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: SupportsIndex) -> Any:
+        """Take an action as the Gymnasium environment does, with the mask in the observation."""
         observation, *outcome, info = super().step(action)
         return {"obs": observation, "mask": info.pop("action_mask")}, *outcome, info

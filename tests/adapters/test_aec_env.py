@@ -179,7 +179,7 @@ def test_a_given_card_that_is_gone_by_its_turn_changes_nothing():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"seed": -1}, "seed must be from 0"),
+        ({"seed": -1}, "seed must be at least 0"),
         ({"seed": 1.5}, "seed must be an integer"),
         ({"options": [1]}, "must be a dict"),
         ({"options": {"num_players": 3}}, "when the environment is made"),

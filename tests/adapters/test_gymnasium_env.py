@@ -1,6 +1,7 @@
 import copy
 import pickle
 import warnings
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -9,8 +10,19 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 
 import onze
 import onze.tianshou
-from env_helpers import EXTREMES, SEAT_1_NEVER_MOVES, VARIANTS, WAIT, Lowest, choose, play_single
+import onze_agents
+from env_helpers import (
+    EXTREMES,
+    SEAT_1_NEVER_MOVES,
+    VARIANTS,
+    WAIT,
+    ForThree,
+    Lowest,
+    choose,
+    play_single,
+)
 from onze import OnzeError, onze_v0
+from onze.core.errors import OnzeWarning
 
 
 def make(**arguments):
@@ -190,8 +202,51 @@ def test_use_before_reset_is_refused(method):
         getattr(make(), method)(*[0][: method == "step"])
 
 
-class ForThree(Lowest):
-    options = {"num_players": 3}  # noqa: RUF012
+def test_an_opponent_may_be_any_spec_that_the_agents_package_loads():
+    weights = Path(onze_agents.__file__).parent / "policies" / "weights"
+    (path,) = [
+        path
+        for path in weights.glob("*.safetensors")
+        if onze_agents.load(path).options == make().game_options
+    ]
+    records = []
+    for opponent in ("ppo", path, str(path), "ppo?deterministic=false"):
+        env = make(opponent=opponent)
+        env.reset(seed=0)
+        list(play_single(env, np.random.default_rng(0)))
+        records.append(env.record())
+    assert records == [records[0]] * 4
+    with pytest.raises(OnzeError, match="made for num_players=2"):
+        make(opponent=path, num_players=3)
+
+
+def test_a_warning_about_the_opponent_reaches_the_user():
+    doubtful = Lowest()
+    doubtful.figure_warnings = ("it may be wrong",)
+    with pytest.warns(OnzeWarning, match="the opponent: it may be wrong"):
+        make(opponent=doubtful)
+
+
+def test_assigning_the_opponent_changes_it_and_other_arguments_warn():
+    env, first, second = make(seat=1), Lowest(), Lowest()
+    assert env.opponent == "random"
+    env.opponent = first
+    env.reset(seed=0)
+    gymnasium.Wrapper(env).set_wrapper_attr("opponent", second)
+    env.reset(seed=0)
+    assert first.batches == second.batches != []
+    for name, value in [("seat", 0), ("num_players", 3), ("render_mode", "ansi")]:
+        with pytest.warns(OnzeWarning, match=f"setting {name} does not change"):
+            setattr(env, name, value)
+
+
+@pytest.mark.parametrize("build", [make, lambda: gymnasium.make_vec("onze:Onze-v0", 3)])
+def test_gymnasiums_own_seed_and_generator_deal_the_games(build):
+    env, other = build(), build()
+    first = env.reset()
+    assert data_equivalence(env.reset(seed=env.np_random_seed), first, exact=True)
+    env.np_random, other.np_random = np.random.default_rng(5), np.random.default_rng(5)
+    assert data_equivalence(env.reset(), other.reset(), exact=True)
 
 
 @pytest.mark.parametrize(
@@ -202,8 +257,7 @@ class ForThree(Lowest):
         ({"opponent": Lowest}, "not a Policy"),
         ({"opponent": ["random", "random"]}, "list of 1"),
         ({"opponent": ForThree()}, "made for num_players=3, but this game has num_players=2"),
-        ({"opponent": "runs/a"}, r"pass onze_agents.load\('runs/a'\)"),
-        ({"opponent": "ismcts?simulations=9"}, "pass onze_agents.load"),
+        ({"opponent": "runs/a"}, "path does not exist"),
         ({"seat": 2}, "seat must be from 0 to 1"),
         ({"oponent": "random"}, "unknown option 'oponent'; did you mean 'opponent'"),
         ({"num_player": 3}, "did you mean 'num_players'"),

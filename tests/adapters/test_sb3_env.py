@@ -1,5 +1,6 @@
 import copy
 import pickle
+import warnings
 
 import gymnasium
 import numpy as np
@@ -15,8 +16,9 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecMoni
 import onze
 import onze.sb3
 import onze_agents
-from env_helpers import VARIANTS, WAIT, Lowest
+from env_helpers import SOLO_VARIANTS, WAIT, Lowest
 from onze import OnzeError
+from onze.core.errors import OnzeWarning
 
 
 def single(**arguments):
@@ -28,7 +30,7 @@ def test_sb3_accepts_the_single_env():
     check_env(single())
 
 
-@pytest.mark.parametrize("arguments", VARIANTS)
+@pytest.mark.parametrize("arguments", SOLO_VARIANTS)
 def test_it_gives_what_a_loop_over_single_envs_gives(arguments):
     native, loop = (
         onze.sb3.VecEnv(4, seed=3, **arguments),
@@ -42,6 +44,7 @@ def test_it_gives_what_a_loop_over_single_envs_gives(arguments):
         assert np.array_equal(masks, get_action_masks(loop))
         actions = onze.sample_actions(masks, generator)
         handed.append((native.step(actions), loop.step(actions)))
+        np.testing.assert_equal(native.reset_infos, loop.reset_infos)
     assert sum(ours[2].sum() for ours, _ in handed) >= 4
     for (*arrays, infos), (*expected_arrays, expected_infos) in handed:  # none was overwritten
         for array, expected in zip(arrays, expected_arrays, strict=True):
@@ -103,18 +106,65 @@ def test_a_copy_goes_on_as_the_original_does(clone):
         np.testing.assert_equal(twin.step(actions), env.step(actions))
 
 
-def test_sb3s_ways_of_reaching_single_envs():
-    env, opponent = VecMonitor(onze.sb3.VecEnv(3, seat=1)), Lowest()
-    assert env.env_method("set_opponent", opponent) == [None] * 3
+@pytest.mark.parametrize(
+    "build",
+    [lambda: onze.sb3.VecEnv(3, seat=1), lambda: DummyVecEnv([lambda: single(seat=1)] * 3)],
+    ids=["native", "DummyVecEnv"],
+)
+def test_sb3s_ways_of_reaching_single_envs(build):
+    env, first, last = VecMonitor(build()), Lowest(), Lowest()
+    assert env.env_method("set_opponent", "greedy") == [None] * 3
+    assert env.env_method("set_opponent", first, indices=0) == [None]
+    env.set_attr("opponent", last, indices=[-1])
+    assert env.get_attr("opponent") == [first, "greedy", last]
     env.reset()
-    assert opponent.batches[0] == 3
-    assert np.array_equal(env.env_method("action_masks", indices=2), get_action_masks(env)[2:])
+    assert set(first.batches) == set(last.batches) == {1}
+    masks = get_action_masks(env)
+    assert np.array_equal(env.env_method("action_masks", indices=2), masks[2:])
+    methods = env.env_method("get_wrapper_attr", "action_masks")
+    assert np.array_equal([method() for method in methods], masks)
+    assert np.array_equal(env.get_attr("action_masks", 1)[0](), masks[1])
+    assert env.env_method("has_wrapper_attr", "nothing", indices=1) == [False]
     assert env.get_attr("render_mode", [0, 1]) == [None, None]
     assert not env.has_attr("compute_reward")
+    env.set_attr("note", 5)
+    assert env.get_attr("note") == [5] * 3
+    with pytest.warns(OnzeWarning, match="setting seat"):
+        env.set_attr("seat", 0)
+    with pytest.raises(IndexError):
+        env.get_attr("opponent", 3)
+
+
+def test_what_concerns_all_games_takes_no_indices():
     with pytest.raises(OnzeError, match="takes no indices"):
-        env.env_method("set_opponent", "random", indices=0)
-    with pytest.raises(OnzeError, match="set_opponent"):
-        env.set_attr("opponent", "greedy")
+        onze.sb3.VecEnv(3).env_method("close", indices=0)
+
+
+def test_refused_options_and_seeds_are_forgotten():
+    env = onze.sb3.VecEnv(3, seed=4)
+    env.set_options({"num_players": 3})
+    with pytest.raises(OnzeError, match="when the environment is made"):
+        env.reset()
+    with pytest.raises(OnzeError, match="seed must be at least 0"):
+        env.seed(-1)
+    assert np.array_equal(env.reset(), onze.sb3.VecEnv(3, seed=4).reset())
+
+
+def test_a_models_seed_that_replaces_the_envs_is_named():
+    with pytest.warns(OnzeWarning, match="seed 1, .* replaces the environment's seed 5000"):
+        MaskablePPO("MlpPolicy", onze.sb3.VecEnv(8, seed=5000), n_steps=8, seed=1)
+    with warnings.catch_warnings(action="error"):
+        MaskablePPO("MlpPolicy", onze.sb3.VecEnv(8, seed=1), n_steps=8, seed=1)
+
+
+def test_sb3s_default_rollout_is_named_before_the_first_step():
+    with warnings.catch_warnings(action="error", category=OnzeWarning):
+        model = MaskablePPO("MlpPolicy", VecMonitor(onze.sb3.VecEnv()))
+        with pytest.raises(OnzeWarning, match=r"2,097,152 steps \(2.8 GB\).*n_steps=16"):
+            model.learn(50_000)
+        assert model.num_timesteps == 0
+        deliberate = MaskablePPO("MlpPolicy", onze.sb3.VecEnv(), n_steps=128, batch_size=4096)
+        deliberate.learn(10**6, callback=lambda *_: False)
 
 
 def test_it_renders_every_game():

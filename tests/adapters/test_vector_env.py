@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.wrappers.vector import NormalizeReward, RecordEpisodeStatistics
 
 import onze
-from env_helpers import VARIANTS, WAIT, Lowest
+from env_helpers import SOLO_VARIANTS, WAIT, Lowest
 from onze import OnzeError
 
 
@@ -27,12 +28,12 @@ def as_lists(value):
         return {key: as_lists(entry) for key, entry in value.items()}
     if isinstance(value, tuple) or getattr(value, "dtype", None) == np.dtype(object):
         return [as_lists(entry) for entry in value]
-    return value if value is None else (value.dtype, value.tolist())
+    return value if isinstance(value, str | None) else (value.dtype, value.tolist())
 
 
 @pytest.mark.filterwarnings("ignore:.*forfeits")
 @pytest.mark.parametrize("mode", AutoresetMode)
-@pytest.mark.parametrize("arguments", VARIANTS)
+@pytest.mark.parametrize("arguments", SOLO_VARIANTS)
 def test_it_gives_what_a_loop_over_single_envs_gives(arguments, mode):
     native = make(4, autoreset_mode=mode, illegal_action="forfeit", **arguments)
     loop = make(4, vectorization_mode="sync", vector_kwargs={"autoreset_mode": mode}, **arguments)
@@ -164,11 +165,13 @@ def test_a_step_that_stops_halfway_changes_nothing():
         (lambda env, legal: env.step(legal[:2]), r"shape \(3,\)"),
         (lambda env, legal: env.step(legal.astype(float)), "must be integers"),
         (lambda env, _: env.reset(seed=[1, 2]), "one integer or 3"),
-        (lambda env, _: env.reset(seed=[1, 2, -3]), "seed must be from 0"),
+        (lambda env, _: env.reset(seed=[1, 2, -3]), "seed must be at least 0"),
         (lambda env, _: env.reset(seed="1"), "seed must be an integer"),
         (lambda env, _: env.reset(options={"cards": [1]}), "needs a single one"),
         (lambda env, _: env.reset(options={"reset_mask": [1, 0, 1]}), "3 booleans"),
         (lambda env, _: env.set_opponent("nobody"), "no policy is named"),
+        (lambda env, _: env.set_attr("opponent", ["greedy"] * 2), "one value or 3"),
+        (lambda env, _: env.call("record"), "only if it has a render_mode"),
     ],
 )
 def test_bad_input_changes_no_game(call, message):
@@ -195,6 +198,24 @@ def test_bad_input_changes_no_game(call, message):
 def test_a_bad_start_is_refused(call, message):
     with pytest.raises(OnzeError, match=message):
         call()
+
+
+@pytest.mark.parametrize("mode", [None, "sync"], ids=["native", "sync"])
+def test_single_games_are_reached_alike_under_wrappers(mode):
+    bare = make(3, vectorization_mode=mode, render_mode="ansi", seat=1)
+    env, first, others = RecordEpisodeStatistics(NormalizeReward(bare)), Lowest(), Lowest()
+    env.unwrapped.set_attr("opponent", [first, others, others])
+    _, infos = env.reset(seed=0)
+    assert (first.batches[0], sum(others.batches) > 1) == (1, True)
+    assert np.array_equal(env.unwrapped.call("action_masks"), infos["action_mask"])
+    assert env.unwrapped.call("render") == env.render()
+    assert len({str(record) for record in env.unwrapped.call("record")}) == 3
+    assert env.unwrapped.get_attr("action_space") == (env.single_action_space,) * 3
+    assert env.unwrapped.call("set_opponent", "greedy") == (None,) * 3
+    assert env.unwrapped.get_attr("opponent") == ("greedy",) * 3
+    env.step(onze.sample_actions(infos["action_mask"], np.random.default_rng(0)))
+    with pytest.raises(AttributeError):
+        env.unwrapped.call("nothing")
 
 
 def test_rendering_shows_each_game_and_changes_none():

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from onze.adapters.pool import Pool
+
 WAIT = 62
 # Two cards aside, the deal, and seat 0's draw. Seat 0 can beat the 2 with its 5 and win at once.
 SEAT_1_NEVER_MOVES = [1, 3, 11, 2, 5]
@@ -12,6 +14,8 @@ VARIANTS = [
     {"num_players": 3, "reward": "points", "aside_face_up": False, "observation": "history"},
     {"num_players": 4, "deck": [4, 4, 2, 4, 2, 2, 2, 2, 4, 2, 4], "four_trigger": "held"},
 ]
+# The single-agent environments take an opponent too.
+SOLO_VARIANTS = [*VARIANTS, {"opponent": Pool(["random", "greedy"]), "episode": "round"}]
 EXTREMES = [
     {"deck": [4, 4, 4, 4, 0, 0, 4, 0, 4, 4, 4], "target_score": 100},
     {"deck": [4, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0], "target_score": 1, "empty_deck": "cancelled"},
@@ -31,6 +35,10 @@ class Lowest:
     def __call__(self, observations, masks):
         self.batches.append(len(masks))
         return np.eye(masks.shape[1])[masks.argmax(axis=1)]
+
+
+class ForThree(Lowest):
+    options = {"num_players": 3}  # noqa: RUF012
 
 
 def choose(mask, generator):

@@ -1,32 +1,41 @@
 """What the environments have in common: spaces, seeds, and the handling of illegal actions."""
 
-import difflib
 import inspect
 import secrets
 import warnings
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from gymnasium import spaces
 
-from onze.core.errors import IllegalActionError, OnzeError, one_of, whole_number
+from onze.core.errors import IllegalActionError, OnzeWarning, did_you_mean, whole_number
 from onze.core.game_array import MAX_SEED
 from onze.core.observations import observation_bounds
-from onze.core.options import NAMES, Options
+from onze.core.options import GameOptions, Options, UnknownOptionError
+from onze.core.user_input import read_choice
+
+IllegalAction: TypeAlias = Literal["raise", "forfeit"]
 
 RESET_FIRST = "call reset() first"
 
 
-def refuse_misspelt_arguments(environment: type, options: Iterable[str]) -> None:
-    """They end up among the game's options, whose own check could only suggest other options."""
-    for name in options:
-        if name == "seed":
-            raise OnzeError("unknown option 'seed'; give it to reset(seed=...)")
-        if name not in NAMES:
-            *known, _ = inspect.signature(environment).parameters  # the last is **options
-            for meant in difflib.get_close_matches(name, [*known, *NAMES], n=1):
-                raise OnzeError(f"unknown option {name!r}; did you mean {meant!r}?")
+def argument_names(environment: type) -> list[str]:
+    """An environment's own arguments, and then the game's options."""
+    *own, _ = inspect.signature(environment).parameters  # the last is **options
+    return [*own, *GameOptions.__annotations__]
+
+
+def parse_options(environment: type, options: Mapping[str, Any]) -> Options:
+    """A misspelt argument ends up among the options, whose own check knows only other options."""
+    try:
+        return Options.parse(options)
+    except UnknownOptionError as error:
+        if error.option == "seed":
+            hint = "give it to reset(seed=...)"
+        else:
+            hint = did_you_mean(error.option, argument_names(environment))
+        raise UnknownOptionError(error.option, f"unknown option {error.option!r}; {hint}") from None
 
 
 def vector_space(kind: str, options: Options) -> spaces.Space[Any]:
@@ -37,15 +46,15 @@ def vector_space(kind: str, options: Options) -> spaces.Space[Any]:
 def chosen_seed(seed: Any, dealt_before: bool) -> int | None:
     """The seed for a reset. None goes on to the one that follows the last game's."""
     if seed is not None:
-        return whole_number(seed, "seed", 0, MAX_SEED)
+        return whole_number(seed, "seed", 0) & MAX_SEED  # Gymnasium's own seeds have 128 bits
     return None if dealt_before else secrets.randbits(64)
 
 
 class IllegalActionRule:
     """Raises for an illegal action, or lets it forfeit and warns the first time."""
 
-    def __init__(self, rule: str) -> None:
-        self._forfeits = one_of(rule, "illegal_action", ("raise", "forfeit")) == "forfeit"
+    def __init__(self, rule: IllegalAction) -> None:
+        self._forfeits = read_choice(rule, "illegal_action", get_args(IllegalAction)) == "forfeit"
         self._warned = False
 
     def apply(self, error: IllegalActionError, in_action_space: bool) -> None:
@@ -53,5 +62,5 @@ class IllegalActionRule:
             raise error
         if not self._warned:
             message = f"{error} It forfeits the game, as later ones will without this warning."
-            warnings.warn(message, stacklevel=2)
+            warnings.warn(message, OnzeWarning, stacklevel=2)
             self._warned = True

@@ -1,12 +1,11 @@
 """The little that an environment notes during a game, from which it can rebuild the record."""
 
-import difflib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from onze.core.errors import OnzeError, whole_number
+from onze.core.errors import OnzeError, closest, whole_number
 from onze.core.options import NAMES, Options, take_games
 from onze.core.record import MAX_ENTRIES, Record, record_from_seed
 from onze.engine import kernels
@@ -17,14 +16,17 @@ _ONLY_ROW = np.zeros(1, np.int64)
 
 def first_cards(reset_options: Any, options: Options) -> tuple[int, ...]:
     """The "cards" among `reset`'s options."""
-    if not isinstance(reset_options, Mapping | None):
+    if reset_options is None:
+        return ()
+    if not isinstance(reset_options, Mapping):
         raise OnzeError(f"reset's options must be a dict, not {reset_options!r:.40}")
-    for key in reset_options or ():
+    for key in reset_options:
         _refuse_mistaken_key(key)
-    given = reset_options.get("cards") if reset_options else None
+    given = reset_options.get("cards")
     if given is None:
         return ()
-    given = given.tolist() if isinstance(given, np.ndarray) else given
+    if isinstance(given, np.ndarray):
+        given = given.tolist()
     if isinstance(given, str | bytes) or not isinstance(given, Sequence):
         raise OnzeError(f"cards must be a list of integers, not {given!r:.40}")
     if len(given) > MAX_ENTRIES:
@@ -40,7 +42,7 @@ def _refuse_mistaken_key(key: Any) -> None:
     """Unknown keys pass, as PettingZoo's checker demands, unless they were clearly meant to act."""
     if key in NAMES:
         raise OnzeError(f"{key} is chosen when the environment is made, not at reset")
-    if key != "cards" and difflib.get_close_matches(str(key).lower(), ["cards"], cutoff=0.8):
+    if key != "cards" and closest(key, ["cards"], cutoff=0.8):
         raise OnzeError(f"unknown key {key!r} in reset's options; did you mean 'cards'?")
 
 

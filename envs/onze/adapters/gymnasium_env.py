@@ -1,26 +1,57 @@
 """The Gymnasium environment: one learner against opponents."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, SupportsIndex, Unpack
 
 import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
-from onze.adapters.conventions import refuse_misspelt_arguments, vector_space
+from onze.adapters.conventions import IllegalAction, parse_options
 from onze.adapters.game_log import first_cards
 from onze.adapters.opponents import Opponent
-from onze.adapters.screen import METADATA, Screen
+from onze.adapters.screen import METADATA, RenderMode, RenderView
 from onze.adapters.solo import SoloGames
+from onze.adapters.solo_env import SoloEnv, seed_from_generator
 from onze.core.errors import whole_number
+from onze.core.observations import ObservationKind
+from onze.core.options import GameOptions
 from onze.core.record import Record
-from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import Masks
 
 
-class OnzeEnv(gymnasium.Env[NDArray[np.float32], Any]):
-    """Illegal actions forfeit by default, because the libraries' checkers ignore the mask."""
+class OnzeEnv(SoloEnv, gymnasium.Env[NDArray[np.float32], Any]):
+    """One seat against opponents, as made by `gymnasium.make("onze:Onze-v0")`.
+
+    A step plays your move and then the opponents' moves, up to your next decision. An action is a
+    number from 0 to 62, and `info["action_mask"]` or `action_masks()` says which are legal.
+
+    Args:
+        opponent: A policy, a policy's name, a checkpoint's path, a MaskablePPO model or an
+            `onze.Pool`; or a list with a policy for each other seat, in playing order.
+        seat: The learner's seat. By default it is drawn for each episode.
+        observation: "features", "history" or "match_history".
+        illegal_action: "forfeit" the episode, or "raise" an `onze.IllegalActionError`. The default
+            lets the libraries' checkers pass, which act without the mask.
+        render_mode: "ansi" for text, "rgb_array" for pictures, or "human" for a window.
+        render_view: Whose cards are shown: a seat, "mover" or "all". By default, the learner's.
+        **options: The game's options, such as `num_players=3` or `episode="round"`.
+
+    Raises:
+        OnzeError: If an argument is unknown or invalid, or the opponent cannot play this game.
+
+    Example:
+        >>> import gymnasium
+        >>> env = gymnasium.make("onze:Onze-v0", opponent="greedy")
+        >>> observation, info = env.reset(seed=0)
+        >>> terminated = False
+        >>> while not terminated:
+        ...     action = env.action_space.sample(info["action_mask"])
+        ...     observation, reward, terminated, truncated, info = env.step(action)
+        >>> reward == (1 if info["is_success"] else -1)
+        True
+    """
 
     metadata: ClassVar[dict[str, Any]] = dict(METADATA)  # type: ignore[misc]
 
@@ -28,57 +59,94 @@ class OnzeEnv(gymnasium.Env[NDArray[np.float32], Any]):
         self,
         opponent: Opponent = "random",
         seat: int | None = None,
-        observation: str = "features",
-        illegal_action: str = "forfeit",
-        render_mode: str | None = None,
-        render_view: int | str | None = None,
-        **options: Any,
+        observation: ObservationKind = "features",
+        illegal_action: IllegalAction = "forfeit",
+        render_mode: RenderMode | None = None,
+        render_view: RenderView | None = None,
+        **options: Unpack[GameOptions],
     ) -> None:
-        refuse_misspelt_arguments(OnzeEnv, options)
-        self._solo = SoloGames(
-            1, opponent, seat, observation, illegal_action, options, keep_records=True
-        )
-        self._screen = Screen(render_mode, render_view, self._solo.options.num_players)
-        self.render_mode = render_mode
-        self.observation_space = vector_space(observation, self._solo.options)
-        self.action_space = gymnasium.spaces.Discrete(NUM_ACTIONS)
+        game = parse_options(OnzeEnv, options)
+        solo = SoloGames(1, opponent, seat, observation, illegal_action, game, keep_records=True)
+        self._set_up(solo, render_mode, render_view)
+        self.observation_space = self._game_observation_space
+        self.action_space = self._game_action_space
 
     def reset(
         self, *, seed: int | None = None, options: Mapping[str, Any] | None = None
     ) -> tuple[NDArray[np.float32], dict[str, Any]]:
-        """Deal a game. `options={"cards": [...]}` fixes the first cards off the deck."""
-        observations = self._solo.reset([seed], cards=first_cards(options, self._solo.options))
+        """Deal a new game, and play up to the learner's first decision.
+
+        If the game ends before that, the mask offers action 62, wait, which collects the result.
+
+        Args:
+            seed: Fixes the cards, the learner's seat and the opponents' random choices. Without it,
+                the seed follows from the last game's.
+            options: `{"cards": [...]}` fixes the first cards off the deck: those set aside, then
+                those dealt, then those drawn. The game's own options cannot change here.
+
+        Returns:
+            The observation, and an info with the int8 "action_mask" and the learner's "seat".
+
+        Raises:
+            OnzeError: If the seed or the cards are invalid. The game that was under way goes on.
+        """
+        cards = first_cards(options, self._solo.options)
+        deal = seed_from_generator(self, self._solo.started) if seed is None else seed
+        observations = self._solo.reset([deal], cards=cards)
         super().reset(seed=None if seed is None else int(seed))
         if self.render_mode == "human":
             self.render()
         return observations[0], self._info()
 
-    def step(self, action: Any) -> tuple[NDArray[np.float32], float, bool, bool, dict[str, Any]]:
+    def step(
+        self, action: SupportsIndex
+    ) -> tuple[NDArray[np.float32], float, bool, bool, dict[str, Any]]:
+        """Take the learner's action, and let the opponents move.
+
+        Returns:
+            The observation, the reward, the termination, the truncation (never set) and the info.
+            The reward is all that the learner has earned since its last step, on anyone's move. At
+            the end, the info adds "winners" by seat, "is_success" and, with a pool, "opponent".
+
+        Raises:
+            IllegalActionError: If the action is illegal and does not forfeit. Nothing changes.
+            OnzeError: If it is no integer, or before the first `reset`.
+        """
         number = whole_number(action, "an action")
         observations, rewards, done, endings = self._solo.step([number], AutoresetMode.DISABLED)
         if self.render_mode == "human":
             self.render()
-        info = self._info() | (endings.info(0) if endings else {})
+        info = self._info()
+        if endings:
+            info |= endings.info(0)
         return observations[0], float(rewards[0]), bool(done[0]), False, info
 
     def action_masks(self) -> Masks:
-        """The legal actions. Once the game is over, that is 62 alone."""
-        return np.asarray(self._solo.action_masks()[0])
+        """Return the legal actions as 63 booleans. Once the game is over, that is 62 alone.
 
-    def set_opponent(self, opponent: Opponent) -> None:
-        """Face this opponent from the next episode on."""
-        self._solo.opponents.replace(opponent)
+        Under a wrapper, call `env.get_wrapper_attr("action_masks")()`.
+
+        Raises:
+            OnzeError: Before the first `reset`.
+        """
+        return self._solo.action_masks(0)
 
     def record(self) -> Record:
-        """The game so far, hidden cards included, as `onze.Game.from_record` takes it."""
+        """Return the game so far, hidden cards included, as `onze.Game.from_record` takes it."""
         return self._solo.record(0)
 
     def render(self) -> Any:
-        return self._screen.draw_games(self._solo)[0]
+        """Return the game as text or as an RGB array, or show it in a window, by `render_mode`."""
+        return self._draw(0)
 
     def close(self) -> None:
+        """Close the window, if there is one."""
         self._screen.close()
 
     def _info(self) -> dict[str, Any]:
         # `Discrete.sample` takes only an int8 mask.
         return {"action_mask": self.action_masks().view(np.int8), "seat": int(self._solo.seats[0])}
+
+    def _present_observation(self) -> NDArray[np.float32]:
+        """`as_policy` compares this with what came through the wrappers."""
+        return self._solo.observe(0)

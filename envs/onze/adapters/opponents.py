@@ -1,111 +1,143 @@
 """Who sits in the seats that a learner does not, and how they move in batches."""
 
-import os
-import re
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from onze.adapters.lineup import Lineup, Players, load_lineup
+from onze.adapters.pool import Lottery, Pool, lottery_of
 from onze.core.errors import OnzeError
 from onze.core.game_array import GameArray
-from onze.core.made_for import check_options, own_options
-from onze.core.options import Options
-from onze.core.policy import Policy, ask, checked_policy, named_policy, pick_actions, policy_names
+from onze.core.policy import Policy
+from onze.core.streams import LEARNER_SEAT, OPPONENT_MOVES, POOL_MEMBER
 from onze.engine.chance import mix, uniform
 from onze.engine.jit import kernel
 from onze.engine.rules import actor, offset_from
 from onze.engine.state import MAX_DRAWS, Floats, Ints, States
 
-Opponent: TypeAlias = Policy | str | Sequence[Policy | str]
-
-# Places in a game's random stream that its cards never use. So there is no generator to keep.
-_SEAT_STREAM = -3
-_MOVE_STREAM = -4
+Opponent: TypeAlias = Players | Pool
 
 
 class Opponents:
-    """Each game keeps the opponents that it started with."""
+    """Each game keeps the lineup that it started with, and takes the next from its source.
 
-    def __init__(self, opponent: Opponent, options: Options, count: int) -> None:
-        self._options = options
-        self._policies, self._lineup = _numbered(_lineup(opponent, options))
-        # Indices into `_policies`, by game and by seat after the learner's.
-        self.seated = np.tile(self._lineup, (count, 1))
+    Every random choice comes from a game's own seed, so there is no generator to keep.
+    """
 
-    def replace(self, opponent: Opponent) -> None:
-        """Choose who sits down at the games that start from now on. Let go of who has left."""
-        lineup = _lineup(opponent, self._options)
-        playing, places = np.unique(self.seated.ravel(), return_inverse=True)
-        self._policies, numbers = _numbered([self._policies[index] for index in playing] + lineup)
-        self.seated = numbers[places].reshape(self.seated.shape)
-        self._lineup = numbers[len(playing) :]
+    def __init__(self, opponent: Opponent, game_array: GameArray) -> None:
+        self._game_array = game_array
+        count = len(game_array.games)
+        self._sources: list[Lineup | Pool] = []
+        self._source_of = np.zeros(count, np.int64)  # by game, an index into `_sources`
+        self._lineups = [Lineup((), ())]  # nobody, until the first deal
+        self.seated = np.zeros(count, np.int64)  # by game, an index into `_lineups`
+        self.replace(opponent, game_array.all_rows)
+
+    def replace(self, opponent: Opponent, rows: Sequence[int] | Ints) -> None:
+        """Choose who sits down at these games from their next episode on."""
+        options = self._game_array.options
+        if isinstance(opponent, Pool):
+            lottery_of(opponent, options)  # a member that cannot play is refused before any change
+            source: Lineup | Pool = opponent
+        elif isinstance(opponent, list | tuple) and any(isinstance(o, Pool) for o in opponent):
+            raise OnzeError("a Pool fills all the other seats; make the list a member of the pool")
+        else:
+            source = load_lineup(opponent, options)
+        self._source_of[rows] = len(self._sources)
+        self._sources.append(source)
+        self._renumber()
+
+    def next_opponent(self, row: int) -> Opponent:
+        source = self._sources[self._source_of[row]]
+        return source if isinstance(source, Pool) else source.given
+
+    def follow_pools(self) -> None:
+        """Take up any change in a pool. This renumbers `seated`, so a step begins with it."""
+        for pool, lottery in self._lotteries.items():
+            if lottery_of(pool, self._game_array.options) is not lottery:
+                self._renumber()
+                return
 
     def sit_down(self, rows: Ints) -> None:
-        self.seated[rows] = self._lineup
+        for number, source in enumerate(self._sources):
+            own = rows if len(self._sources) == 1 else rows[self._source_of[rows] == number]
+            self.seated[own] = self._first_lineups[number]
+            if isinstance(source, Pool) and len(own):
+                uniforms = _pool_uniforms(self._game_array.games, own)
+                self.seated[own] += self._lotteries[source].draw(uniforms)
 
-    def moves(
-        self, game_array: GameArray, rows: Ints, learners: Ints
-    ) -> tuple[Ints, NDArray[np.int64]]:
+    def names(self, rows: Ints) -> NDArray[Any]:
+        """The pool's member in each of these games, or None where there is no pool."""
+        return self._names[self.seated[rows]]
+
+    def moves(self, rows: Ints, learners: Ints) -> tuple[Ints, NDArray[np.int64]]:
         """Those of the games in which an opponent is to move, and its action in each."""
-        rows, movers, indices, uniforms = _turns(game_array.games, rows, learners, self.seated)
+        game_array = self._game_array
+        rows, numbers, uniforms = _turns(game_array.games, rows, learners, self.seated, self._seats)
         actions = np.empty(len(rows), np.int64)
-        for index, policy in enumerate(self._policies):
-            own = (indices == index).nonzero()[0]
-            if len(own):
-                view = game_array.observe(policy.observation, rows[own], movers[own])
-                actions[own] = pick_actions(ask(policy, *view), uniforms[own])
+        for number in np.bincount(numbers).nonzero()[0].tolist():
+            own = (numbers == number).nonzero()[0]
+            actions[own] = game_array.choose(self._policies[number], rows[own], uniforms[own])
         return rows, actions
 
+    def _renumber(self) -> None:
+        """List the lineups in play and those that may be drawn. Let go of all others."""
+        self._sources, self._source_of = _in_use(self._sources, self._source_of)
+        self._lineups, self.seated = _in_use(self._lineups, self.seated)
+        self._lotteries: dict[Pool, Lottery] = {}
+        self._first_lineups = []  # by source, where its lineups begin
+        for source in self._sources:
+            self._first_lineups.append(len(self._lineups))
+            if isinstance(source, Pool):
+                self._lotteries[source] = lottery_of(source, self._game_array.options)
+                self._lineups += self._lotteries[source].lineups
+            else:
+                self._lineups.append(source)
+        self._names = np.array([lineup.name for lineup in self._lineups], object)
+        self._number_policies()
 
-def _numbered(policies: list[Policy]) -> tuple[list[Policy], NDArray[np.int64]]:
-    """The distinct policies, and the place among them of each one given."""
-    distinct = {id(policy): policy for policy in policies}
-    places = {key: place for place, key in enumerate(distinct)}
-    return list(distinct.values()), np.array([places[id(policy)] for policy in policies], np.int64)
+    def _number_policies(self) -> None:
+        """A policy that sits in several lineups is still asked once for all its games."""
+        self._policies: list[Policy] = []
+        others = self._game_array.options.num_players - 1
+        self._seats = np.zeros((len(self._lineups), others), np.int64)  # indices into `_policies`
+        numbers: dict[int, int] = {}
+        for row, lineup in enumerate(self._lineups):
+            for place, policy in enumerate(lineup.policies):
+                if id(policy) not in numbers:
+                    numbers[id(policy)] = len(self._policies)
+                    self._policies.append(policy)
+                self._seats[row, place] = numbers[id(policy)]
 
 
-def _lineup(opponent: Any, options: Options) -> list[Policy]:
-    others = options.num_players - 1
-    given = list(opponent) if isinstance(opponent, list | tuple) else [opponent] * others
-    if len(given) != others:
-        raise OnzeError(
-            f"opponent must be one policy, or a list of {others} with one for each other seat, "
-            f"not a list of {len(given)}"
-        )
-    names = dict.fromkeys(entry for entry in given if isinstance(entry, str))
-    named = {name: _policy(name, options) for name in names}
-    return [named[entry] if isinstance(entry, str) else _policy(entry, options) for entry in given]
-
-
-def _policy(entry: Any, options: Options) -> Policy:
-    looks_like_spec = isinstance(entry, str | os.PathLike) and re.search(r"[/\\.:?]", str(entry))
-    if looks_like_spec and entry not in policy_names():
-        raise OnzeError(
-            f"the opponent {str(entry)!r} is no installed policy's name; for a file, a run, "
-            f"module:name or parameters, pass onze_agents.load({str(entry)!r})"
-        )
-    if isinstance(entry, str):
-        return named_policy(entry, **options.as_dict())
-    policy = checked_policy(entry, "the opponent")
-    check_options("the opponent", own_options(policy), options)
-    return policy
+def _in_use(items: list[Any], indices: Ints) -> tuple[list[Any], NDArray[np.int64]]:
+    """The items that some index points to, and the indices into that shorter list."""
+    used, renumbered = np.unique(indices, return_inverse=True)
+    return [items[index] for index in used], renumbered.astype(np.int64)
 
 
 @kernel
 def draw_seats(games: States, rows: Ints, seats: Ints) -> None:
     for row in rows:
-        seats[row] = int(uniform(mix(games[row].seed, _SEAT_STREAM)) * games[row].players)
+        seats[row] = int(uniform(mix(games[row].seed, LEARNER_SEAT)) * games[row].players)
+
+
+@kernel
+def _pool_uniforms(games: States, rows: Ints) -> Floats:
+    uniforms = np.empty(len(rows), np.float64)
+    for index, row in enumerate(rows):
+        uniforms[index] = uniform(mix(games[row].seed, POOL_MEMBER))
+    return uniforms
 
 
 @kernel
 def _turns(
-    games: States, rows: Ints, learners: Ints, seated: Ints
-) -> tuple[Ints, Ints, Ints, Floats]:
-    """Where an opponent is to move: the game, the seat, its policy, and its random number."""
+    games: States, rows: Ints, learners: Ints, lineups: Ints, seats: Ints
+) -> tuple[Ints, Ints, Floats]:
+    """Where an opponent is to move: the game, the mover's policy, and its random number."""
     waiting = np.empty(len(rows), np.int64)
-    movers = np.empty(len(rows), np.int64)
     policies = np.empty(len(rows), np.int64)
     uniforms = np.empty(len(rows), np.float64)
     count = 0
@@ -114,8 +146,8 @@ def _turns(
         mover = actor(game)
         if mover >= 0 and mover != learners[row]:
             decision = game.round * MAX_DRAWS + game.draw_count  # a draw leads to one at most
-            waiting[count], movers[count] = row, mover
-            policies[count] = seated[row, offset_from(game, learners[row], mover) - 1]
-            uniforms[count] = uniform(mix(mix(game.seed, _MOVE_STREAM), decision))
+            waiting[count] = row
+            policies[count] = seats[lineups[row], offset_from(game, learners[row], mover) - 1]
+            uniforms[count] = uniform(mix(mix(game.seed, OPPONENT_MOVES), decision))
             count += 1
-    return waiting[:count], movers[:count], policies[:count], uniforms[:count]
+    return waiting[:count], policies[:count], uniforms[:count]

@@ -1,21 +1,22 @@
 """Many games, each with one learner among opponents: the core of the single-agent environments."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
-from onze.adapters.conventions import RESET_FIRST, IllegalActionRule, chosen_seed
+from onze.adapters.conventions import RESET_FIRST, IllegalAction, IllegalActionRule, chosen_seed
 from onze.adapters.game_log import GameLog
 from onze.adapters.opponents import Opponent, Opponents, draw_seats
 from onze.core.errors import OnzeError, illegal_action, whole_number
 from onze.core.game_array import GameArray, integer_array
-from onze.core.observations import kind_number
+from onze.core.observations import KINDS, ObservationKind
 from onze.core.options import Options
 from onze.core.record import Record
+from onze.core.user_input import read_choice
 from onze.engine.actions import NUM_ACTIONS, WAIT
 from onze.engine.state import FINISHED, REWARD_UNIT, Ints, Masks
 
@@ -28,11 +29,16 @@ class Endings(NamedTuple):
     seats: Ints
     winners: Masks  # by seat
     illegal: Masks  # the learner's last action was
+    opponents: NDArray[Any]  # the name of a pool's member, or None
 
     def info(self, index: int) -> dict[str, Any]:
         seat, winners = int(self.seats[index]), self.winners[index]
         info = {"seat": seat, "winners": winners, "is_success": bool(winners[seat])}
-        return info | {"illegal_action": True} if self.illegal[index] else info
+        if self.illegal[index]:
+            info["illegal_action"] = True
+        if self.opponents[index] is not None:
+            info["opponent"] = self.opponents[index]
+        return info
 
 
 class Outcome(NamedTuple):
@@ -50,21 +56,20 @@ class SoloGames:
         count: int,
         opponent: Opponent,
         seat: int | None,
-        observation: str,
-        illegal_action: str,
-        options: Mapping[str, Any],
+        observation: ObservationKind,
+        illegal_action: IllegalAction,
+        options: Options,
         keep_records: bool,
     ) -> None:
-        self.options = Options.parse(options)
-        kind_number(observation)
-        self._observation = observation
+        self.options = options
+        self.observation: ObservationKind = read_choice(observation, "observation", list(KINDS))
         self._illegal_action_rule = IllegalActionRule(illegal_action)
         self._seat_is_drawn = seat is None
         seat = whole_number(0 if seat is None else seat, "seat", 0, self.options.num_players - 1)
         self._game_array = GameArray(self.options, count)
-        self.opponents = Opponents(opponent, self.options, count)
+        self.opponents = Opponents(opponent, self._game_array)
         self._logs = [GameLog() for _ in range(count)] if keep_records else []
-        self._started = False
+        self.started = False
         self.seats = np.full(count, seat, np.int64)
         self._masks = np.zeros((count, NUM_ACTIONS), np.bool_)
         self._paid = np.zeros(count, np.int64)  # in reward units
@@ -78,11 +83,12 @@ class SoloGames:
         rows = self._game_array.all_rows if only is None else only.nonzero()[0]
         if len(rows) < len(self.seats):
             self._check_started()
-        chosen = [chosen_seed(seeds[row], self._started) for row in rows.tolist()]
+        chosen = [chosen_seed(seeds[row], self.started) for row in rows.tolist()]
+        self.opponents.follow_pools()
         with self._all_or_nothing():
             self._start(rows, chosen, cards)
             observations = self._observe_all()
-        self._started = True
+        self.started = True
         return observations
 
     def step(self, actions: Any, autoreset: AutoresetMode) -> Outcome:
@@ -90,6 +96,7 @@ class SoloGames:
         given = integer_array(actions, "actions", len(self.seats))
         restarting = self._ended & (autoreset == AutoresetMode.NEXT_STEP)
         illegal = self._illegal(given, ignored=restarting)
+        self.opponents.follow_pools()
         with self._all_or_nothing():
             in_play = ~self._masks[:, WAIT]
             self._forfeit((illegal & in_play).nonzero()[0], given)
@@ -100,28 +107,36 @@ class SoloGames:
             done = self._over() & ~restarting
             endings = self._endings(done.nonzero()[0], illegal) if done.any() else None
             self._ended[:] = done
-            restarting = done if autoreset == AutoresetMode.SAME_STEP else restarting
+            if autoreset == AutoresetMode.SAME_STEP:
+                restarting = done
             if restarting.any():
                 self._start(restarting.nonzero()[0])
             return Outcome(self._observe_all(), rewards, done, endings)
 
-    def action_masks(self) -> Masks:
+    def action_masks(self, rows: int | Ints | slice = slice(None)) -> Masks:
         self._check_started()
-        return self._masks.copy()
+        return np.array(self._masks[rows])
+
+    def observe(self, row: int) -> NDArray[np.float32]:
+        rows = np.array([row], np.int64)
+        return np.asarray(self._game_array.observe(self.observation, rows, self.seats[rows])[0][0])
 
     def record(self, row: int) -> Record:
         self._check_started()
+        if not self._logs:
+            raise OnzeError("a vector environment keeps records only if it has a render_mode")
         return self._logs[row].record(self._game_array.games[row : row + 1], self.options)
 
     def _check_started(self) -> None:
-        if not self._started:
+        if not self.started:
             raise OnzeError(RESET_FIRST)
 
     @contextlib.contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
         arrays = [self._game_array.games, self.opponents.seated, self.seats]
         arrays += [self._paid, self._forfeited, self._ended]
-        contents, logs = [array.tobytes() for array in arrays], [log.copy() for log in self._logs]
+        contents = [array.tobytes() for array in arrays]
+        logs = [log.copy() for log in self._logs]
         try:
             yield
         except BaseException:
@@ -132,10 +147,10 @@ class SoloGames:
 
     def _illegal(self, actions: Ints, ignored: Masks) -> Masks:
         outside = (actions < 0) | (actions >= NUM_ACTIONS)
-        allowed = self._masks[self._game_array.all_rows, actions * ~outside] & ~outside
+        allowed = self._masks[self._game_array.all_rows, np.where(outside, 0, actions)] & ~outside
         illegal: Masks = ~(allowed | ignored)
         if illegal.any():
-            outside &= illegal
+            outside &= illegal  # these never forfeit, so they are the first to be named
             row = int((outside if outside.any() else illegal).argmax())
             where = f" in game {row}" if len(actions) > 1 else ""
             error = illegal_action(actions[row], self._masks[row].nonzero()[0].tolist(), where)
@@ -174,15 +189,16 @@ class SoloGames:
 
     def _let_opponents_move(self, rows: Ints) -> None:
         while True:
-            rows, actions = self.opponents.moves(self._game_array, rows, self.seats)
+            rows, actions = self.opponents.moves(rows, self.seats)
             if not len(rows):
                 return
             self._play(rows, actions)
 
     def _forfeit(self, rows: Ints, actions: Ints) -> None:
         self._forfeited[rows] = True
-        for row in rows if self._logs else ():
-            self._logs[row].forfeit = int(actions[row])
+        if self._logs:
+            for row in rows:
+                self._logs[row].forfeit = int(actions[row])
 
     def _over(self) -> Masks:
         return np.asarray((self._game_array.games["phase"] == FINISHED) | self._forfeited)
@@ -199,12 +215,14 @@ class SoloGames:
         seats = self.seats[rows]
         others = np.arange(self.options.num_players) != seats[:, None]
         winners = np.where(self._forfeited[rows, None], others, self._game_array.winners(rows))
-        observations = self._game_array.observe(self._observation, rows, seats)[0]
-        return Endings(rows, observations, seats, winners, illegal[rows])
+        observations = self._game_array.observe(self.observation, rows, seats)[0]
+        return Endings(
+            rows, observations, seats, winners, illegal[rows], self.opponents.names(rows)
+        )
 
     def _observe_all(self) -> NDArray[np.float32]:
         game_array = self._game_array
-        observations, masks = game_array.observe(self._observation, game_array.all_rows, self.seats)
+        observations, masks = game_array.observe(self.observation, game_array.all_rows, self.seats)
         masks[self._forfeited] = False
         masks[:, WAIT] = self._over()
         self._masks = masks

@@ -1,56 +1,87 @@
 """Gymnasium's vector environment, with all its games in one array."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias, Unpack, get_args
 
 import numpy as np
-from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
 
-from onze.adapters.conventions import refuse_misspelt_arguments, vector_space
+from onze.adapters.conventions import IllegalAction, parse_options
 from onze.adapters.game_log import refuse_cards
 from onze.adapters.opponents import Opponent
-from onze.adapters.screen import METADATA, Screen
+from onze.adapters.screen import METADATA, RenderMode, RenderView
 from onze.adapters.solo import Endings, SoloGames
-from onze.core.errors import OnzeError, one_of, whole_number
+from onze.adapters.solo_env import GameView, SoloVectorEnv, seed_from_generator
+from onze.core.errors import OnzeError, whole_number
+from onze.core.observations import ObservationKind
+from onze.core.options import GameOptions
+from onze.core.user_input import read_choice
 from onze.engine.actions import NUM_ACTIONS, WAIT
 from onze.engine.state import Ints, Masks
 
 Infos: TypeAlias = dict[str, Any]
+AutoresetName: TypeAlias = Literal["NextStep", "SameStep", "Disabled"]
 
-_MODES = tuple(mode.value for mode in AutoresetMode)
 
+class OnzeVectorEnv(SoloVectorEnv, VectorEnv[Any, Any, Any]):
+    """Many games against opponents, as made by `gymnasium.make_vec("onze:Onze-v0", num_envs)`.
 
-class OnzeVectorEnv(VectorEnv[Any, Any, Any]):
-    """Gives what a `SyncVectorEnv` of single environments gives, seed for seed."""
+    Given the same arguments, it returns what a `SyncVectorEnv` of single environments returns, seed
+    for seed, and is far faster. One default differs: an illegal action raises here, and forfeits
+    there. `infos["action_mask"]` holds the legal actions, also under vector wrappers.
+
+    Args:
+        num_envs: The number of games.
+        opponent: A policy, a policy's name, a checkpoint's path, a MaskablePPO model or an
+            `onze.Pool`; or a list with a policy for each other seat, in playing order.
+        seat: The learner's seat. By default it is drawn for each episode.
+        observation: "features", "history" or "match_history".
+        illegal_action: "raise" an `onze.IllegalActionError`, or "forfeit" the episode.
+        autoreset_mode: When a finished game restarts. In the default, the step after an ending
+            restarts the game and ignores its action.
+        render_mode: "ansi" for text, "rgb_array" for pictures, or "human" for a window.
+        render_view: Whose cards are shown: a seat, "mover" or "all". By default, the learner's.
+        **options: The game's options, such as `num_players=3` or `episode="round"`.
+
+    Raises:
+        OnzeError: If an argument is unknown or invalid, or the opponent cannot play this game.
+
+    Example:
+        >>> import gymnasium
+        >>> envs = gymnasium.make_vec("onze:Onze-v0", 8, opponent="greedy")
+        >>> observations, infos = envs.reset(seed=0)
+        >>> actions = infos["action_mask"].argmax(axis=1)
+        >>> observations, rewards, terminated, truncated, infos = envs.step(actions)
+        >>> observations.shape
+        (8, 274)
+    """
 
     def __init__(
         self,
         num_envs: int = 1,
         opponent: Opponent = "random",
         seat: int | None = None,
-        observation: str = "features",
-        illegal_action: str = "raise",
-        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
-        render_mode: str | None = None,
-        render_view: int | str | None = None,
-        **options: Any,
+        observation: ObservationKind = "features",
+        illegal_action: IllegalAction = "raise",
+        autoreset_mode: AutoresetMode | AutoresetName = AutoresetMode.NEXT_STEP,
+        render_mode: RenderMode | None = None,
+        render_view: RenderView | None = None,
+        **options: Unpack[GameOptions],
     ) -> None:
-        refuse_misspelt_arguments(OnzeVectorEnv, options)
-        mode = getattr(autoreset_mode, "value", autoreset_mode)
-        self.autoreset_mode = AutoresetMode(one_of(mode, "autoreset_mode", _MODES))
-        self.metadata = METADATA | {"autoreset_mode": self.autoreset_mode}
-        rendered = render_mode is not None
-        self._solo = SoloGames(
-            num_envs, opponent, seat, observation, illegal_action, options, keep_records=rendered
-        )
-        self._screen = Screen(render_mode, render_view, self._solo.options.num_players)
-        self.render_mode = render_mode
+        game = parse_options(OnzeVectorEnv, options)
+        if not isinstance(autoreset_mode, AutoresetMode):
+            name = read_choice(autoreset_mode, "autoreset_mode", get_args(AutoresetName))
+            autoreset_mode = AutoresetMode(name)
+        self.autoreset_mode = autoreset_mode
+        self.metadata = METADATA | {"autoreset_mode": autoreset_mode}
+        keep_records = render_mode is not None
+        solo = SoloGames(num_envs, opponent, seat, observation, illegal_action, game, keep_records)
+        self._set_up(solo, render_mode, render_view)
         self.num_envs = int(num_envs)
-        self.single_observation_space = vector_space(observation, self._solo.options)
-        self.single_action_space = spaces.Discrete(NUM_ACTIONS)
+        self.single_observation_space = self._game_observation_space
+        self.single_action_space = self._game_action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
@@ -60,7 +91,19 @@ class OnzeVectorEnv(VectorEnv[Any, Any, Any]):
         seed: int | Sequence[int | None] | None = None,
         options: Mapping[str, Any] | None = None,
     ) -> tuple[NDArray[np.float32], Infos]:
-        """Game `i` gets `seed + i`. `options={"reset_mask": ...}` restarts only some games."""
+        """Deal new games, and play up to the learner's first decision in each.
+
+        Args:
+            seed: A seed for each game, or one number, from which game `i` gets `seed + i`. So keep
+                the seeds of independent runs at least `num_envs` apart.
+            options: `{"reset_mask": booleans}` restarts only those games.
+
+        Returns:
+            The observations, and infos with "action_mask" and "seat".
+
+        Raises:
+            OnzeError: If the seed or the options are invalid. No game changes.
+        """
         refuse_cards(options, self._solo.options)
         only = options.get("reset_mask") if options else None
         if only is not None:
@@ -80,6 +123,15 @@ class OnzeVectorEnv(VectorEnv[Any, Any, Any]):
     def step(
         self, actions: ArrayLike
     ) -> tuple[NDArray[np.float32], NDArray[np.float64], Masks, Masks, Infos]:
+        """Take an action in each game, and let the opponents move.
+
+        Returns:
+            The observations, rewards, terminations, truncations (never set) and infos. For the
+            games that ended, the infos add "winners", "is_success" and, with a pool, "opponent".
+
+        Raises:
+            IllegalActionError: If an action is illegal and does not forfeit. No game changes.
+        """
         observations, rewards, done, endings = self._solo.step(actions, self.autoreset_mode)
         infos = self._infos()
         if endings and self.autoreset_mode == AutoresetMode.SAME_STEP:
@@ -90,23 +142,54 @@ class OnzeVectorEnv(VectorEnv[Any, Any, Any]):
             self.render()
         return observations, rewards, done, np.zeros_like(done), infos
 
-    def action_masks(self) -> Masks:
-        """The legal actions in each game. Where the game is over, that is 62 alone."""
-        return self._solo.action_masks()
-
-    def set_opponent(self, opponent: Opponent) -> None:
-        """Each game faces this opponent from its next episode on."""
-        self._solo.opponents.replace(opponent)
-
     def render(self) -> Any:
-        frames = tuple(self._screen.draw_games(self._solo))
+        """Return a tuple with each game's text or picture. A window shows the first game."""
+        frames = tuple(self._draw_all())
         return None if frames[0] is None else frames
 
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Call a method of every game, or read an attribute, as `SyncVectorEnv.call` does.
+
+        Returns:
+            One result for each game, as in `np.stack(envs.call("action_masks"))`.
+        """
+        rows = range(self.num_envs)
+        if name != "opponent" and callable(GameView(self, 0).get_wrapper_attr(name)):
+            return tuple(self._call(name, rows, *args, **kwargs))
+        return tuple(GameView(self, row).get_wrapper_attr(name) for row in rows)
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        """Read an attribute of every game, as `SyncVectorEnv.get_attr` does."""
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set an attribute of every game, as `SyncVectorEnv.set_attr` does.
+
+        Args:
+            name: The attribute. Only "opponent" can differ from game to game.
+            values: One value for all games, or a list or tuple with one for each.
+
+        Raises:
+            OnzeError: If there is not one value for each game.
+        """
+        if not isinstance(values, list | tuple):
+            values = [values] * self.num_envs
+        if len(values) != self.num_envs:
+            raise OnzeError(f"values must be one value or {self.num_envs}, not {len(values)}")
+        rows_by_value: dict[int, list[int]] = {}
+        for row, value in enumerate(values):
+            rows_by_value.setdefault(id(value), []).append(row)
+        for rows in rows_by_value.values():
+            self._set(name, rows, values[rows[0]])
+
     def close_extras(self, **kwargs: Any) -> None:
+        """Close the window, if there is one. `close` calls this."""
         if hasattr(self, "_screen"):  # Gymnasium 1.2 also closes one whose arguments were refused
             self._screen.close()
 
     def _seed_list(self, seed: Any) -> Sequence[Any]:
+        if seed is None:
+            seed = seed_from_generator(self, self._solo.started)
         if seed is None:
             return [None] * self.num_envs
         if not isinstance(seed, list | tuple) and np.ndim(seed) == 0:
@@ -130,6 +213,9 @@ class OnzeVectorEnv(VectorEnv[Any, Any, Any]):
         infos = self._at(endings.rows, winners=endings.winners, is_success=won)
         if endings.illegal.any():
             infos |= self._at(endings.rows[endings.illegal], illegal_action=np.ones(1, np.bool_))
+        named = np.not_equal(endings.opponents, None)
+        if named.any():
+            infos |= self._at(endings.rows[named], opponent=endings.opponents[named])
         return infos
 
     def _final_infos(self, endings: Endings, done: Masks) -> Infos:
@@ -149,7 +235,8 @@ class OnzeVectorEnv(VectorEnv[Any, Any, Any]):
         """Gymnasium's form for what only some games report: `_key` says which."""
         infos = {}
         for key, value in values.items():
-            infos[key] = np.zeros((self.num_envs, *value.shape[1:]), value.dtype)
+            absent = None if value.dtype == object else 0
+            infos[key] = np.full((self.num_envs, *value.shape[1:]), absent, value.dtype)
             infos[f"_{key}"] = np.zeros(self.num_envs, np.bool_)
             infos[key][rows], infos[f"_{key}"][rows] = value, True
         return infos

@@ -87,7 +87,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, content):
         (RECORD | {"cards": [8, 9, 4, 10, 2, 9]}, 'before move 2, entry 6 of "cards": card 9 is'),
         (RECORD | {"cards": [1] * (MAX_ENTRIES + 1)}, "the limit is 50,000"),
         (RECORD | {"forfeit": 17}, "move 4: action 17 is legal"),
-        (RECORD | {"version": 2}, "version 2.*upgrade"),
+        (RECORD | {"version": 3}, "version 3.*upgrade"),
         (RECORD | {"options": {"num_players": 7}}, "num_players must be from 2 to 4"),
         (RECORD | {"options": [3]}, '"options" must be an object'),
         ({"cards": [1, 2, 7, 3, 10], "actions": [15]}, "move 1: .* must play the 10"),

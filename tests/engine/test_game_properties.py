@@ -15,7 +15,7 @@ from onze.rendering.scene import moments
 from reference_game import CHANCE, OVER, ReferenceGame
 from scripted_games import deck_of, random_course, random_options, record_of
 
-KINDS = ("features", "history")
+KINDS = ("features", "history", "match_history")
 FEATURES = onze.observation_layout("features")
 
 
@@ -141,7 +141,7 @@ def all_that_a_seat_gets(record, seat):
     moment = moments(record)[-1]
     game = moment.game
     return (
-        [game.observe(seat, kind).tolist() for kind in KINDS],
+        [game.observe(seat, kind).tobytes() for kind in KINDS],
         game.legal_actions() if game.actor == seat else game.actor,
         Renderer("ansi").render(record, seat),
         moment.scene(seat),  # all that a picture is drawn from

@@ -39,7 +39,7 @@ class Table:
         return self.deal(draws).play(plays or draws, on, value)
 
     def scene(self, view="all"):
-        return Moment(self.game, ()).scene(view)
+        return Moment(self.game).scene(view)
 
     @property
     def hands(self):

@@ -29,7 +29,9 @@ def test_the_text_shows_the_whole_table_from_one_seat():
         "Player 0   0       9 11   2      to move",
         "Player 1   0       ?      7      protected",
         "Player 2   0       ?      5",
-        "Player 2 played 5 on Player 1. Nothing happened: Player 1 had protection.",
+        "Player 0 played 2 on Player 2. Player 0 saw that Player 2 held 10 (France).",
+        "Player 1 played 7 (Italia). Player 2 played 5 on Player 1. Nothing happened:",
+        "Player 1 had protection. Player 0 drew 11.",
     ]
 
 

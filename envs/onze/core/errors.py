@@ -4,21 +4,26 @@ import difflib
 import importlib
 from collections.abc import Iterable, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+Choice = TypeVar("Choice", bound=str)
+
 
 class OnzeError(ValueError):
-    """Bad input. Nothing was changed."""
+    """Raised for bad input, with a message that names the cause. Nothing was changed."""
 
 
 class IllegalActionError(OnzeError):
-    """An action that the mask forbids."""
+    """Raised for an action that the mask forbids. The message lists the legal ones."""
 
 
 class OnzeWarning(UserWarning):
-    """Something that may make a figure or a run differ from what was meant."""
+    """The category of Onze's warnings: a figure or a run may differ from what was meant.
+
+    `warnings.simplefilter("error", onze.OnzeWarning)` turns them into errors.
+    """
 
 
 class MissingExtraError(ImportError):
@@ -40,17 +45,17 @@ def whole_number(
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
-        raise OnzeError(f"{name} must be an integer, not {value!r}")
+        raise OnzeError(f"{name} must be an integer, not {value!r:.80}")
     if (lowest is not None and value < lowest) or (highest is not None and value > highest):
         limits = f"at least {lowest}" if highest is None else f"from {lowest} to {highest}"
         raise OnzeError(f"{name} must be {limits}, not {value}")
     return int(value)
 
 
-def one_of(value: Any, name: str, choices: Sequence[str]) -> str:
+def one_of(value: Any, name: str, choices: Sequence[Choice]) -> Choice:
     if not isinstance(value, str) or value not in choices:
-        raise OnzeError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
-    return value
+        raise OnzeError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r:.80}")
+    return choices[choices.index(value)]
 
 
 def closest(given: Any, known: Iterable[str], cutoff: float = 0.6) -> str | None:

@@ -1,13 +1,13 @@
 """Reading files within a limit, and writing them whole or not at all."""
 
-import codecs
 import contextlib
+import io
 import json
 import os
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from onze.core.errors import OnzeError
 
@@ -15,10 +15,14 @@ MEGABYTE = 2**20
 PARTIAL_SUFFIX = ".partial"
 
 
-def check_size(path: Path, what: str, limit: int) -> None:
-    """Refuse a file that is missing, not a plain file, or larger than `limit` bytes."""
+def _check_is_file(path: Path, what: str) -> None:
     if not path.is_file():
         raise OnzeError(f"{what} {path} {'is not a file' if path.exists() else 'does not exist'}")
+
+
+def check_size(path: Path, what: str, limit: int) -> None:
+    """Refuse a file that is missing, not a plain file, or larger than `limit` bytes."""
+    _check_is_file(path, what)
     size = path.stat().st_size
     if size > limit:
         raise OnzeError(
@@ -27,16 +31,21 @@ def check_size(path: Path, what: str, limit: int) -> None:
         )
 
 
+@contextlib.contextmanager
+def open_text(path: Path, what: str) -> Iterator[TextIO]:
+    """Open UTF-8, or the UTF-16 that Windows shells write, with any BOM and line ending."""
+    _check_is_file(path, what)
+    with path.open("rb") as file:
+        try:
+            yield io.TextIOWrapper(file, json.detect_encoding(file.peek(4)))
+        except UnicodeError:
+            raise OnzeError(f"{what} {path} is not UTF-8 text") from None
+
+
 def read_text(path: Path, what: str, limit: int) -> str:
-    """Read UTF-8, or the UTF-16 that Windows shells write, with any BOM and line ending."""
     check_size(path, what, limit)
-    data = path.read_bytes()
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError:
-        raise OnzeError(f"{what} {path} is not UTF-8 text") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    with open_text(path, what) as text:
+        return text.read()
 
 
 def parse_json_object(text: str, where: str) -> dict[str, Any]:
@@ -60,13 +69,15 @@ def check_version(content: Mapping[str, Any], where: str, newest: int) -> None:
         )
 
 
-def write_atomically(path: Path, content: bytes | str) -> None:
+def write_atomically(path: Path, content: bytes | str | Iterable[bytes]) -> None:
     """After a kill or a full disk, `path` holds the old content or the new."""
+    if isinstance(content, str):
+        content = content.encode()
     partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL_SUFFIX}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            file.writelines([content] if isinstance(content, bytes) else content)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

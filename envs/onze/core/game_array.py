@@ -1,17 +1,33 @@
 """Many games of which any subset can move: what batches, vector envs and evaluation share."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from onze.core.arrays import integer_array, kernel_array
 from onze.core.errors import OnzeError, illegal_action, whole_number
 from onze.core.observations import kind_number, observation_size
-from onze.core.options import Options
+from onze.core.options import Options, put_games, take_games
 from onze.core.policy import Policy, ask, pick_actions
 from onze.engine import kernels
 from onze.engine.actions import NUM_ACTIONS, listed
-from onze.engine.state import FINISHED, OVER, REWARD_UNIT, STATE, Floats, Ints, Masks, States
+from onze.engine.match_history import EARLIER_ROUNDS
+from onze.engine.state import (
+    CHANCE,
+    FINISHED,
+    OVER,
+    REWARD_UNIT,
+    STATE,
+    Card,
+    Floats,
+    Ints,
+    Masks,
+    States,
+)
+
+__all__ = ["MAX_GAMES", "MAX_SEED", "GameArray", "integer_array", "spread_seeds"]
 
 MAX_SEED = 2**64 - 1
 MAX_GAMES = 10_000_000
@@ -23,36 +39,50 @@ def spread_seeds(seed: int | None, count: int) -> NDArray[np.uint64]:
     return np.asarray(np.random.SeedSequence(entropy).generate_state(count, np.uint64), np.uint64)
 
 
-def integer_array(values: Any, name: str, count: int) -> NDArray[Any]:
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise OnzeError(f"{name} must be {count} integers: {error}") from None
-    if array.dtype.kind not in "iu":
-        raise OnzeError(f"{name} must be integers, not {array.dtype}")
-    if array.shape != (count,):
-        raise OnzeError(f"{name} must have shape ({count},), not {array.shape}")
-    return array
-
-
 class GameArray:
-    """Games that deal their own cards and stay finished. `rows` is an int64 array of games."""
+    """Games that deal their own cards and stay finished. `rows` is an array of games' places.
 
-    def __init__(self, options: Options, count: int) -> None:
+    `kinds` are the observations that it must serve. Only "match_history" makes a difference: the
+    array then keeps `earlier_rounds`, which must be copied, saved and restored with `games`.
+    """
+
+    def __init__(self, options: Options, count: int, kinds: Iterable[str] = ()) -> None:
         self.options = options
         self.games = options.new_games(whole_number(count, "the number of games", 1, MAX_GAMES))
-        self._sizes = {kind: observation_size(kind, options) for kind in ("features", "history")}
+        self.earlier_rounds: States | None = None
+        self.serve(kinds)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self.games = self.games.view(STATE)  # numba is slow to recognise a copy of the dtype
+        # Unpickled arrays may be read-only, and numba is slow to recognise a copy of the dtype.
+        vars(self).update(vars(self.take(slice(None))))
 
     @classmethod
-    def of(cls, options: Options, games: States) -> "GameArray":
+    def of(
+        cls, options: Options, games: States, earlier_rounds: States | None = None
+    ) -> "GameArray":
         """Wrap games that exist already."""
-        game_array = cls(options, 1)
-        game_array.games = games
+        game_array = cls.__new__(cls)
+        game_array.options, game_array.games = options, games
+        game_array.earlier_rounds = earlier_rounds
         return game_array
+
+    def serve(self, kinds: Iterable[str]) -> None:
+        """Be ready to give these observations too, in every game that starts from now on."""
+        needs_past = kernels.MATCH_HISTORY in [kind_number(kind) for kind in kinds]
+        if needs_past and self.earlier_rounds is None:
+            self.earlier_rounds = np.zeros((len(self.games), EARLIER_ROUNDS), STATE)
+
+    def take(self, rows: Any) -> "GameArray":
+        """Copy some games, with their earlier rounds."""
+        earlier = None if self.earlier_rounds is None else take_games(self.earlier_rounds, rows)
+        return GameArray.of(self.options, take_games(self.games, rows), earlier)
+
+    def put(self, rows: Any, source: "GameArray") -> None:
+        """Overwrite some games with all those of `source`, which was taken from this array."""
+        put_games(self.games, rows, source.games)
+        if self.earlier_rounds is not None and source.earlier_rounds is not None:
+            put_games(self.earlier_rounds, rows, source.earlier_rounds)
 
     @property
     def all_rows(self) -> NDArray[np.int64]:
@@ -62,31 +92,46 @@ class GameArray:
         """Deal new games, from these seeds or from those that follow the last games'."""
         if seeds is not None:
             self.games["seed"][rows] = seeds
-        kernels.start_rows(self.games, rows, seeds is None)
+        kernels.start_rows(self.games, kernel_array(rows, np.int64), seeds is None)
 
     def check(self, rows: Ints, actions: Any) -> NDArray[np.int64]:
         """Return the actions as an array, if every one is legal."""
         given = integer_array(actions, "actions", len(rows))
         array = given.astype(np.int64)
-        index = kernels.first_illegal(self.games, rows, array)
+        index = kernels.first_illegal(self.games, kernel_array(rows, np.int64), array)
         if index != kernels.ALL_LEGAL:
             legal = listed(kernels.status(self.games[rows[index] :])[1])
             raise illegal_action(int(given[index]), legal, f" in game {rows[index]}")
         return array
 
-    def play(self, rows: Ints, actions: NDArray[np.int64]) -> tuple[NDArray[np.float32], Masks]:
+    def play(self, rows: Ints, actions: Ints) -> tuple[NDArray[np.float32], Masks]:
         """Take actions that are known to be legal. Return rewards by seat, and which ended."""
         rewards = np.zeros((len(rows), self.options.num_players), np.float32)
         done = np.empty(len(rows), np.bool_)
-        kernels.play_rows(self.games, rows, actions, rewards, done)
+        rows, actions = kernel_array(rows, np.int64), kernel_array(actions, np.int64)
+        if self.earlier_rounds is None:
+            kernels.play_rows(self.games, rows, actions, rewards, done)
+        else:
+            kernels.play_rows_keeping(self.games, self.earlier_rounds, rows, actions, rewards, done)
         return rewards, done
 
     def observe(self, kind: str, rows: Ints, seats: Ints) -> tuple[NDArray[np.float32], Masks]:
         """Observations and masks. The mask of a seat that is not to move is empty."""
         number = kind_number(kind)
-        observations = np.empty((len(rows), self._sizes[kind]), np.float32)
+        observations = np.empty((len(rows), observation_size(kind, self.options)), np.float32)
         masks = np.empty((len(rows), NUM_ACTIONS), np.bool_)
-        kernels.observe_rows(self.games, rows, number, seats, observations, masks)
+        rows, seats = kernel_array(rows, np.int64), kernel_array(seats, np.int64)
+        if number != kernels.MATCH_HISTORY:
+            kernels.observe_rows(self.games, rows, number, seats, observations, masks)
+            return observations, masks
+        earlier = self.earlier_rounds
+        if earlier is None:
+            earlier = np.empty((len(self.games), 0), STATE)  # enough in a game's first round
+        if not kernels.observe_matches(self.games, earlier, rows, seats, observations, masks):
+            raise OnzeError(
+                "the 'match_history' observation needs the earlier rounds, "
+                "which these games have not kept"
+            )
         return observations, masks
 
     def probabilities(self, policy: Policy, rows: Ints) -> Floats:
@@ -95,7 +140,7 @@ class GameArray:
 
     def choose(self, policy: Policy, rows: Ints, uniforms: Floats) -> NDArray[np.int64]:
         """A policy's action in each game, drawn with the given numbers from 0 up to 1."""
-        return np.asarray(pick_actions(self.probabilities(policy, rows), uniforms), np.int64)
+        return pick_actions(self.probabilities(policy, rows), uniforms)
 
     def state(self) -> NDArray[np.float32]:
         overviews = np.empty((len(self.games), observation_size("state", self.options)), np.float32)
@@ -113,3 +158,38 @@ class GameArray:
 
     def winners(self, rows: Ints) -> Masks:
         return np.asarray(self.games["winners"][rows, : self.options.num_players], np.bool_)
+
+    # One game at a time, for an environment that may be told its cards.
+
+    def play_one(self, row: int, action: int, then_deal: bool = True) -> int:
+        """Return the next actor, or `kernels.ILLEGAL` with the game unchanged."""
+        game = self._from(row)
+        if self.earlier_rounds is None:
+            return kernels.play(game, action, then_deal)
+        actor = kernels.play(game, action, False)
+        while then_deal and actor == CHANCE:
+            kernels.deal(game, self.gather_one(row))
+            actor = kernels.status(game)[0]
+        return actor
+
+    def gather_one(self, row: int) -> Card:
+        """Get ready for `kernels.deal`, and return the card that the generator would give."""
+        if self.earlier_rounds is not None:
+            kernels.keep_round(self.games, self.earlier_rounds, int(row))
+        return kernels.gather(self._from(row))
+
+    def observe_one(
+        self, kind: str, row: int, seat: int
+    ) -> tuple[NDArray[np.float32], NDArray[np.int8]]:
+        number = kind_number(kind)
+        if number == kernels.MATCH_HISTORY:
+            observations, masks = self.observe(kind, np.array([row]), np.array([seat]))
+            return observations[0], masks[0].view(np.int8)
+        observation = np.empty(observation_size(kind, self.options), np.float32)
+        mask = np.empty(NUM_ACTIONS, np.int8)
+        kernels.observe(self._from(row), number, seat, observation, mask)
+        return observation, mask
+
+    def _from(self, row: int) -> States:
+        """The kernels for one game take the first of an array."""
+        return self.games[row:] if row else self.games

@@ -1,6 +1,7 @@
 """The game's options: their defaults, their limits and their form inside the engine."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict, get_args
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onze.core.errors import OnzeError, did_you_mean, one_of, whole_number
+from onze.core.user_input import read_choice, read_integer, read_integers, read_switch
 from onze.engine import kernels
 from onze.engine.rules import cards_aside
 from onze.engine.state import MAX_PLAYERS, STATE, VALUES, States
@@ -16,6 +18,7 @@ MAX_COPIES = 4
 MAX_CARDS = 32
 MAX_TARGET = 100
 DEFAULT_TARGETS = {2: 15, 3: 11, 4: 8}
+_GAME_BYTES = np.dtype(f"V{STATE.itemsize}")
 
 # The default comes first.
 Episode: TypeAlias = Literal["match", "round"]
@@ -33,7 +36,30 @@ CHOICES = {
 
 
 class GameOptions(TypedDict, total=False):
-    """The game's options, as keywords. Every one may be left out."""
+    """The game's options, as keywords. Every one may be left out.
+
+    Attributes:
+        num_players: 2 (the default), 3 or 4.
+        deck: How many copies the deck has of each value from 1 to 11. Each count is 0 to 4, and
+            the deck has 5 to 32 cards (at least 6 with four players). The default is one of each.
+        target_score: The points that win a match, from 1 to 100. The default is 15 with two
+            players, 11 with three and 8 with four.
+        episode: Whether an episode is a whole "match" (the default) or one "round".
+        reward: "win" (the default) pays the winners when the episode ends. "points" pays after
+            each round, in proportion to the winning card.
+        aside_face_up: Whether everyone sees the cards set aside. They do by default.
+        four_trigger: Whether a 4 shuffles a 6 away when it is "played" (the default), or as soon
+            as the two are "held" together.
+        forced_discard: Whether a card discarded through a 1 is "applied" (the default) or "inert".
+        empty_deck: Whether a 1 played with an empty deck puts its target "out" (the default), or
+            is "cancelled".
+
+    Example:
+        >>> import onze
+        >>> options: onze.GameOptions = {"num_players": 3, "episode": "round"}
+        >>> onze.Game(**options).scores
+        [0, 0, 0]
+    """
 
     num_players: int
     deck: Sequence[int] | NDArray[np.integer[Any]] | None
@@ -64,12 +90,12 @@ class Options:
     num_players: int
     deck: tuple[int, ...]
     target_score: int
-    episode: str
-    reward: str
+    episode: Episode
+    reward: Reward
     aside_face_up: bool
-    four_trigger: str
-    forced_discard: str
-    empty_deck: str
+    four_trigger: FourTrigger
+    forced_discard: ForcedDiscard
+    empty_deck: EmptyDeck
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> "Options":
@@ -95,6 +121,11 @@ class Options:
             },
         )
 
+    @classmethod
+    def read(cls, given: Mapping[str, Any]) -> "Options":
+        """Parse options from a file or a person, where 3.0 is 3 and "ROUND" is "round"."""
+        return cls.parse({name: _read_option(name, value) for name, value in given.items()})
+
     def as_dict(self) -> dict[str, Any]:
         """Every option, in a form that JSON and `parse` both take."""
         return vars(self) | {"deck": list(self.deck)}
@@ -106,18 +137,7 @@ class Options:
 
     def new_games(self, count: int) -> States:
         """Games that wait for their first card."""
-        game = np.zeros(1, STATE)
-        game["players"] = self.num_players
-        game["full_deck"][0, 1:] = self.deck
-        game["target_score"] = self.target_score
-        game["single_round"] = self.episode == "round"
-        game["points_reward"] = self.reward == "points"
-        game["aside_face_up"] = self.aside_face_up
-        game["four_when_held"] = self.four_trigger == "held"
-        game["inert_discards"] = self.forced_discard == "inert"
-        game["empty_deck_cancels"] = self.empty_deck == "cancelled"
-        kernels.restart(game, False)
-        return take_games(game, np.zeros(count, np.int64))
+        return take_games(_new_game(self), np.zeros(count, np.int64))
 
 
 NAMES = tuple(field.name for field in dataclasses.fields(Options))
@@ -125,8 +145,43 @@ NAMES = tuple(field.name for field in dataclasses.fields(Options))
 
 def take_games(games: States, rows: Any) -> States:
     """Copy some games. NumPy copies records field by field, and plain bytes far faster."""
-    taken: States = games.view(f"V{STATE.itemsize}")[rows].copy().view(STATE)
+    taken: States = games.view(_GAME_BYTES)[rows].copy().view(STATE)
     return taken
+
+
+def put_games(games: States, rows: Any, source: States) -> None:
+    games.view(_GAME_BYTES)[rows] = source.view(_GAME_BYTES)
+
+
+def joined_games(*parts: States) -> States:
+    joined: States = np.concatenate([part.view(_GAME_BYTES) for part in parts]).view(STATE)
+    return joined
+
+
+@functools.lru_cache(maxsize=64)
+def _new_game(options: Options) -> States:
+    game = np.zeros(1, STATE)
+    game["players"] = options.num_players
+    game["full_deck"][0, 1:] = options.deck
+    game["target_score"] = options.target_score
+    game["single_round"] = options.episode == "round"
+    game["points_reward"] = options.reward == "points"
+    game["aside_face_up"] = options.aside_face_up
+    game["four_when_held"] = options.four_trigger == "held"
+    game["inert_discards"] = options.forced_discard == "inert"
+    game["empty_deck_cancels"] = options.empty_deck == "cancelled"
+    kernels.restart(game, False)
+    return game
+
+
+def _read_option(name: str, value: Any) -> Any:
+    if name in CHOICES:
+        return read_choice(value, name, CHOICES[name])
+    if name == "aside_face_up":
+        return read_switch(value, name)
+    if value is None or name not in NAMES:
+        return value
+    return read_integers(value, name) if name == "deck" else read_integer(value, name)
 
 
 def _parse_deck(deck: Any, players: int) -> tuple[int, ...]:

@@ -4,36 +4,67 @@ from importlib.metadata import entry_points
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from onze.core.errors import OnzeError
-from onze.core.observations import KINDS
+from onze.core.arrays import kernel_array, number_array
+from onze.core.errors import OnzeError, did_you_mean
+from onze.core.observations import KINDS, ObservationKind
+from onze.core.words import joined
 from onze.engine.actions import NUM_ACTIONS, count_of, first_of, nth_of, without_first
 from onze.engine.jit import compiled, in_place_kernel, kernel
 from onze.engine.lanes import read_actions
-from onze.engine.state import Floats, Ints, Masks
+from onze.engine.state import ActionSet, Floats, Masks
 
 ENTRY_POINT_GROUP = "onze.policies"
 _SUM_TOLERANCE = 1e-3
+_WEIGHT_TYPES = np.dtype(np.bool_), np.dtype(np.float32)  # any other is read as float64
 
 
 @runtime_checkable
 class Policy(Protocol):
-    """A function of observations. A row's answer depends on that row alone."""
+    """A player: any callable object that turns observations into probabilities of actions.
 
-    observation: str  # "features" or "history"
+    A class need not inherit from this one. The answer for a row must depend on that row alone, so
+    a policy keeps no memory and draws no random numbers: Onze draws from its probabilities.
 
-    def __call__(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
-        """Return (n, 63) probabilities, zero where masked."""
+    Attributes:
+        observation: The kind of observation that it reads: "features", "history" or
+            "match_history".
+
+    Example:
+        >>> import onze
+        >>> class Uniform:
+        ...     observation = "features"
+        ...
+        ...     def __call__(self, observations, masks):
+        ...         return masks / masks.sum(axis=1, keepdims=True)
+        >>> isinstance(Uniform(), onze.Policy)
+        True
+    """
+
+    # A type checker takes `observation = "features"` in a plain class for a `str`.
+    observation: ObservationKind | Any
+
+    def __call__(self, observations: NDArray[np.float32], masks: Masks, /) -> Floats:
+        """Answer a batch of decisions.
+
+        Args:
+            observations: What the seat to move sees in each, of shape (n, size).
+            masks: Its legal actions, of shape (n, 63).
+
+        Returns:
+            Probabilities of shape (n, 63). Each row sums to 1, and is 0 where its mask is.
+        """
         ...
 
 
 def checked_policy(candidate: Any, name: str) -> Policy:
     kind = getattr(candidate, "observation", None)
-    if isinstance(candidate, type) or not callable(candidate) or kind not in tuple(KINDS):
+    has_kind = isinstance(kind, str) and kind in KINDS
+    if isinstance(candidate, type) or not callable(candidate) or not has_kind:
         raise OnzeError(
             f"{name} is not a Policy: it must be a callable object whose `observation` is "
-            f"'features' or 'history', but is {candidate!r:.80}"
+            f"{joined([repr(kind) for kind in KINDS], 'or')}, but is {candidate!r:.80}"
         )
     policy: Policy = candidate
     return policy
@@ -57,13 +88,15 @@ def named_policy(name: str, **options: Any) -> Policy:
     """Build a policy that is registered in the entry-point group."""
     for entry in entry_points(group=ENTRY_POINT_GROUP, name=name):
         return checked_policy(entry.load()(**options), repr(name))
-    raise OnzeError(f"no policy is named {name!r}; the names are {', '.join(policy_names())}")
+    names = policy_names()
+    hint = did_you_mean(name, names, f"the names are {', '.join(names)}")
+    raise OnzeError(f"no policy is named {name!r}; {hint}")
 
 
 def checked_rows(observations: Any, masks: Any, size: int) -> tuple[NDArray[np.float32], Masks]:
     """A policy's arguments in the one form that its kernel takes. Kernels check no bounds."""
-    observations = np.ascontiguousarray(observations, np.float32)
-    masks = np.ascontiguousarray(masks, np.bool_)
+    observations = kernel_array(number_array(observations, "observations"), np.float32)
+    masks = kernel_array(number_array(masks, "masks"), np.bool_)
     if observations.shape[1:] != (size,) or masks.shape != (len(observations), NUM_ACTIONS):
         raise OnzeError(
             f"observations and masks must have shapes (n, {size}) and (n, {NUM_ACTIONS}), "
@@ -75,15 +108,16 @@ def checked_rows(observations: Any, masks: Any, size: int) -> tuple[NDArray[np.f
 def ask(policy: Policy, observations: NDArray[np.float32], masks: Masks) -> Floats:
     """Call a policy, and refuse an answer that is no distribution over the legal actions."""
     name = getattr(policy, "__name__", type(policy).__name__)
-    answer = np.asarray(policy(observations, masks.copy()))  # our masks must stay true
-    if answer.shape != masks.shape or answer.dtype.kind not in "fiub":
+    masks = kernel_array(masks, np.bool_)
+    returned = policy(observations, masks.copy())  # our masks must stay true
+    answer = number_array(returned, f"policy {name} must return probabilities, which")
+    if answer.shape != masks.shape:
         raise OnzeError(
             f"policy {name} must return probabilities of shape {masks.shape}, "
             f"not {answer.dtype} of shape {answer.shape}"
         )
-    dtype = np.float32 if answer.dtype == np.float32 else np.float64
-    probabilities: Floats = np.ascontiguousarray(answer, dtype)
-    row = _first_faulty_row(probabilities, np.ascontiguousarray(masks))
+    probabilities = kernel_array(answer, np.float32 if answer.dtype == np.float32 else np.float64)
+    row = _first_faulty_row(probabilities, masks)
     if row >= 0:
         raise OnzeError(f"policy {name} returned {_fault(probabilities[row], masks[row])}")
     return probabilities
@@ -117,9 +151,14 @@ def _first_faulty_row(probabilities: Floats, masks: Masks) -> int:
     return -1
 
 
-@kernel
-def pick_actions(weights: NDArray[Any], uniforms: Floats) -> Ints:
+def pick_actions(weights: NDArray[Any], uniforms: Floats) -> NDArray[np.int64]:
     """For each row, the action at that quantile of its weights; -1 if it has none."""
+    dtype = weights.dtype if weights.dtype in _WEIGHT_TYPES else np.float64
+    return _pick_actions(kernel_array(weights, dtype), kernel_array(uniforms, np.float64))
+
+
+@kernel
+def _pick_actions(weights: NDArray[Any], uniforms: Floats) -> NDArray[np.int64]:
     chosen = np.empty(len(weights), np.int64)
     for row in range(len(weights)):
         actions = read_actions(weights[row])
@@ -133,7 +172,7 @@ def pick_actions(weights: NDArray[Any], uniforms: Floats) -> Ints:
 
 
 @compiled
-def _at_quantile(weights: NDArray[Any], actions: int, quantile: float) -> int:
+def _at_quantile(weights: NDArray[Any], actions: ActionSet, quantile: float) -> int:
     total = 0.0
     rest = actions
     while rest:
@@ -146,16 +185,39 @@ def _at_quantile(weights: NDArray[Any], actions: int, quantile: float) -> int:
     return first_of(actions)
 
 
-def sample_actions(weights: NDArray[Any], generator: np.random.Generator) -> Ints:
-    """Draw an action for each row of probabilities, or uniformly from each row of masks."""
-    weights = np.ascontiguousarray(weights)
-    if weights.ndim != 2 or weights.shape[1] != NUM_ACTIONS:
-        raise OnzeError(f"weights must have shape (n, {NUM_ACTIONS}), not {weights.shape}")
-    if weights.dtype not in (np.bool_, np.float32):
-        weights = weights.astype(np.float64)
-    if weights.dtype != np.bool_ and not (np.isfinite(weights) & (weights >= 0)).all():
+def sample_actions(weights: ArrayLike, generator: np.random.Generator) -> NDArray[np.int64]:
+    """Draw an action for each row of probabilities, or uniformly from each row of masks.
+
+    Args:
+        weights: Probabilities or masks, of shape (n, 63). A row need not sum to 1.
+        generator: The source of randomness, such as `np.random.default_rng(0)`.
+
+    Returns:
+        An action for each row.
+
+    Raises:
+        OnzeError: If the shape is wrong, a weight is negative or not finite, a row is all zeros,
+            or `generator` is no NumPy generator.
+
+    Example:
+        >>> import numpy as np
+        >>> import onze
+        >>> onze.sample_actions(np.eye(63)[[4, 10]], np.random.default_rng(0)).tolist()
+        [4, 10]
+    """
+    rows = number_array(weights, "weights")
+    if rows.ndim != 2 or rows.shape[1] != NUM_ACTIONS:
+        raise OnzeError(f"weights must have shape (n, {NUM_ACTIONS}), not {rows.shape}")
+    if rows.dtype != np.bool_ and not (np.isfinite(rows) & (rows >= 0)).all():
         raise OnzeError("weights must be finite and not negative")
-    actions = pick_actions(weights, generator.random(len(weights)))
+    try:
+        uniforms = generator.random(len(rows))
+    except (AttributeError, TypeError):
+        raise OnzeError(
+            "generator must be a NumPy generator, such as np.random.default_rng(0), "
+            f"not {generator!r:.80}"
+        ) from None
+    actions = pick_actions(rows, uniforms)
     if len(actions) and actions.min() < 0:
         raise OnzeError(f"row {actions.argmin()} gives weight to no action")
     return actions

@@ -3,49 +3,64 @@
 from collections.abc import Sequence
 
 from onze.core.options import Options
-from onze.engine.actions import ARGENTINA, ENGLAND, FRANCE, ITALIA, NO_TARGET, TABLE, WAIT
-from onze.engine.state import NO_CARD
+from onze.engine.actions import (
+    ARGENTINA,
+    COMPARE,
+    DISCARD,
+    ENGLAND,
+    FRANCE,
+    GUESS,
+    ITALIA,
+    LIMIT,
+    LOOK,
+    NO_TARGET,
+    SHUFFLE,
+    SWAP,
+    TABLE,
+    WAIT,
+)
+from onze.engine.state import NO_CARD, Card
 
 CARD_NAMES = {ENGLAND: "England", ITALIA: "Italia", ARGENTINA: "Argentina", FRANCE: "France"}
 _VERBS = {
-    1: "discard",
-    2: "look",
-    3: "swap",
-    4: "shuffle",
-    5: "compare",
-    8: "limit 13",
-    11: "guess",
+    DISCARD: "discard",
+    LOOK: "look",
+    SWAP: "swap",
+    SHUFFLE: "shuffle",
+    COMPARE: "compare",
+    LIMIT: "limit 13",
+    GUESS: "guess",
 }
 CARD_LABELS = CARD_NAMES | _VERBS  # short enough to print on a card
 YOU = "you"
 
 _RULES = {
-    1: "A player (or you) discards, draws, and applies the discarded card.",
-    2: "See a player's card.",
-    3: "Exchange cards with a player.",
-    4: "If your other card is 6, shuffle it into the deck and draw.",
-    5: "Compare cards with a player, who is out if yours is higher.",
+    DISCARD: "A player (or you) discards, draws, and applies the discarded card.",
+    LOOK: "See a player's card.",
+    SWAP: "Exchange cards with a player.",
+    SHUFFLE: "If your other card is 6, shuffle it into the deck and draw.",
+    COMPARE: "Compare cards with a player, who is out if yours is higher.",
     ENGLAND: "Playing or discarding it puts you out.",
     ITALIA: "You are protected until your next turn.",
-    8: "If your two cards sum to more than 13, you must play it and are out.",
+    LIMIT: "If your two cards sum to more than 13, you must play it and are out.",
     ARGENTINA: "You may exchange your other card for one in your pile, except a 9.",
     FRANCE: "You must play it if you also hold 7. It does nothing.",
-    11: "Name a card. If the player you choose holds it, they are out.",
+    GUESS: "Name a card. If the player you choose holds it, they are out.",
 }
 
 
-def card_rule(card: int, options: Options) -> str:
-    if card == 4 and options.four_trigger == "held":
+def card_rule(card: Card, options: Options) -> str:
+    if card == SHUFFLE and options.four_trigger == "held":
         return "If you hold it with 6, you shuffle the 6 in and draw. It does nothing."
-    if card != 1:
+    if card != DISCARD:
         return _RULES[card]
     inert = options.forced_discard == "inert"
-    rule = "A player (or you) discards their card and draws another." if inert else _RULES[1]
+    rule = "A player (or you) discards their card and draws another." if inert else _RULES[card]
     with_no_deck = "they are out" if options.empty_deck == "out" else "it does nothing"
     return f"{rule} If the deck is empty, {with_no_deck}."
 
 
-def card_words(card: int) -> str:
+def card_words(card: Card) -> str:
     return f"{card} ({CARD_NAMES[card]})" if card in CARD_NAMES else str(card)
 
 
@@ -76,6 +91,10 @@ def joined(items: Sequence[object], last: str = "and") -> str:
     """A list as it is spoken: 3, 5 and 7."""
     *others, final = map(str, items)
     return f"{', '.join(others)} {last} {final}" if others else final
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"1 {noun}" if number == 1 else f"{number} {plural or noun + 's'}"
 
 
 def capitalised(text: str) -> str:

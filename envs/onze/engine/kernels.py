@@ -11,8 +11,10 @@ from onze.engine.features import write_features
 from onze.engine.history import write_history
 from onze.engine.jit import compiled, in_place_kernel
 from onze.engine.lanes import write_actions
+from onze.engine.match_history import keep_ended_round, write_match_history
 from onze.engine.overview import write_overview
 from onze.engine.state import (
+    CHANCE,
     FINISHED,
     REWARD_UNIT,
     ActionSet,
@@ -26,6 +28,7 @@ from onze.engine.state import (
 
 FEATURES = 0
 HISTORY = 1
+MATCH_HISTORY = 2  # only for the kernels that take `earlier`
 ALL_LEGAL = -1
 ILLEGAL = -3  # in place of an actor
 
@@ -168,3 +171,41 @@ def observe_rows(
 def overview_rows(games: States, overviews: Floats) -> None:
     for row in range(len(games)):
         write_overview(games[row], overviews[row])
+
+
+# Games that keep their earlier rounds: `earlier` has a row for each game. See `match_history`.
+
+
+@in_place_kernel
+def keep_round(games: States, earlier: States, row: int) -> None:
+    keep_ended_round(games[row], earlier[row])
+
+
+@in_place_kernel
+def play_rows_keeping(
+    games: States, earlier: States, rows: Ints, actions: Ints, rewards: Floats, done: Masks
+) -> None:
+    for index, row in enumerate(rows):
+        game = games[row]
+        before = game.returns[0], game.returns[1], game.returns[2], game.returns[3]
+        rules.play(game, actions[index])
+        while rules.actor(game) == CHANCE:
+            keep_ended_round(game, earlier[row])
+            rules.gather_cards(game)
+            rules.deal(game, random_card(game))
+        done[index] = game.phase == FINISHED
+        for seat in rules.seats(game):
+            rewards[index, seat] = (game.returns[seat] - before[seat]) / REWARD_UNIT
+
+
+@in_place_kernel
+def observe_matches(
+    games: States, earlier: States, rows: Ints, seats: Ints, observations: Floats, masks: Masks
+) -> bool:
+    """Return False if a round that is needed was not kept."""
+    for index, row in enumerate(rows):
+        game, seat = games[row], seats[index]
+        if not write_match_history(game, earlier[row], seat, observations[index]):
+            return False
+        write_actions(masks[index], rules.legal_actions(game) if seat == game.mover else 0)
+    return True

@@ -190,6 +190,9 @@ def _end_round(game: State) -> None:
         _end_episode(game, top_score)
 
 
+end_round = _end_round  # for the solver, which scores hands without playing up to them
+
+
 @compiled
 def _end_episode(game: State, top_score: int) -> None:
     winners = 0

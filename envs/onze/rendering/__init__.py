@@ -1,20 +1,39 @@
 """A game as text, as a picture or in a window. pygame is imported only to draw."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.core.errors import one_of
-from onze.rendering.scene import View, moments
-from onze.rendering.text import table_text
+from onze.core.errors import MissingExtraError, one_of
+from onze.core.game import Game
+from onze.core.observations import View
+from onze.rendering.image_files import png_bytes
+from onze.rendering.scene import Moment
+from onze.rendering.text import view_text
 
 if TYPE_CHECKING:
     from onze.rendering.window import Window
 
-MODES = ("ansi", "rgb_array", "human")
+RenderMode: TypeAlias = Literal["ansi", "rgb_array", "human"]
+
+MODES: tuple[RenderMode, ...] = get_args(RenderMode)
 FPS = 1
+
+
+def game_text(game: Game, view: View) -> str:
+    return view_text(Moment(game), view)
+
+
+def game_png(game: Game) -> bytes | None:
+    """The mover's view as a PNG file's content, or None without the `render` extra."""
+    try:
+        from onze.rendering.picture import table_picture
+
+        return png_bytes(table_picture(Moment(game).scene("mover")))
+    except MissingExtraError:
+        return None
 
 
 class Renderer:
@@ -24,12 +43,12 @@ class Renderer:
 
     def render(self, record: Mapping[str, Any], view: View) -> str | NDArray[np.uint8] | None:
         """Show where a record stops, to a seat, to the "mover", or with "all" cards face up."""
-        scene = moments(record)[-1].scene(view)
+        moment = Moment(Game.from_record(record))
         if self.mode == "ansi":
-            return table_text(scene)
+            return view_text(moment, view)
         from onze.rendering import picture, window
 
-        frame = picture.table_picture(scene)
+        frame = picture.table_picture(moment.scene(view))
         if self.mode == "rgb_array":
             return frame
         self._window = self._window or window.Window(FPS)

@@ -21,7 +21,11 @@ def write_gif(path: Path, frames: Iterable[NDArray[np.uint8]], seconds_each: flo
     write_atomically(path, content.getvalue())
 
 
-def write_png(path: Path, frame: NDArray[np.uint8]) -> None:
+def png_bytes(frame: NDArray[np.uint8]) -> bytes:
     content = io.BytesIO()
     require("PIL.Image", "render").fromarray(frame).save(content, "PNG", optimize=True)
-    write_atomically(path, content.getvalue())
+    return content.getvalue()
+
+
+def write_png(path: Path, frame: NDArray[np.uint8]) -> None:
+    write_atomically(path, png_bytes(frame))

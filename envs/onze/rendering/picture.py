@@ -106,7 +106,9 @@ def _draw_back(canvas: Canvas, left: float, top: float) -> None:
 def _draw_face(canvas: Canvas, card: int, left: float, top: float, visible: float) -> None:
     """Only the card's left `visible` pixels stay uncovered, so the number goes there."""
     canvas.box((left, top, CARD_WIDTH, CARD_HEIGHT), PAPER, FAINT, radius=7)
-    middle = left + visible / 2 + (visible < CARD_WIDTH)
+    middle = left + visible / 2
+    if visible < CARD_WIDTH:
+        middle += 1  # clear of the card's edge
     canvas.text(str(card), middle, top + 27, min(32, int(visible * 0.68)), INK, "center")
     _draw_flag(canvas, card, middle, top + 55, min(24, visible - 10))
     if visible == CARD_WIDTH:

@@ -1,20 +1,31 @@
 """The table as one viewer sees it. Text and pictures are made from this, so neither can leak."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from onze.core.errors import OnzeError, whole_number
-from onze.core.game import Game, engine_state
+from onze.core.game import Game, all_rounds, checked_options, engine_state
+from onze.core.observations import View
 from onze.core.record import positions
+from onze.core.seen_round import round_in_state
 from onze.core.words import capitalised, player_names
 from onze.engine.rules import cards_aside, round_is_over
 from onze.engine.sight import REFEREE, SPECTATOR, seen_aside, seen_hand
-from onze.engine.state import BETWEEN_ROUNDS, CHANCE, FINISHED, NO_CARD, OVER, State
-from onze.rendering.story import Sentence, round_number, tell_round
+from onze.engine.state import (
+    BETWEEN_ROUNDS,
+    CHANCE,
+    FINISHED,
+    NO_ACTION,
+    NO_CARD,
+    OVER,
+    State,
+    States,
+)
+from onze.rendering.story import Sentence, punctuated, tell_round
 
-View: TypeAlias = int | str  # a seat, "mover" or "all"
+__all__ = ["Moment", "Scene", "Seat", "View", "moments"]
 
 
 class Seat(NamedTuple):
@@ -37,10 +48,9 @@ class Scene(NamedTuple):
 
 
 class Moment(NamedTuple):
-    """A position, and the rounds before it as each of them ended."""
+    """A position, and the ways to show it."""
 
     game: Game
-    earlier_rounds: Sequence[Game]
 
     def viewer(self, view: View) -> int:
         """The viewer's number in `engine.sight`."""
@@ -54,16 +64,21 @@ class Moment(NamedTuple):
 
     def story(self, view: View, you: int | None = None) -> list[Sentence]:
         """All that the viewer has seen happen. The seat `you` is spoken to."""
-        viewer, names = self.viewer(view), player_names(len(self.game.scores), you)
-        story = [
-            sentence
-            for game in (*self.earlier_rounds, self.game)
-            for sentence in tell_round(_state_of(game), viewer, names)
-        ]
-        if _is_forfeited(self.game):
-            name = names[_state_of(self.game).mover]
-            story.append(Sentence("move", f"{name} forfeited with an illegal action"))
-        return [Sentence(kind, capitalised(text) + ".") for kind, text in story]
+        return self._story_from(0, view, you)
+
+    def news(self, view: View, you: int | None = None) -> str:
+        """All that a seat has seen from its last move on. Other viewers get the latest move."""
+        viewer = self.viewer(view)
+        if viewer in (SPECTATOR, REFEREE):
+            return self._last_move(view, you)
+        movers_by_round = [_movers(state) for state in all_rounds(self.game)]
+        own_rounds = [number for number, movers in enumerate(movers_by_round) if viewer in movers]
+        story = self._story_from(max(own_rounds, default=0), view, you)
+        if own_rounds:
+            moves = [place for place, sentence in enumerate(story) if sentence.kind == "move"]
+            place_of_last_move = dict(zip(movers_by_round[own_rounds[-1]], moves, strict=False))
+            story = story[place_of_last_move[viewer] :]
+        return " ".join(sentence.text for sentence in story)
 
     def scene(self, view: View, you: int | None = None) -> Scene:
         state, viewer = _state_of(self.game), self.viewer(view)
@@ -72,34 +87,57 @@ class Moment(NamedTuple):
         aside = [seen_aside(state, viewer, place) for place in range(cards_aside(state.players))]
         deck = np.repeat(np.arange(len(state.deck)), state.deck).tolist()
         return Scene(
-            title="One round" if state.single_round else f"Round {round_number(state)}",
+            title="One round" if state.single_round else f"Round {state['round'] + 1}",
             viewpoint=viewpoints.get(viewer) or f"as seen by {names[viewer]}",
             seats=[_seat(self.game, viewer, seat, name) for seat, name in enumerate(names)],
             aside=_cards(sorted(aside)),
             deck_size=len(deck),
             deck=deck if viewer == REFEREE else [],
             target_score=None if state.single_round else int(state.target_score),
-            last_move=_last_move(Moment(self.game, self.earlier_rounds[-1:]).story(view, you)),
+            last_move=self._last_move(view, you),
         )
+
+    def _story_from(self, first_round: int, view: View, you: int | None) -> list[Sentence]:
+        options = checked_options(self.game)
+        viewer, names = self.viewer(view), player_names(options.num_players, you)
+        story = []
+        for state in _with_attributes(all_rounds(self.game)[first_round:]):
+            story += tell_round(round_in_state(state, viewer), state["round"] + 1, options, names)
+        if _is_forfeited(self.game):
+            name = names[_state_of(self.game).mover]
+            story += punctuated([Sentence("move", f"{name} forfeited with an illegal action")])
+        return story
+
+    def _last_move(self, view: View, you: int | None) -> str:
+        """The latest move and what came of it, also if a new round has been dealt since."""
+        story = self._story_from(-2, view, you)
+        start = max((place for place, (kind, _) in enumerate(story) if kind == "move"), default=0)
+        return " ".join(text for kind, text in story[start:] if kind not in ("round", "card"))
 
 
 def moments(record: Mapping[str, Any]) -> list[Moment]:
     """Every decision and every round's end, then where the record stops if that is neither."""
     found: list[Moment] = []
-    rounds: tuple[Game, ...] = ()
     for game in positions(record):
-        round_ended = engine_state(game)["phase"][0] == BETWEEN_ROUNDS
-        at_rest = round_ended or game.actor != CHANCE
+        at_rest = engine_state(game)["phase"][0] == BETWEEN_ROUNDS or game.actor != CHANCE
         if at_rest:
-            found.append(Moment(game.clone(), rounds))
-        if round_ended:
-            rounds += (found[-1].game,)
-    return found if at_rest else [*found, Moment(game, rounds)]
+            found.append(Moment(game.clone()))
+    return found if at_rest else [*found, Moment(game)]
+
+
+def _with_attributes(games: States) -> States:
+    """With their fields as attributes, the engine's helpers run on games uncompiled."""
+    return games.view(np.recarray)
 
 
 def _state_of(game: Game) -> State:
-    """A game's record with fields as attributes, so the engine's helpers run on it uncompiled."""
-    return engine_state(game).view(np.recarray)[0]
+    return _with_attributes(engine_state(game))[0]
+
+
+def _movers(state: State) -> list[int]:
+    """Who made each move of a round."""
+    draws = state["draws"][: state["draw_count"]]
+    return list(draws["seat"][draws["action"] != NO_ACTION].tolist())
 
 
 def _is_forfeited(game: Game) -> bool:
@@ -125,9 +163,3 @@ def _seat(game: Game, viewer: int, seat: int, name: str) -> Seat:
         pile=_cards(state.piles[seat, : state.pile_size[seat]]),
         status=[word for word, holds in status.items() if holds],
     )
-
-
-def _last_move(story: Sequence[Sentence]) -> str:
-    """The latest move and what came of it, also if a new round has been dealt since."""
-    start = max((place for place, (kind, _) in enumerate(story) if kind == "move"), default=0)
-    return " ".join(text for kind, text in story[start:] if kind not in ("round", "card"))

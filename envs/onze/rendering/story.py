@@ -1,115 +1,148 @@
 """A round in sentences, as one viewer saw it. Later play only ever adds sentences."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from onze.core.words import card_words, joined, move_words
-from onze.engine.actions import CARD_OF, ENGLAND, ITALIA
-from onze.engine.rules import cards_aside, round_is_over, target_of
-from onze.engine.sight import HIDDEN, SeenDraw, seen_aside, seen_dealt, seen_draw, seen_hand
-from onze.engine.state import NO_ACTION, NO_CARD, SETTING_ASIDE, State
+from onze.core.options import Options
+from onze.core.seen_round import SeenRound, is_seen
+from onze.core.words import capitalised, card_words, counted, joined, move_words
+from onze.engine.actions import (
+    CARD_OF,
+    COMPARE,
+    DISCARD,
+    ENGLAND,
+    GUESS,
+    ITALIA,
+    LIMIT,
+    LOOK,
+    NO_TARGET,
+    OFFSET_OF,
+    SWAP,
+)
+from onze.engine.sight import SeenDraw
+from onze.engine.state import NO_ACTION, NO_CARD, Card
 
-_INSTEAD = " in its place"
 _UNEVENTFUL = {
-    1: "nothing happened: the deck was empty",
-    5: "nobody went out",
-    11: "the guess was wrong",
+    DISCARD: "nothing happened: the deck was empty",
+    COMPARE: "nobody went out",
+    GUESS: "the guess was wrong",
 }
 
 
 class Sentence(NamedTuple):
-    kind: Literal["round", "card", "move", "effect", "result"]
+    kind: Literal["round", "card", "move", "effect", "result", "now"]
     text: str
 
 
-def round_number(state: State) -> int:
-    return int(state["round"]) + 1  # `state.round` is a method of NumPy records
+def punctuated(clauses: Iterable[Sentence]) -> list[Sentence]:
+    return [Sentence(kind, capitalised(text) + ".") for kind, text in clauses]
 
 
-def tell_round(state: State, viewer: int, names: Sequence[str]) -> Iterator[Sentence]:
-    yield Sentence("round", f"round {round_number(state)}: {names[state.first]} to start")
-    if state.phase == SETTING_ASIDE:
-        return
-    aside = [seen_aside(state, viewer, place) for place in range(cards_aside(len(names)))]
-    if HIDDEN not in aside:
-        yield Sentence("card", f"set aside: {joined([card_words(card) for card in sorted(aside)])}")
-    for seat in [*range(state.first, len(names)), *range(state.first)]:
-        if _is_seen(card := seen_dealt(state, viewer, seat)):
-            yield Sentence("card", f"{names[seat]} received {card_words(card)}")
+def tell_round(
+    seen: SeenRound, number: int, options: Options, names: Sequence[str]
+) -> list[Sentence]:
+    """`number` counts the rounds from 1."""
+    return punctuated(_clauses(seen, number, options, names))
+
+
+def affected_seat(draw: SeenDraw, players: int) -> int:
+    """The target of the draw's action or, if it has none, the seat that acted."""
+    offset = OFFSET_OF[draw.action]
+    return int(draw.seat if offset == NO_TARGET else (draw.seat + offset) % players)
+
+
+def discard_protects(draw: SeenDraw, discarded: Card, options: Options) -> bool:
+    return draw.forced and discarded == ITALIA and options.forced_discard == "applied"
+
+
+def _clauses(
+    seen: SeenRound, number: int, options: Options, names: Sequence[str]
+) -> Iterator[Sentence]:
+    yield Sentence("round", f"round {number}: {names[seen.first]} to start")
+    if seen.aside:
+        yield Sentence("card", f"set aside: {joined([card_words(card) for card in seen.aside])}")
+    for seat in [*range(seen.first, len(names)), *range(seen.first)]:
+        if is_seen(seen.dealt[seat]):
+            yield Sentence("card", f"{names[seat]} received {card_words(seen.dealt[seat])}")
     discarded = NO_CARD
-    for index in range(state.draw_count):
-        draw = seen_draw(state, viewer, index)
-        yield from _tell_draw(state, draw, discarded, names)
+    for draw in seen.draws:
+        yield from _tell_draw(draw, discarded, options, names)
         discarded = draw.exposed
-    if round_is_over(state):
-        yield from _tell_result(state, viewer, names)
-
-
-def _is_seen(card: int) -> bool:
-    return card not in (NO_CARD, HIDDEN)
+    if seen.winners:
+        yield from _tell_result(seen, number, options, names)
 
 
 def _tell_draw(
-    state: State, draw: SeenDraw, discarded: int, names: Sequence[str]
+    draw: SeenDraw, discarded: Card, options: Options, names: Sequence[str]
 ) -> Iterator[Sentence]:
     name = names[draw.seat]
-    if _is_seen(draw.card):
-        yield Sentence("card", f"{name} drew {card_words(draw.card)}{_INSTEAD * bool(draw.forced)}")
-    if state.four_when_held:
+    if is_seen(draw.card):
+        yield _tell_card(name, draw.card, replaces_one=draw.forced)
+    if options.four_trigger == "held":
         yield from _tell_shuffle(draw, name)
     if draw.action != NO_ACTION:
         verb = "applied the discarded" if draw.forced else "played"
         yield Sentence("move", f"{name} {verb} {move_words(draw.action, draw.seat, names)}")
-        for effect in _effects(state, draw, names):
+        for effect in _effects(draw, names):
             yield Sentence("effect", effect)
-    elif draw.forced and discarded == ITALIA and not state.inert_discards:
+    elif discard_protects(draw, discarded, options):
         yield Sentence("effect", f"the discarded 7 protected {name}")
-    if not state.four_when_held:
+    if options.four_trigger == "played":
         yield from _tell_shuffle(draw, name)
+
+
+def _tell_card(name: str, card: Card, replaces_one: bool) -> Sentence:
+    clause = f"{name} drew {card_words(card)}"
+    return Sentence("card", f"{clause} in its place" if replaces_one else clause)
 
 
 def _tell_shuffle(draw: SeenDraw, name: str) -> Iterator[Sentence]:
     if draw.shuffled:
         yield Sentence("effect", f"{name} shuffled {card_words(ENGLAND)} into the deck")
-    if _is_seen(draw.redrawn):
-        yield Sentence("card", f"{name} drew {card_words(draw.redrawn)}{_INSTEAD}")
+    if is_seen(draw.redrawn):
+        yield _tell_card(name, draw.redrawn, replaces_one=True)
 
 
-def _effects(state: State, draw: SeenDraw, names: Sequence[str]) -> Iterator[str]:
+def _effects(draw: SeenDraw, names: Sequence[str]) -> Iterator[str]:
     card, name = CARD_OF[draw.action], names[draw.seat]
-    target = target_of(state, draw.seat, draw.action)
-    other = names[target] if target >= 0 else name
+    other = names[affected_seat(draw, len(names))]
     own_card, other_card = card_words(draw.actor_card), card_words(draw.target_card)
     exposed = card_words(draw.exposed)
     if draw.blocked:
         yield f"nothing happened: {other} had protection"
         return
-    if _is_seen(draw.target_card):
-        if card == 2:
+    if is_seen(draw.target_card):
+        if card == LOOK:
             yield f"{name} saw that {other} held {other_card}"
-        elif card == 3:
+        elif card == SWAP:
             yield f"{name} gave {own_card} and received {other_card}"
         else:
             yield f"{name} showed {own_card} and {other} showed {other_card}"
     if draw.put_out:
-        cause = {1: " and no card left to draw", 8: ": the two cards summed to more than 13"}
-        reason = "" if card == 1 and draw.exposed == ENGLAND else cause.get(card, "")
-        yield f"{other} went out with {exposed}{reason}"
+        yield f"{other} went out with {exposed}{_why_out(card, draw.exposed)}"
+    elif draw.exposed != NO_CARD and card == DISCARD:
+        yield f"{other} discarded {exposed}"
     elif draw.exposed != NO_CARD:
-        yield f"{other} discarded {exposed}" if card == 1 else f"{name} left {exposed} in the pile"
+        yield f"{name} left {exposed} in the pile"
     elif card in _UNEVENTFUL:
         yield _UNEVENTFUL[card]
 
 
-def _tell_result(state: State, viewer: int, names: Sequence[str]) -> Iterator[Sentence]:
-    hands = {seat: seen_hand(state, viewer, seat)[0] for seat in range(len(names))}
-    shown = [f"{names[seat]} showed {card}" for seat, card in hands.items() if card != NO_CARD]
+def _why_out(played: Card, held: Card) -> str:
+    if played == DISCARD and held != ENGLAND:
+        return " and no card left to draw"
+    return ": the two cards summed to more than 13" if played == LIMIT else ""
+
+
+def _tell_result(
+    seen: SeenRound, number: int, options: Options, names: Sequence[str]
+) -> Iterator[Sentence]:
+    shown = [f"{names[seat]} showed {card}" for seat, card in enumerate(seen.shown) if card]
     if len(shown) > 1:
         yield Sentence("effect", f"the deck ran out: {joined(shown)}")
-    winners = [seat for seat in hands if state.round_winners[seat]]
-    who, card = joined([names[seat] for seat in winners]), hands[winners[0]]
-    yield Sentence("result", f"{who} won round {round_number(state)} with {card_words(card)}")
-    champions = [seat for seat in hands if state.winners[seat]]
-    if champions and not state.single_round:
-        who, points = joined([names[seat] for seat in champions]), state.scores[champions[0]]
-        yield Sentence("result", f"{who} won the match with {points} point{'s' * int(points > 1)}")
+    who = joined([names[seat] for seat in seen.winners])
+    yield Sentence("result", f"{who} won round {number} with {card_words(max(seen.shown))}")
+    top_score = max(seen.scores)
+    if options.episode == "match" and top_score >= options.target_score:
+        who = joined([names[seat] for seat, score in enumerate(seen.scores) if score == top_score])
+        yield Sentence("result", f"{who} won the match with {counted(top_score, 'point')}")

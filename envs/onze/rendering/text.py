@@ -3,14 +3,21 @@
 import textwrap
 from collections.abc import Sequence
 
+from onze.core.observations import View
+from onze.core.words import counted
 from onze.engine.sight import HIDDEN
-from onze.rendering.scene import Scene
+from onze.rendering.scene import Moment, Scene
 
 WIDTH = 79
 
 
+def view_text(moment: Moment, view: View, you: int | None = None) -> str:
+    """The table, and under it all that a seat has seen from its last move on."""
+    return table_text(moment.scene(view, you)._replace(last_move=moment.news(view, you)))
+
+
 def table_text(scene: Scene) -> str:
-    deck = f"{scene.deck_size} card{'s' * (scene.deck_size != 1)}"
+    deck = counted(scene.deck_size, "card")
     if scene.deck:
         deck += f" ({' '.join(map(str, scene.deck))})"
     goal = f", playing to {scene.target_score}" if scene.target_score else ""

@@ -1,0 +1,182 @@
+"""What a record holds, and how one that a person typed or a program saved is put in order."""
+
+import functools
+import json
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, NotRequired, TypedDict, cast
+
+import numpy as np
+
+from onze.core.errors import OnzeError, closest
+from onze.core.files import check_version
+from onze.core.options import NAMES, GameOptions, Options
+from onze.core.user_input import read_integer
+
+VERSION = 2  # adds "start". A record without that key is written as version 1.
+MAX_ENTRIES = 50_000  # cards or actions: more than the longest match has
+
+_KEYS = ("version", "options", "cards", "actions", "forfeit")
+_CLOSE_SPELLING = 0.8
+
+
+class Start(TypedDict):
+    """Where a record begins, if that is not the beginning of the match.
+
+    Attributes:
+        scores: Each seat's score before the record's first round.
+        first_player: The seat that starts that round.
+    """
+
+    scores: list[int]
+    first_player: int
+
+
+class Record(TypedDict):
+    """A game as a plain dict, which fixes it without a seed. It holds the hidden cards too.
+
+    Onze keeps any further keys that you add.
+
+    Attributes:
+        version: The format's version: 2 if the record has a `start`, and otherwise 1.
+        options: Every option of the game.
+        cards: Every card taken from the deck, in order: set aside, dealt and drawn.
+        actions: Every action, in order.
+        forfeit: The illegal action that ended the game, if one did.
+        players: A name for each seat, if the record's maker gave names.
+        start: The scores and the first player, if the record begins within a match.
+    """
+
+    version: int
+    options: GameOptions
+    cards: list[int]
+    actions: list[int]
+    forfeit: NotRequired[int]
+    players: NotRequired[list[str]]
+    start: NotRequired[Start]
+
+
+def start_of(record: Record) -> Start | None:
+    """In version 1, a key "start" is the user's own."""
+    return record.get("start") if record["version"] >= 2 else None
+
+
+def tidied(record: Any) -> Record:
+    """Check a record's form and fill in its defaults. Keys of the user's own are kept."""
+    return tidied_with_options(record)[0]
+
+
+def tidied_with_options(record: Any) -> tuple[Record, Options]:
+    if not isinstance(record, Mapping):
+        raise OnzeError(f'a record must be an object with "cards", not {record!r:.40}')
+    tidy = dict(zip(_checked_keys(tuple(record)), record.values(), strict=True))
+    for key in ("version", "options", "forfeit", "start"):
+        if key in tidy and _is_empty_cell(tidy[key]):
+            del tidy[key]
+    has_start = "start" in tidy and isinstance(tidy["start"], Mapping) and "scores" in tidy["start"]
+    tidy = {"version": 2 if has_start else 1} | tidy
+    if type(tidy["version"]) is not int:
+        tidy["version"] = read_integer(tidy["version"], "the record's format version")
+    check_version(tidy, "the record", VERSION)
+    options = _options(tidy.get("options", {}))
+    tidy["options"] = options.as_dict()
+    tidy["cards"] = _integers(tidy["cards"], "cards", 'entry {} of "cards"')
+    tidy["actions"] = _integers(tidy.get("actions", []), "actions", "move {}")
+    if "forfeit" in tidy:
+        tidy["forfeit"] = read_integer(tidy["forfeit"], '"forfeit"')
+    if "start" in tidy and tidy["version"] >= 2:
+        tidy["start"] = _start(tidy["start"], options)
+    return cast(Record, tidy), options
+
+
+def without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    content: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in content:
+            raise OnzeError(f"{key!r:.40} is given twice")
+        content[key] = value
+    return content
+
+
+def _as_plain_value(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"{value!r:.40} has no form in JSON")
+
+
+_ENCODER = json.JSONEncoder(separators=(",", ":"), default=_as_plain_value)
+
+
+def as_json(content: Any, what: str) -> str:
+    try:
+        return _ENCODER.encode(content)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise OnzeError(f"{what} must hold only what JSON can: {error}") from None
+
+
+def _is_empty_cell(value: Any) -> bool:
+    """A table of records, such as a pandas frame, has None or NaN where a record lacks a key."""
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def _plain_keys(keys: Iterable[Any]) -> list[str]:
+    return list(without_repeats((str(key).strip().lower(), None) for key in keys))
+
+
+def _with_plain_keys(content: Any, name: str) -> dict[str, Any]:
+    if not isinstance(content, Mapping):
+        raise OnzeError(f'"{name}" must be an object, not {content!r:.40}')
+    return dict(zip(_plain_keys(content), content.values(), strict=True))
+
+
+@functools.lru_cache(maxsize=64)  # the records of a file have few sets of keys
+def _checked_keys(given: tuple[Any, ...]) -> list[str]:
+    """Ignoring a misplaced key would replay another game than the one that was meant."""
+    keys = _plain_keys(given)
+    absent = [key for key in _KEYS if key not in keys]
+    for key in keys:
+        if key in NAMES:
+            raise OnzeError(f'{key!r} belongs inside "options"')
+        meant = closest("actions" if key == "moves" else key, absent, _CLOSE_SPELLING)
+        if meant and key not in _KEYS:
+            raise OnzeError(f"unknown key {key!r}; did you mean {meant!r}?")
+    if "cards" in absent:
+        raise OnzeError('the record has no "cards"')
+    return keys
+
+
+def _options(given: Any) -> Options:
+    return _options_in_json(as_json(given, '"options"'))
+
+
+@functools.lru_cache(maxsize=64)  # and few sets of options
+def _options_in_json(text: str) -> Options:
+    return Options.read(_with_plain_keys(json.loads(text), "options"))
+
+
+def _integers(values: Any, key: str, entry: str) -> list[int]:
+    if not isinstance(values, list | tuple):
+        if np.ndim(values) != 1:
+            raise OnzeError(f'"{key}" must be a list of integers, not {values!r:.40}')
+        values = np.asarray(values).tolist()
+    if len(values) > MAX_ENTRIES:
+        raise OnzeError(f'"{key}" has {len(values):,} entries, and the limit is {MAX_ENTRIES:,}')
+    if set(map(type, values)) <= {int}:
+        return list(values)
+    return [read_integer(value, entry.format(place)) for place, value in enumerate(values, start=1)]
+
+
+def _start(given: Any, options: Options) -> Start:
+    start, players = _with_plain_keys(given, "start"), options.num_players
+    if start.keys() != {"scores", "first_player"}:
+        raise OnzeError(f'"start" must have "scores" and "first_player", not {list(start)!r:.80}')
+    scores = _integers(start["scores"], "scores", 'entry {} of "scores"')
+    highest = options.target_score - 1 if options.episode == "match" else 0
+    if len(scores) != players or not all(0 <= score <= highest for score in scores):
+        raise OnzeError(
+            f'"scores" must be {players} numbers from 0 to {highest}, not {scores!r:.40}'
+        )
+    first = read_integer(start["first_player"], '"first_player"', 0, players - 1)
+    return {"scores": scores, "first_player": first}

@@ -1,4 +1,5 @@
 import json
+import pickle
 import subprocess
 import sys
 import sysconfig
@@ -11,7 +12,7 @@ import onze_agents
 from evaluation_helpers import Blend, network, saved_network, saved_run, some_decisions
 from onze import OnzeError
 from onze_agents import evaluate, load
-from onze_agents.policies.loading import resolve, split_spec
+from onze_agents.policies.loading import checkpoints_in, path_of, resolve, stored_file
 
 BOT = """
 class First:
@@ -26,6 +27,17 @@ class First:
 ready = First()
 no_options = lambda: ready
 no_policy = lambda **options: 3
+
+for_rounds = First()
+for_rounds.options = {"episode": "round"}
+
+def for_three(**options):
+    bot = First(**options)
+    bot.options = {"num_players": 3}
+    return bot
+
+def typed(depth: int = 1, bold: bool = False, **options):
+    return First(depth=depth, bold=bold)
 """
 
 
@@ -50,11 +62,73 @@ def test_a_policy_passes_through():
     assert load(policy) is policy
 
 
-def test_parameters_are_read_as_json_or_as_text():
-    assert split_spec("a:b?n=3&x=0.5&on=True&word=Hello&file=runs/a") == (
-        "a:b",
-        {"n": 3, "x": 0.5, "on": True, "word": "Hello", "file": "runs/a"},
-    )
+def test_parameters_are_read_as_json_or_as_text(bot, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/ana")
+    given = load(f"{bot}:First?n=3&x=0.5&on=True&Word=Hello&file=runs/a&home=~/a").given
+    expected = {"n": 3, "x": 0.5, "on": True, "Word": "Hello", "file": "runs/a"}
+    assert given.items() >= (expected | {"home": "/home/ana/a"}).items()
+
+
+@pytest.mark.parametrize("query", ["depth=1e3&bold=yes", "Depth = 1_000 & BOLD=True"])
+def test_declared_parameters_are_read_as_people_type_them(bot, query):
+    assert repr(load(f"{bot}:typed?{query}").given) == "{'depth': 1000, 'bold': True}"
+
+
+def test_names_take_any_letter_case_and_paths_a_tilde(tmp_path, monkeypatch):
+    assert type(load(" Counter ")) is type(load("counter"))
+    assert type(load("ISMCTS?Simulations=1e1&Deterministic=YES").policy) is type(load("ismcts"))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    path = saved_network(tmp_path / "a", episode="round")
+    for spec in ("~/a", Path("~/a"), "~/a?deterministic=1"):
+        assert load(spec).options["episode"] == "round"
+        assert path_of(spec) == stored_file(spec) == path
+
+
+def test_the_options_of_a_bot_in_a_module_fill_in(bot):
+    assert resolve(["counter", f"{bot}:for_rounds"], {})[1].episode == "round"
+    (searcher, made), game = resolve(["ismcts", f"{bot}:for_three"], {})
+    assert (game.num_players, game.target_score) == (3, 11)
+    assert searcher.options == made.given == game.as_dict()
+    with pytest.raises(OnzeError, match="made for num_players=3, but this game has num_players=2"):
+        load(f"{bot}:for_three", num_players=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.pkl", pickle.dumps({"weight": [1.0]}), r"onze_agents\.save"),
+        ("a.zip", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        ("run.json", b"{}", "give its folder"),
+        ("a.zip", b"<html>Not found</html>", "not a safetensors file, an ONNX file or a zip"),
+    ],
+    ids=["pickle", "lfs", "description", "page"],
+)
+def test_a_file_that_holds_no_policy_is_named_for_what_it_is(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(OnzeError, match=message):
+        load(tmp_path / name)
+
+
+def test_a_checkpoint_is_known_whatever_its_name(tmp_path):
+    assert load(saved_network(tmp_path / "a.zip", num_players=3)).options["num_players"] == 3
+
+
+def test_the_checkpoints_of_either_kind_of_folder_come_in_order_of_steps(tmp_path):
+    run = saved_run(tmp_path / "run", steps=(900, 10_000))
+    assert checkpoints_in(run.folder) == run.checkpoints()
+    assert stored_file(run.folder) == run.checkpoint_file(10_000)
+    assert checkpoints_in(tmp_path) == checkpoints_in(run.description_file) == {}
+    assert stored_file("counter") is stored_file(Blend()) is None
+
+    for name in ("m_1000_steps.zip", "m_900_steps.zip", "._m_5_steps.zip", "best_model.zip"):
+        (tmp_path / name).touch()
+    assert list(checkpoints_in(tmp_path)) == [900, 1000]
+    assert stored_file(tmp_path).name == "m_1000_steps.zip"
+    (tmp_path / "other_5_steps.zip").touch()
+    with pytest.raises(OnzeError, match=r"several models \(m, other\)"):
+        load(tmp_path)
+    with pytest.raises(OnzeError, match=r"give one of its files, such as .*10000"):
+        load(run.checkpoint_folder)
 
 
 def test_parameters_reach_a_named_policy():
@@ -91,15 +165,23 @@ def test_the_installed_script_finds_a_module_in_the_working_directory_and_so_do_
         ("my_own_bot:no_options", r"must be a factory, f\(\*\*options\)"),
         ("my_own_bot:no_policy", "returned is not a Policy"),
         ("random?speed=3", "no parameter 'speed'; use deterministic$"),
-        ("ismcts?simulation=3", "no parameter 'simulation'; use simulations, seed, "),
+        ("ismcts?simulation=3", "no parameter 'simulation'; did you mean 'simulations'"),
+        ("ismcts?simulations=1.000", "the dot may mark thousands"),
+        ("ismcts?simulations=3?seed=1", "one question mark"),
+        ("my_own_bot:ready?speed=3", "no parameter 'speed'"),
+        ("my_own_bot:first", "did you mean 'First'"),
+        ("bots/mybot.py:Bot", "as `import` would"),
+        ("a\0b", "no policy is named"),
+        (Path("counter"), "that path does not exist"),
+        (["counter"], "is not a Policy"),
         ("builtins:dict", "must be a factory"),
         ("random?num_players=3", "an option of the game"),
         ("random?deterministic=maybe", "true or false"),
         ("ismcts?simulations", "name=value"),
         ("ismcts?simulations=1&simulations=2", "each parameter once"),
-        ("ismcts?simulations=many", "simulations must be an integer"),
+        ("ismcts?simulations=many", "simulations must be a"),
         (".", "not a run folder"),
-        ("my_own_bot.py", "not a safetensors file"),
+        ("my_own_bot.py", "as in my_own_bot:NAME"),
         (Blend, "is not a Policy"),
         (None, "is not a Policy"),
     ],

@@ -8,14 +8,37 @@ import zipfile
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium import wrappers
 
+from bot_helpers import VARIANTS
 from evaluation_helpers import some_decisions
 from onze import OnzeError
+from onze.core.errors import OnzeWarning
+from onze.core.policy import warnings_of
 from onze_agents import evaluate, load
 from onze_agents.policies import sb3_zip
+from onze_agents.policies.loading import resolve
 
 torch = pytest.importorskip("torch")
 sb3_contrib = pytest.importorskip("sb3_contrib")
+vec_env = pytest.importorskip("stable_baselines3.common.vec_env")
+
+SMALL = {"episode": "round", "deck": [1, 1, 1, 0, 1, 1, 1, 0, 1, 0, 1]}
+
+
+def make(**options):
+    return gymnasium.make("onze:Onze-v0", **options)
+
+
+def trained(env, path, callback=None, steps=4):
+    keywords = {"n_steps": 4, "batch_size": 4, "n_epochs": 1, "policy_kwargs": {"net_arch": []}}
+    model = sb3_contrib.MaskablePPO("MlpPolicy", env, seed=0, **keywords)
+    model.learn(steps, callback).save(path)
+    return model
+
+
+def warnings_about(spec, **options):
+    return warnings_of(resolve([spec], options)[0][0])
 
 
 def saved_model(path, policy_kwargs=None, **options):
@@ -76,9 +99,12 @@ def test_no_pickle_in_a_zip_is_run(path, tmp_path):
     def in_data(members):
         data = json.loads(members["data"])
         data["policy_class"][":serialized:"] = base64.b64encode(pickle.dumps(trace)).decode()
+        space = pickle.loads(base64.b64decode(data["observation_space"][":serialized:"]))
+        both = pickle.dumps([trace, space])
+        data["observation_space"][":serialized:"] = base64.b64encode(both).decode()
         return members | {"data": json.dumps(data)}
 
-    load(rewritten(path, in_data))
+    load(rewritten(path, in_data), num_players=2)
     weights = io.BytesIO()
     torch.save({"action_net.weight": trace}, weights)
     with pytest.raises(OnzeError, match="holds more than weights"):
@@ -113,14 +139,76 @@ def test_a_zip_for_another_deck_is_named(tmp_path):
         load(tmp_path / "a.zip")
 
 
-def test_training_under_vec_normalize_is_warned_of(tmp_path):
-    from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
-
-    env = VecNormalize(DummyVecEnv([lambda: gymnasium.make("onze:Onze-v0")]))
-    model = sb3_contrib.MaskablePPO("MlpPolicy", env, n_steps=4, batch_size=4, n_epochs=1)
-    model.learn(4).save(tmp_path / "a.zip")
-    with pytest.warns(UserWarning, match="VecNormalize"):
+@pytest.mark.parametrize(
+    ("wrap", "wrapper"),
+    [
+        (wrappers.NormalizeObservation, "NormalizeObservation"),
+        (lambda env: wrappers.RescaleObservation(env, np.float32(0), np.float32(1)), "Rescale"),
+        (lambda env: wrappers.DtypeObservation(env, np.float64), "DtypeObservation"),
+        (lambda env: wrappers.FrameStackObservation(env, 2), "FrameStackObservation"),
+        (lambda env: wrappers.TransformObservation(env, lambda row: row / 4, None), "Transform"),
+        (
+            lambda env: vec_env.VecFrameStack(vec_env.DummyVecEnv([lambda: env]), 4),
+            r"VecFrameStack\(4\)",
+        ),
+    ],
+)
+@pytest.mark.parametrize("observation", ["features", "history"])
+def test_a_zip_trained_on_changed_observations_is_refused(tmp_path, wrap, wrapper, observation):
+    trained(wrap(make(observation=observation)), tmp_path / "a.zip")
+    with pytest.raises(OnzeError, match=rf"{wrapper}.*onze\.sb3\.as_policy"):
         load(tmp_path / "a.zip")
+
+
+@pytest.mark.parametrize("norm_obs", [True, False])
+def test_training_under_vec_normalize_is_a_warning_that_travels(tmp_path, norm_obs):
+    path = tmp_path / "a.zip"
+    trained(vec_env.VecNormalize(vec_env.DummyVecEnv([make] * 2), norm_obs=norm_obs), path)
+    if not norm_obs:
+        assert warnings_about(path, num_players=2) == ()
+        return
+    with pytest.warns(OnzeWarning, match="VecNormalize"):
+        policy = load(path, deterministic=True, num_players=2)
+    [warning] = warnings_of(pickle.loads(pickle.dumps(policy)))
+    assert "VecNormalize" in warning
+
+
+@pytest.mark.parametrize(
+    "options",
+    [SMALL, {"num_players": 3, "reward": "points", **VARIANTS}, {"four_trigger": "held"}],
+)
+def test_assumed_options_are_named_and_so_is_the_game_that_it_last_saw(tmp_path, options):
+    path = tmp_path / "a.zip"
+    trained(make(**options), path)
+    last_seen, assumed = warnings_about(path)
+    assert all(f"{name}={value!r}" in last_seen for name, value in options.items())
+    assert "assumed num_players=2, episode='match' and the defaults" in assumed
+    assert warnings_about(path, target_score=7) == (last_seen,)
+    assert warnings_about(path, **options) == warnings_about(f"{path}?transfer=true") == ()
+
+
+def test_a_zip_is_known_whatever_its_name(tmp_path):
+    trained(make(), tmp_path / "ppo_gamma_0.95")
+    assert load(tmp_path / "ppo_gamma_0.95", num_players=2).observation == "features"
+
+
+def test_a_checkpoint_callbacks_folder_plays_its_last_zip(tmp_path):
+    from stable_baselines3.common.callbacks import CheckpointCallback
+
+    folder, rows = tmp_path / "logs", some_decisions()
+    trained(make(), tmp_path / "a.zip", CheckpointCallback(4, str(folder)), steps=12)
+    last, earlier = (load(folder / f"rl_model_{n}_steps.zip", num_players=2) for n in (12, 8))
+    assert np.array_equal(load(folder, num_players=2)(*rows), last(*rows))
+    assert not np.array_equal(earlier(*rows), last(*rows))
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_torch_file_or_module_is_pointed_to_save(tmp_path, zipped):
+    module = torch.nn.Linear(2, 2)
+    torch.save(module.state_dict(), tmp_path / "a.pt", _use_new_zipfile_serialization=zipped)
+    for spec in (tmp_path / "a.pt", module):
+        with pytest.raises(OnzeError, match=r"onze_agents\.save"):
+            load(spec)
 
 
 def test_a_damaged_zip_is_named(path, monkeypatch):

@@ -45,6 +45,21 @@ def test_other_options_are_named(options, cause):
         gymnasium.make("onze:Onze-v0", opponent="ppo", **options)
 
 
+@pytest.mark.parametrize(
+    ("options", "nearest"),
+    [
+        ({"target_score": 5}, {}),
+        ({"episode": "round", "deck": [2] * 11}, {"episode": "round"}),
+        ({"episode": "round", "num_players": 3}, {"num_players": 3}),
+    ],
+)
+def test_with_transfer_the_nearest_agent_plays(options, nearest):
+    step = onze.GameBatch(8, **options).reset()
+    transferred = onze_agents.load("ppo?transfer=true", **options)
+    expected = onze_agents.load("ppo", **nearest)(step.observations, step.masks)
+    assert (transferred(step.observations, step.masks) == expected).all()
+
+
 def test_it_plays_without_torch():
     code = """
 import sys, gymnasium

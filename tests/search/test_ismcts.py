@@ -36,7 +36,7 @@ def test_it_keeps_to_a_narrower_mask_and_refuses_a_wider_one():
 
 
 @pytest.mark.parametrize(
-    "query", ["simulations=0", "simulations=1e3", "simulations=100000000", "seed=-1"]
+    "query", ["simulations=0", "simulations=2.5", "simulations=100000000", "seed=-1"]
 )
 def test_bad_parameters(query):
     with pytest.raises(onze.OnzeError, match=f"{query.partition('=')[0]} must be"):

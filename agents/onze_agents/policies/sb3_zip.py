@@ -1,48 +1,84 @@
-"""A MaskablePPO zip as a NumPy network. Its pickles are never opened."""
+"""A MaskablePPO zip as a NumPy network. Its pickles are never loaded."""
 
 import io
 import pickle
 import re
-import warnings
 import zipfile
 import zlib
 from pathlib import Path
 from typing import Any
 
 from onze.core.errors import OnzeError, require
-from onze.core.files import MEGABYTE, check_size, parse_json_object
-from onze.core.observations import KINDS, observation_size
+from onze.core.files import MEGABYTE, parse_json_object
 from onze.core.options import Options
 from onze_agents.policies.network import ACTIVATIONS, Layer, NetworkPolicy
+from onze_agents.policies.sb3_observations import (
+    LIVE_MODEL_ADVICE,
+    are_unchanged,
+    last_observations,
+    observation_kind,
+    options_shown,
+)
 from onze_agents.storage.checkpoint import MAX_BYTES
 
+TORCH_FILE_ADVICE = (
+    "it was written by `torch.save` or by pickle, so it holds code or bare weights. Build the "
+    "network in Python, and write it with `onze_agents.save(network, 'network.onnx')`"
+)
 _POLICY_MODULE = "sb3_contrib.common.maskable.policies"
 _ACTIVATION = re.compile(r"<class 'torch\.nn\.modules\.activation\.(\w+)'>")
 _HIDDEN_WEIGHT = re.compile(r"mlp_extractor\.policy_net\.\d+\.weight")
 _CRITIC = ("mlp_extractor.value_net.", "value_net.")
 
 
-def read_sb3_zip(path: Path, options: Options) -> NetworkPolicy:
-    """The zip names no game. The width of its input tells which observation it reads."""
-    check_size(path, "SB3 zip", MAX_BYTES)
+def read_sb3_zip(path: Path, transfer: bool, game: Options) -> NetworkPolicy:
+    """With `transfer`, the user knows that the model was trained on another game."""
     try:
         with zipfile.ZipFile(path) as archive:
+            if any(name.endswith(("/data.pkl", "/archive_format")) for name in archive.namelist()):
+                raise OnzeError(TORCH_FILE_ADVICE)
             text, weights = _member(archive, "data"), _member(archive, "policy.pth")
         data = parse_json_object(text.decode(errors="replace"), "its data")
+        kind = observation_kind(data, game)
+        doubts = _doubts(data, kind, game, transfer)
         activation = _activation(data)
-        layers = _actor_layers(_tensors(weights))
-        policy = NetworkPolicy(layers, activation, _observation(layers, options), options)
+        policy = NetworkPolicy(_actor_layers(_tensors(weights)), activation, kind, game)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise OnzeError(f"SB3 zip {path} is cut off or is not a zip file: {error}") from None
+        raise OnzeError(f"zip {path} is cut off or damaged: {error}") from None
     except OnzeError as error:
-        raise OnzeError(f"cannot use SB3 zip {path}: {error}") from None
-    if data.get("_last_original_obs") is not None:
-        warnings.warn(
-            f"{path} was trained under VecNormalize, whose statistics it does not hold. If that "
-            "normalised observations, wrap the model as a Policy that normalises them too.",
-            stacklevel=2,
-        )
+        raise OnzeError(f"cannot use {path}: {error}") from None
+    policy.figure_warnings = tuple(f"{path} {doubt}" for doubt in doubts)
     return policy
+
+
+def _doubts(data: dict[str, Any], kind: str, game: Options, transfer: bool) -> list[str]:
+    """Why the model may not play here as it did in training, judged by what it saw last."""
+    rows = last_observations(data, kind, game)
+    if rows is None or not are_unchanged(rows, kind, game):
+        if data.get("_last_original_obs") is not None:
+            return [
+                "was trained under VecNormalize, whose statistics it does not hold, and here gets "
+                "observations that are not normalised; for its true strength, load the model with "
+                "its normaliser and give it through `onze.sb3.as_policy(model)`"
+            ]
+        if rows is not None:
+            raise OnzeError(
+                "the last observations that it saw are not Onze's own, so it was probably trained "
+                f"under a wrapper such as gymnasium's TransformObservation; {LIVE_MODEL_ADVICE}"
+            )
+    elif kind == "features" and not transfer:
+        played = game.as_dict()
+        differing = [
+            f"{name}={value!r}"
+            for name, value in options_shown(rows[0]).items()
+            if value != played[name]
+        ]
+        if differing:
+            return [
+                f"was last trained with {', '.join(differing)}, which this game does not have; "
+                "give those options, or add ?transfer=true if you mean it to play another game"
+            ]
+    return []
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:
@@ -89,17 +125,9 @@ def _actor_layers(tensors: dict[str, Any]) -> list[Layer]:
     return [(tensors[f"{module}.weight"], tensors[f"{module}.bias"]) for module in modules]
 
 
-def _observation(layers: list[Layer], options: Options) -> str:
-    sizes = {kind: observation_size(kind, options) for kind in KINDS}
-    width = layers[0][0].shape[-1] if layers[0][0].ndim else 0
-    for kind, size in sizes.items():
-        if size == width:
-            return kind
-    raise OnzeError(
-        f"its network takes {width} inputs, but in this game 'features' has {sizes['features']} "
-        f"and 'history' has {sizes['history']}; give the game options that it was trained on"
-    )
-
-
 def _cannot_rebuild(what: str) -> OnzeError:
-    return OnzeError(f"it has {what}; load it yourself and give it as a Policy or module:name")
+    return OnzeError(
+        f"it has {what}, which Onze cannot rebuild without running code from the file; load the "
+        "model yourself, and give it through `onze.sb3.as_policy(model)`, `onze_agents.save` or "
+        "a Policy of your own"
+    )

@@ -2,15 +2,15 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from onze.core.errors import OnzeError
-from onze.core.options import Options
+from onze.core.options import GameOptions, Options
 from onze_agents.policies.network import NetworkPolicy
 from onze_agents.storage.checkpoint import SUFFIX, read_checkpoint
 
 FOLDER = Path(__file__).with_name("weights")
-GAMES: dict[str, dict[str, Any]] = {
+GAMES: dict[str, GameOptions] = {
     "match-2": {},
     "match-3": {"num_players": 3},
     "match-4": {"num_players": 4},
@@ -18,20 +18,26 @@ GAMES: dict[str, dict[str, Any]] = {
 }
 
 
-def shipped_policy(**options: Any) -> NetworkPolicy:
+def shipped_policy(transfer: bool = False, **options: Unpack[GameOptions]) -> NetworkPolicy:
+    """The agent that was trained on this game or, with `transfer`, on the nearest one."""
     wanted = Options.parse(options)
-    for name, game in GAMES.items():
-        made_for = Options.parse(game)
-        if made_for.episode == "round":  # where the target score plays no part
-            made_for = dataclasses.replace(made_for, target_score=wanted.target_score)
-        if made_for == wanted:
-            policy = NetworkPolicy.from_checkpoint(read_checkpoint(FOLDER / f"{name}{SUFFIX}"))
-            policy.options = wanted.as_dict()
-            return policy
-    standard = Options.parse({"num_players": wanted.num_players}).as_dict()
-    changed = [f"{name}={v!r}" for name, v in wanted.as_dict().items() if v != standard[name]]
-    raise OnzeError(
-        f"no 'ppo' agent comes for {wanted.num_players} players with {', '.join(changed)}: there "
-        "is one for the standard match of 2, 3 or 4 players, and one for the two-player round. "
-        "Use 'counter' or 'ismcts', or train your own with `onze train`"
-    )
+    name = f"{wanted.episode}-{wanted.num_players}"
+    if name not in GAMES:
+        name = f"match-{wanted.num_players}"
+    made_for = Options.parse(GAMES[name])
+    if made_for.episode == "round":  # where the target score plays no part
+        made_for = dataclasses.replace(made_for, target_score=wanted.target_score)
+    if made_for != wanted and not transfer:
+        changed = ", ".join(
+            f"{option}={value!r}"
+            for option, value in wanted.as_dict().items()
+            if value != made_for.as_dict()[option]
+        )
+        raise OnzeError(
+            f"no 'ppo' agent comes for {wanted.num_players} players with {changed}: there is one "
+            "for the standard match of 2, 3 or 4 players, and one for the two-player round. Use "
+            "'ppo?transfer=true' for the nearest of them, or train your own with `onze train`"
+        )
+    policy = NetworkPolicy.from_checkpoint(read_checkpoint(FOLDER / f"{name}{SUFFIX}"))
+    policy.options = {} if transfer else wanted.as_dict()
+    return policy

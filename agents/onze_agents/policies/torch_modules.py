@@ -1,0 +1,125 @@
+"""The side of `save` that needs torch: calling a module as a policy, and exporting it."""
+
+import contextlib
+import itertools
+import logging
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from onze.core.errors import OnzeError
+from onze.core.policy import Policy
+from onze.engine.state import Floats, Masks
+
+_EXAMPLE_ROWS = 5  # torch would take a size of 0 or 1 to be fixed
+
+
+class ModulePolicy:
+    """A module, called with NumPy arrays."""
+
+    def __init__(self, module: torch.nn.Module, observation: str) -> None:
+        self.observation = observation
+        self.__name__ = type(module).__name__
+        self._module = module
+
+    def __call__(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
+        try:
+            with torch.no_grad():
+                answer = self._module(*_tensors_for(self._module, observations, masks))
+        except (RuntimeError, TypeError) as error:
+            raise OnzeError(
+                f"network(observations, masks) fails on {self.observation!r} observations of "
+                f"shape {observations.shape}: {_first_line(error)}"
+            ) from error
+        if not isinstance(answer, torch.Tensor):
+            raise OnzeError(
+                f"the network must return one tensor of probabilities, not {type(answer).__name__}"
+            )
+        return answer.float().numpy(force=True)
+
+
+def module_and_policy(
+    network: Any, observation: str | None, options: Mapping[str, Any]
+) -> tuple[torch.nn.Module, Policy]:
+    """The module to export, and the policy whose answers the export must give."""
+    if not isinstance(network, torch.nn.Module):
+        raise OnzeError(
+            f"network must be a torch module or a MaskablePPO model, not {network!r:.80}"
+        )
+    return network, ModulePolicy(network, observation or "features")
+
+
+@contextlib.contextmanager
+def evaluating(module: torch.nn.Module) -> Iterator[None]:
+    """Put a module in eval() mode, and each of its parts back in its own mode afterwards."""
+    modes = {part: part.training for part in module.modules()}
+    module.eval()
+    try:
+        yield
+    finally:
+        for part, training in modes.items():
+            part.training = training
+
+
+def export(module: torch.nn.Module, observations: NDArray[np.float32], masks: Masks) -> Any:
+    """The module as an ONNX model that takes any number of rows."""
+    rows = np.resize(np.arange(len(masks)), _EXAMPLE_ROWS)
+    example = _tensors_for(module, observations[rows], masks[rows])
+    any_number_of_rows = {0: torch.export.Dim.AUTO}
+    try:
+        with _quiet():
+            program = torch.onnx.export(
+                _TwoArguments(module).eval(),
+                example,
+                input_names=["observations", "masks"],
+                output_names=["probabilities"],
+                dynamic_shapes=(any_number_of_rows, any_number_of_rows),
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise OnzeError(
+            f"torch cannot export the network: {_first_line(error.__cause__ or error)}. Use "
+            "torch's operations alone, and let no Python `if` or loop depend on the inputs"
+        ) from error
+    assert program is not None
+    model = program.model_proto
+    for node in model.graph.node:
+        del node.metadata_props[:]  # stack traces, with the paths of the user's files
+    return model
+
+
+class _TwoArguments(torch.nn.Module):
+    """Hides whatever else a module's `forward` may take, which the exporter would ask about."""
+
+    def __init__(self, network: torch.nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, observations: torch.Tensor, masks: torch.Tensor) -> Any:
+        return self.network(observations, masks)
+
+
+def _tensors_for(module: torch.nn.Module, *arrays: NDArray[Any]) -> tuple[torch.Tensor, ...]:
+    tensor = next(itertools.chain(module.parameters(), module.buffers()), torch.empty(0))
+    return tuple(torch.tensor(array, device=tensor.device) for array in arrays)
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter's remarks concern torch's internals, and its result is checked anyway."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)
+
+
+def _first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0][:300]

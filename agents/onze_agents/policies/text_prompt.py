@@ -1,0 +1,141 @@
+"""A position as a prompt for a language model. `onze play` tells a person the same rules."""
+
+from collections.abc import Iterable, Sequence
+from typing import Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from onze.core.errors import OnzeError
+from onze.core.options import GameOptions, Options
+from onze.core.words import card_rule, card_words, counted, move_words, player_names
+from onze.engine.actions import ITALIA, NUM_ACTIONS
+from onze.engine.rules import cards_aside
+from onze.rendering.observed import tell_observation
+
+OWN_SEAT = 0  # an observation counts the seats from its viewer
+
+_REQUEST = (
+    "Choose your move. You may reason first. The last line of your reply must be one of these "
+    "legal moves, and nothing else:"
+)
+
+
+def move_prompt(observation: ArrayLike, mask: ArrayLike, **options: Unpack[GameOptions]) -> str:
+    """Write the prompt that `TextPolicy` sends for one decision.
+
+    It has the rules under these options and all that the observation holds. It ends with the legal
+    moves, one a line, and each of those lines is a valid reply. The mover is "you", the next seat
+    is "Player 1", and so on round the table.
+
+    Args:
+        observation: The mover's "match_history" observation.
+        mask: The 63 flags that mark the legal actions.
+        **options: The game's options.
+
+    Returns:
+        The prompt, as plain ASCII text.
+
+    Raises:
+        OnzeError: If the observation or the mask does not fit the options.
+
+    Example:
+        >>> import numpy as np
+        >>> import onze
+        >>> game = onze.Game.from_record({"cards": [2, 3, 5, 9, 7]})
+        >>> mask = np.isin(np.arange(onze.NUM_ACTIONS), game.legal_actions())
+        >>> move_prompt(game.observe(0, "match_history"), mask).splitlines()[-2:]
+        ['5 on Player 1', '7 (Italia)']
+    """
+    return prompt_for(observation, mask, Options.parse(options))
+
+
+def prompt_for(
+    observation: ArrayLike, mask: ArrayLike, options: Options, complaint: str | None = None
+) -> str:
+    """The prompt. A `complaint` says what was wrong with the last reply to it."""
+    names = player_names(options.num_players, you=OWN_SEAT)
+    paragraphs = [
+        f"You are playing Onze, a card game of deduction. The seats, in order: {', '.join(names)}.",
+        f"{general_rules(options)} {_fine_print(options)}",
+        _card_rules(options),
+        "What you have seen so far:",
+        *_story(observation, options),
+    ]
+    if complaint:
+        paragraphs.append(f"Your last reply could not be used. {complaint}")
+    paragraphs.append(f"{_REQUEST}\n{move_lines(legal_actions_in(mask), OWN_SEAT, names)}")
+    return "\n\n".join(paragraphs)
+
+
+def general_rules(options: Options) -> str:
+    """How a round goes and what the players are after, in one paragraph."""
+    aside = counted(cards_aside(options.num_players), "card")
+    face = "up" if options.aside_face_up else "down"
+    sentences = [
+        f"A round starts with {aside} set aside face {face}, and one hidden card in each hand.",
+        "On your turn you draw a card, and play one of your two face up onto your own pile.",
+        "The round ends when one player is left, or after the turn that empties the deck.",
+        "The highest card in hand then wins it.",
+    ]
+    if max(options.deck) > 1:
+        sentences.append("Equal highest cards share the win.")
+    if options.episode == "match":
+        sentences.append("The winner scores that card's value, and starts the next round.")
+    goal = counted(options.target_score, "point")
+    if options.reward == "win" and options.episode == "match":
+        sentences.append(f"The first to reach {goal} wins the match.")
+    elif options.reward == "win":
+        sentences.append("The game is this one round.")
+    else:
+        ending = (
+            f"when a player reaches {goal}" if options.episode == "match" else "with this round"
+        )
+        sentences.append(
+            f"The game ends {ending}. What counts is points: a round's winner gains the winning "
+            "card's value, and the others lose as much between them."
+        )
+    return " ".join(sentences)
+
+
+def cards_in_play(options: Options) -> list[int]:
+    return [card for card, copies in enumerate(options.deck, start=1) if copies]
+
+
+def move_lines(actions: Iterable[int], seat: int, names: Sequence[str]) -> str:
+    return "\n".join(move_words(action, seat, names) for action in actions)
+
+
+def legal_actions_in(mask: ArrayLike) -> list[int]:
+    flags = np.asarray(mask)
+    if flags.shape != (NUM_ACTIONS,) or not flags.any():
+        raise OnzeError(f"mask must be {NUM_ACTIONS} flags, of which at least one is set")
+    return list(np.flatnonzero(flags).tolist())
+
+
+def _fine_print(options: Options) -> str:
+    sentences = ["A player who is put out lays their card on their pile, and sits out the round."]
+    if ITALIA in cards_in_play(options):
+        sentences.append("A card that is aimed at a protected player does nothing.")
+    return " ".join(sentences)
+
+
+def _card_rules(options: Options) -> str:
+    lines = [f"The full deck has these {sum(options.deck)} cards:"]
+    for card in cards_in_play(options):
+        copies = options.deck[card - 1]
+        label = f"{card_words(card)}, {copies} copies" if copies > 1 else card_words(card)
+        lines.append(f"Card {label}: {card_rule(card, options)}")
+    return "\n".join(lines)
+
+
+def _story(observation: ArrayLike, options: Options) -> list[str]:
+    """A paragraph for each round, and one for the table as it is now."""
+    paragraphs: list[list[str]] = []
+    last_kind = None
+    for kind, text in tell_observation(observation, options):
+        if kind == "round" or (kind == "now" and last_kind != "now"):
+            paragraphs.append([])
+        paragraphs[-1].append(text)
+        last_kind = kind
+    return [" ".join(sentences) for sentences in paragraphs]

@@ -23,8 +23,6 @@ _CONNECT_SECONDS = 5
 
 def connect(address: str) -> None:
     """Join a running cluster. A program that has called `ray.init` keeps its connection."""
-    if not isinstance(address, str):
-        raise OnzeError(f"ray must be an address, HOST:PORT or 'auto', not {address!r}")
     if ray.is_initialized():
         return
     try:
@@ -46,9 +44,13 @@ def _knock(address: str) -> None:
 class RayTasks(ParallelBackendBase):
     supports_retrieve_callback = True
 
-    def __init__(self) -> None:
+    def __init__(self, reloads: int) -> None:
         super().__init__(nesting_level=0)
         self._task = ray.remote(_run_pickled)
+        if reloads:  # Ray keeps workers for each runtime environment, so a new one gets new workers
+            self._task = self._task.options(
+                runtime_env={"env_vars": {"ONZE_RELOADS": str(reloads)}}
+            )
         self._running: set[Any] = set()
 
     def effective_n_jobs(self, n_jobs: int) -> int:

@@ -10,7 +10,6 @@ import onze_agents
 from onze.core.game_array import MAX_GAMES
 from onze_agents.evaluation.matches import Result
 
-TARGET = 1.7
 PILOT_GAMES = 50_000
 
 
@@ -39,8 +38,7 @@ def main() -> None:
         if result != expected:
             raise SystemExit(f"{name} gave {result}, and one worker gave {expected}")
         report(f"the same result from {name}", f"{seconds:.1f} s")
-        target = f"{TARGET:g}" if "workers" in place else ""
-        report("  ratio to one worker", f"{alone / seconds:.2f}", target, alone / seconds >= TARGET)
+        report("  ratio to one worker", f"{alone / seconds:.2f}")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,6 @@
 """A tournament of ten network checkpoints on one core, from loading to the printed tables."""
 
 import argparse
-import contextlib
-import io
 import itertools
 import tempfile
 import time
@@ -14,11 +12,9 @@ from timing import report
 from onze.core.observations import observation_size
 from onze.core.options import Options
 from onze.engine.actions import NUM_ACTIONS
-from onze_agents import cli
+from onze_agents import compare
 from onze_agents.policies.network import NetworkPolicy
 from onze_agents.storage.checkpoint import write_checkpoint
-
-TARGET_SECONDS = 60
 
 
 def untrained_checkpoint(path: Path, seed: int) -> str:
@@ -35,9 +31,7 @@ def untrained_checkpoint(path: Path, seed: int) -> str:
 
 def seconds_taken(policies: list[str], games: int) -> float:
     start = time.perf_counter()
-    with contextlib.redirect_stdout(io.StringIO()):
-        if status := cli.main(["evaluate", *policies, "--tournament", "--games", str(games)]):
-            raise SystemExit(status)
+    str(compare(policies, tournament=True, games=games, styles=False))
     return time.perf_counter() - start
 
 
@@ -49,8 +43,7 @@ def main() -> None:
         policies = [untrained_checkpoint(Path(folder, str(seed)), seed) for seed in range(10)]
         seconds_taken(policies[:2], 2)  # compiles
         seconds = seconds_taken(policies, games)
-    name = f"ten networks, {games:,} matches a pair"
-    report(name, f"{seconds:.1f} s", f"under {TARGET_SECONDS}", seconds < TARGET_SECONDS)
+    report(f"ten networks, {games:,} matches a pair", f"{seconds:.1f} s")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import os
+import shlex
 
 import numpy as np
 import pytest
@@ -12,8 +13,6 @@ from evaluation_helpers import DATA, onze_evaluate, saved_network, saved_run
 from onze.core.record import read_records
 from onze_agents import evaluate
 from onze_agents.evaluation import study
-from onze_agents.evaluation.intervals import mean_interval
-from onze_agents.evaluation.seeds import over_seeds
 
 SMALL_DECK = "1,1,1,0,1,0,0,0,0,0,1"
 
@@ -104,25 +103,96 @@ def test_runs_that_differ_only_in_seed_are_summarised_over_seeds(tmp_path, findi
     over_runs = np.ptp(scipy.stats.ttest_1samp(rates, 0).confidence_interval())
     over_deals = np.mean([np.ptp(result["interval"]) for result in findings["results"][:3]])
     assert np.ptp(summary["interval"]) == pytest.approx(np.hypot(over_runs, over_deals), abs=1e-5)
-    assert "Over seeds" in capsys.readouterr().out
+    shown = capsys.readouterr().out
+    assert "The runs of onze-ppo are s0, s1, s2." in shown
+    assert "other: left out of the summary over seeds, because no other run has" in shown
     findings = findings_of(*runs, "other", "--over-seeds", "--tournament", "--games", 40)
     measures = [(row["measure"], row["opponents"]) for row in findings["over_seeds"]]
     assert measures == [("win_rate", ["other"]), ("rating", [])]
 
 
-def test_the_interval_over_seeds_covers_though_the_runs_share_their_luck():
-    generator, group, covered = np.random.default_rng(0), {f"s{n}": n for n in range(5)}, []
-    for _ in range(300):
-        skills = generator.normal(0.5, 0.005, (5, 1))
-        shared, own = generator.random(500), generator.random((5, 500))
-        luck = np.where(generator.random((5, 500)) < 0.8, shared, own)
-        results = [
-            {"policy": name, "opponents": ["x"], "win_rate": w.mean(), "interval": mean_interval(w)}
-            for name, w in zip(group, luck < skills, strict=True)
-        ]
-        low, high = over_seeds([group], {"results": results})[0]["interval"]
-        covered.append(low <= 0.5 <= high)
-    assert 0.93 <= np.mean(covered) < 1
+def kept_in(fresh, sample):
+    """What a program that was written for the sample would read of the fresh content."""
+    if isinstance(sample, dict):
+        return {key: kept_in(fresh[key], value) for key, value in sample.items()}
+    if isinstance(sample, list):
+        return [kept_in(*pair) for pair in zip(fresh, sample, strict=True)]
+    assert type(fresh) is type(sample)
+    return pytest.approx(fresh) if isinstance(sample, float) else fresh
+
+
+@pytest.mark.parametrize("file", sorted(DATA.glob("evaluation_v1*.json")), ids=lambda f: f.stem)
+def test_each_mode_still_writes_every_key_and_figure_of_its_sample(tmp_path, file):
+    sample = json.loads(file.read_text())
+    if "--report" in sample["command"]:
+        pytest.importorskip("matplotlib")
+    for seed in range(3):
+        saved_run(tmp_path / f"s{seed}", seed)
+    assert onze_evaluate(*shlex.split(sample["command"])[2:]) == 0
+    fresh = json.loads((tmp_path / file.name).read_text())
+    assert kept_in(fresh | {"onze": sample["onze"]}, sample) == sample
+
+
+def test_values_are_read_as_people_type_them(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    words = ["--games", "1e1", "--seed", "1_0", "--workers", "1.0", "--json=~/a.json"]
+    assert onze_evaluate("random", "--against", "greedy", *words) == 0
+    findings = json.loads((tmp_path / "home" / "a.json").read_text())
+    assert (findings["seed"], findings["results"][0]["games"]) == (10, 10)
+
+
+@pytest.mark.parametrize(
+    ("flag", "value", "cause"),
+    [
+        ("--json", "out/", "names a folder"),
+        ("--csv", "-", "standard input or output"),
+        ("--report", "", "must be a path"),
+        ("--save-games", "games/", "names a folder"),
+        ("--state-file", "-", "standard input or output"),
+        ("--games", "10,000", "may mark thousands"),
+        ("--samples", "2.5", "must be an integer"),
+        ("--max-hours", "nan", "finite"),
+    ],
+)
+def test_an_unclear_value_is_refused_with_its_cause(tmp_path, capsys, flag, value, cause):
+    with pytest.raises(SystemExit):
+        onze_evaluate("random", flag, value)
+    assert cause in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_closed_pipe_loses_no_file(tmp_path, monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as pipe:
+        monkeypatch.setattr("sys.stdout", pipe)
+        monkeypatch.setattr("sys.stderr", pipe)
+        onze_evaluate("random", "--games", 2, "--json", "a.json", "--csv", "a.csv")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv", "a.json"]
+
+
+def test_a_file_that_fails_costs_neither_the_others_nor_the_printout(tmp_path, monkeypatch, capsys):
+    play = study.play_matchups
+
+    def spoil_the_path_and_play(*job):
+        (tmp_path / "a.json").mkdir()
+        return play(*job)
+
+    monkeypatch.setattr(study, "play_matchups", spoil_the_path_and_play)
+    assert onze_evaluate("random", "--games", 2, "--json", "a.json", "--csv", "a.csv") == 1
+    shown = capsys.readouterr()
+    assert "win rate %" in shown.out
+    assert "a.json is not a plain file" in shown.err
+    assert csv_rows(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize(("players", "times"), [(2, "twice"), (3, "3 times")])
+def test_saved_games_that_repeat_are_pointed_out(findings_of, capsys, players, times):
+    words = ["--games", 6, "--save-games", "games.jsonl", "--num-players", players]
+    [warning] = findings_of("greedy", "--against", "greedy", *words)["warnings"]
+    assert warning.startswith(f"every saved game is there {times}")
+    assert warning in capsys.readouterr().out
+    assert "warnings" not in findings_of("greedy", "--against", "random", *words)
 
 
 def test_saved_games_replay_to_the_reported_win_rate(findings_of):
@@ -180,10 +250,12 @@ def test_a_name_that_the_terminal_cannot_encode_is_spelled_out(tmp_path, monkeyp
         ("a --json a", "not a plain file"),
         ("a --json pipe", "not a plain file"),
         ("a --csv a/run.json/x.csv", "cannot write a/run.json/x.csv"),
-        ("a --json a/run.json", "an input of this evaluation"),
+        ("a --json a/run.json", "which is an input"),
         ("a --json x --report ./x", "also the file of --json"),
         ("a --save-games x --games 100000", "the limit for saved games"),
         ("a --method exact", "--method needs --exploitability"),
+        ("a --save-leaks x", "--save-leaks needs --exploitability"),
+        ("a --exploitability --method lower-bound --save-leaks x", "no leaks to save"),
         ("a --exploitability --state-file x", "needs --method exact"),
         ("a b --exploitability --method exact --state-file x", "one policy's progress"),
         ("a --exploitability --method exact --state-file x --json x", "also the file of --json"),

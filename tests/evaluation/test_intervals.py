@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from onze_agents.evaluation.intervals import mean_interval, student_interval
+from onze_agents.evaluation.intervals import mean_interval, student_margin, welch_margin
 
 
 def exact_coverage(deals, usual, rare, chance):
@@ -47,4 +47,12 @@ def test_equal_deals_give_an_interval_of_some_width_around_them(deals, score):
 def test_the_interval_over_seeds_is_students(count):
     samples = np.random.default_rng(count).normal(size=count)
     expected = scipy.stats.ttest_1samp(samples, 0).confidence_interval()
-    assert student_interval(samples) == pytest.approx(tuple(expected), rel=1e-5)
+    assert student_margin(samples) == pytest.approx(np.ptp(expected) / 2, rel=1e-5)
+
+
+@pytest.mark.parametrize(("sizes", "level"), [((2, 2), 0.95), ((3, 3), 0.99), ((5, 9), 0.995)])
+def test_the_interval_between_groups_is_welchs(sizes, level):
+    generator = np.random.default_rng(0)
+    first, second = generator.normal(0, 1, sizes[0]), generator.normal(1, 3, sizes[1])
+    expected = scipy.stats.ttest_ind(first, second, equal_var=False).confidence_interval(level)
+    assert welch_margin(first, second, level) == pytest.approx(np.ptp(expected) / 2, rel=1e-3)

@@ -4,14 +4,16 @@ import numpy as np
 import pytest
 
 import onze
-from evaluation_helpers import Blend, network
+from evaluation_helpers import Blend, Doubtful, DrawsItself, Mumbler, network
+from onze.core.errors import OnzeWarning
 from onze.core.options import Options
 from onze.core.record import positions
 from onze.engine.actions import CARD_OF
-from onze_agents import evaluate, load
+from onze_agents import compare, evaluate, load
 from onze_agents.evaluation import playing
 from onze_agents.evaluation.intervals import mean_interval
 from onze_agents.evaluation.matches import result_of, return_bounds
+from onze_agents.evaluation.players import Player
 from onze_agents.evaluation.playing import Experiment, Matchup, play_matchups, rotations
 from onze_agents.evaluation.style import ENDINGS
 
@@ -20,7 +22,7 @@ def played(specs, lineup, games, **options):
     game = Options.parse(options)
     experiment = Experiment(game, games, seed=3, keep_records=True, keep_styles=True)
     seatings = rotations(lineup)
-    matchup = Matchup([load(spec, **options) for spec in specs], seatings)
+    matchup = Matchup([Player(spec, load(spec, **options)) for spec in specs], seatings)
     [outcome] = play_matchups(experiment, [matchup])
     return outcome, seatings, game
 
@@ -98,6 +100,8 @@ def test_seeds_choose_the_deals_and_none_is_a_training_deal():
     assert not np.array_equal(first.by_deal, second.by_deal)
 
     class Spy(Blend):
+        rows_are_independent = True  # so that every call is one of the games
+
         def __call__(self, observations, masks):
             seen.append(observations)
             return super().__call__(observations, masks)
@@ -204,12 +208,75 @@ def test_a_faulty_policy_is_named(answer, message, deterministic):
     [
         ({"games": 0}, "games must be from 1"),
         ({"games": 10**12}, "games must be from 1"),
-        ({"games": 1e4}, "games must be an integer"),
+        ({"games": 1.5}, "games must be an integer"),
         ({"seed": -1}, "seed must be at least 0"),
         ({"workers": 0}, "workers must be from 1"),
+        ({"ray": True}, "ray must be an address"),
         ({"num_player": 3}, "did you mean 'num_players'"),
     ],
 )
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(onze.OnzeError, match=message):
         evaluate("random", "random", **arguments)
+
+
+def test_numbers_may_be_written_as_people_type_them():
+    assert evaluate("greedy", "random", 1e2, 3.0) == evaluate("greedy", "random", 100, 3)
+
+
+def test_a_policy_that_draws_its_own_moves_gets_a_win_rate_with_a_note():
+    with pytest.warns(OnzeWarning, match="depend on the workers"):
+        result = evaluate(DrawsItself(), "random", games=100)
+    [note] = result.warnings
+    assert note.startswith("DrawsItself: its figures depend on the workers")
+    assert "return probabilities" in note
+    assert note in repr(result)
+    assert evaluate(Blend(), "random", games=2).warnings == ()
+
+
+def test_a_result_carries_the_warnings_about_its_opponent_too():
+    result = evaluate("random", load(Doubtful(), deterministic=True), games=2)
+    assert [note.partition(": ")[2] for note in result.warnings] == [Doubtful.figure_warnings[0]]
+
+
+def test_a_costly_policy_is_asked_about_its_own_moves_and_nothing_else():
+    costly = Mumbler()
+    result = evaluate(costly, "greedy", games=20)
+    assert 0 < result.invalid_replies == costly.invalid_replies < costly.rows_asked
+    assert result.warnings == (
+        f"Mumbler: {costly.invalid_replies} of its {costly.rows_asked} moves were random ones, "
+        "after invalid replies",
+    )
+    against_it = evaluate("greedy", costly, games=20)
+    assert (against_it.invalid_replies, against_it.warnings) == (0, result.warnings)
+
+
+def test_a_policy_may_announce_a_long_job_before_it_is_asked_anything(capsys):
+    class Slow(Mumbler):
+        def announce(self, games):
+            return f"{games} games to come, {self.rows_asked} rows so far"
+
+    evaluate(Slow(), "random", games=9)
+    assert capsys.readouterr().err.startswith("10 games to come, 0 rows so far")
+
+
+@pytest.mark.parametrize("players", [2, 3])
+def test_a_policy_that_reads_the_match_history_gets_what_a_game_shows_its_seat(players):
+    class Rememberer:
+        observation = "match_history"
+        rows_are_independent = True  # so that every call is one of the games
+
+        def __call__(self, observations, masks):
+            seen.update(row.tobytes() for row in observations)
+            return masks / masks.sum(axis=1, keepdims=True)
+
+    seen, shown = set(), set()
+    policies = {"it": Rememberer(), "greedy": "greedy"}
+    findings = compare(policies, tournament=True, games=6, keep_games=True, num_players=players)
+    for record in findings.records:
+        for game in positions(record):
+            if game.actor >= 0 and record["players"][game.actor] == "it":
+                shown.add(game.observe(game.actor, "match_history").tobytes())
+    assert seen == shown
+    earlier = onze.observation_layout("match_history", num_players=players)["earlier_rounds"]
+    assert any(np.frombuffer(row, np.float32)[earlier].any() for row in seen)

@@ -30,6 +30,38 @@ class Blend:
         return self._skill * self._counter(observations, masks) + (1 - self._skill) * uniform
 
 
+class Doubtful(Blend):
+    figure_warnings = ("its <normaliser> is missing",)
+
+
+class DrawsItself:
+    """Plays as `random` does, but draws its moves instead of giving their probabilities."""
+
+    observation = "features"
+
+    def __init__(self, **options):
+        self._generator = np.random.default_rng(0)
+
+    def __call__(self, observations, masks):
+        return np.eye(63)[onze.sample_actions(masks, self._generator)]
+
+
+class Mumbler:
+    """A costly random policy, whose reply is invalid whenever it has exactly two legal moves."""
+
+    observation = "features"
+    calls_are_costly = True
+
+    def __init__(self, **options):
+        self.invalid_replies = self.rows_asked = 0
+
+    def __call__(self, observations, masks):
+        self.last_invalid = masks.sum(axis=1) == 2
+        self.invalid_replies += int(self.last_invalid.sum())
+        self.rows_asked += len(masks)
+        return masks / masks.sum(axis=1, keepdims=True)
+
+
 class DiesOnce:
     """Plays as `policy`, but the first worker to get far enough kills itself and leaves a note."""
 
@@ -62,10 +94,11 @@ def saved_network(path, seed=0, **options):
     return path
 
 
-def saved_run(folder, seed=0, steps=(100, 2000), settings=None, **options):
+def saved_run(folder, seed=0, steps=(100, 2000), settings=None, algorithm="onze-ppo", **options):
     run = RunFolder(folder)
     run.describe(
         {
+            "algorithm": algorithm,
             "options": Options.parse(options).as_dict(),
             "settings": {"seed": seed, "entropy": 0.02} | (settings or {}),
             "command": ["onze", "train", "--seed", str(seed)],
@@ -79,7 +112,7 @@ def saved_run(folder, seed=0, steps=(100, 2000), settings=None, **options):
     run.write_progress(
         [
             {"steps": n, "seconds": 1, "against": {"random": score}, "exploitability": gap}
-            for n in steps
+            for n in (0, *steps)
         ]
     )
     return run
@@ -88,6 +121,18 @@ def saved_run(folder, seed=0, steps=(100, 2000), settings=None, **options):
 def some_decisions(observation="features", **options):
     step = onze.GameBatch(64, observation=observation, **options).reset()
     return step.observations, step.masks
+
+
+def write_bot(folder, end):
+    """A module `edited_bot`, whose `Bot` takes the "first" or the "last" legal action."""
+    order = {"first": "1", "last": "-1"}[end]  # of unequal lengths, so no stale .pyc is taken
+    Path(folder, "edited_bot.py").write_text(
+        "import numpy as np\n"
+        "class Bot:\n"
+        "    observation = 'features'\n"
+        "    def __call__(self, observations, masks):\n"
+        f"        return np.eye(63)[::{order}][masks[:, ::{order}].argmax(axis=1)]\n"
+    )
 
 
 def onze_evaluate(*words):

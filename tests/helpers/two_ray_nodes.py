@@ -1,5 +1,6 @@
 """Run by test_workers.py: work on a cluster of two local nodes, and write down what came of it."""
 
+import importlib
 import inspect
 import json
 import sys
@@ -10,10 +11,10 @@ from unittest import mock
 import ray
 from ray.cluster_utils import Cluster
 
-from evaluation_helpers import Blend, DiesOnce, network, onze_evaluate
+from evaluation_helpers import Blend, DiesOnce, network, onze_evaluate, write_bot
 from onze import OnzeError
 from onze_agents import evaluate, exploitability
-from onze_agents.workers.chunks import run_chunks
+from onze_agents.workers.execution import Execution
 
 LOOPBACK_ONLY = {"node_ip_address": "127.0.0.1", "include_dashboard": False, "no_monitor": True}
 SMALL_ROUND = {"episode": "round", "deck": [1, 1, 1, 0, 1, 0, 1, 0, 0, 0, 1]}
@@ -30,7 +31,7 @@ def work(address, folder):
         file = folder / "out.json"
         onze_evaluate("counter", "greedy", "--tournament", "--games", 500, "--json", file, *place)
         seen["command"].append(json.loads(file.read_text())["standings"])
-    seen["nodes"] = len(set(run_chunks(node_of, range(12), ray=address)))
+    seen["nodes"] = len(set(Execution(ray=address).map(node_of, range(12))))
 
     policy = DiesOnce(network(), folder / "evaluation.died")
     results = (evaluate(policy, "counter", games=2000, ray=place) for place in (None, address))
@@ -43,8 +44,19 @@ def work(address, folder):
     seen["exploitability"] = [result.value for result in results]
     seen["deaths"] = len(list(folder.glob("*.died")))
 
+    write_bot(folder, "first")
+    importlib.invalidate_caches()
+    module = importlib.import_module("edited_bot")
+    evaluate(module.Bot(), "random", games=200, ray=address)
+    write_bot(folder, "last")
+    importlib.reload(module)
+    results = (evaluate(module.Bot(), "random", games=200, ray=place) for place in (None, address))
+    seen["reloaded"] = [repr(result) for result in results]
+
+    faulty = Blend(skill=2)
+    faulty.calls_are_costly = True  # so that no check finds the fault before a worker does
     try:
-        evaluate(Blend(skill=2), "random", games=100, ray=address)
+        evaluate(faulty, "random", games=100, ray=address)
     except OnzeError as error:
         seen["error"] = str(error)
     (folder / "seen.json").write_text(json.dumps(seen))

@@ -10,10 +10,11 @@ from xml.etree import ElementTree
 import pytest
 
 from evaluation_helpers import onze_evaluate, saved_run
+from onze_agents.reporting.history import Panel, curves_by_name, read_history
 
 pytest.importorskip("matplotlib")
 
-AWKWARD_NAME = '_<b id="x">$\\a$ & {{7*7}} \u65e5'
+AWKWARD_NAME = '_<i id="x">$\\a$ & {{7*7}} \u65e5'
 
 
 class Page(html.parser.HTMLParser):
@@ -42,7 +43,7 @@ def folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         words = ["--games", 200, "--seed", 5, "--report", "page.html", "--json", "out.json"]
-        assert onze_evaluate(AWKWARD_NAME, "greedy", "--tournament", *words) == 0
+        assert onze_evaluate(AWKWARD_NAME, "greedy", "random", "--tournament", *words) == 0
     return folder
 
 
@@ -56,18 +57,43 @@ def test_the_page_shows_the_figures_and_how_to_reproduce_them(folder, page):
     for result in findings["results"]:
         rate = f"{result['win_rate'] * 100:.1f}"
         assert f"{rate} [{result['interval'][0] * 100:.1f}" in page.text
-        assert rate in page.charts["Heat map of win rates, %"]
-    assert "greedy" in page.charts["Ratings"]
+        assert rate in page.charts["Who beats whom"]
     curves = page.charts["Evaluations logged during training"]
-    assert {"Win rate % against random", "Exploitability (estimate)"} <= set(curves)
+    assert {"Win rate % against random", "Exploitability, estimated"} <= set(curves)
     for style in findings["styles"]:
         rounds = f"% of {sum(style['endings'].values()):,} rounds"
-        assert {rounds, "put out by a 5", "keeps", "seat 1"} <= set(page.charts[style["policy"]])
-        [result] = (row for row in findings["results"] if row["policy"] == style["policy"])
-        for seat, expected in zip(style["by_seat"], result["by_seat"], strict=True):
-            assert seat["win_rate"] == pytest.approx(expected["win_rate"])
+        assert {rounds, "put out by a 5", "keeps"} <= set(page.charts[style["policy"]])
     for words in (findings["command"], "onze train --seed 41", "entropy0.02", "torch2.13.0"):
         assert words in page.text
+
+
+def test_the_page_opens_with_its_verdict(page):
+    opening = page.text.partition("Settings and seeds")[2].strip()
+    assert opening.startswith("Of 3 policies, greedy does best, winning")
+
+
+def test_a_group_of_seeds_is_one_band_from_step_0(tmp_path):
+    histories = []
+    for seed, (rate, last) in enumerate([(0.5, 1000), (0.6, 1004), (0.7, 1002), (0.1, 1000)]):
+        run = saved_run(tmp_path / str(seed), seed, steps=[last])
+        rows = run.progress()
+        rows[-1]["against"]["random"]["win_rate"] = rate
+        run.write_progress(rows)
+        histories.append(read_history(str(seed), run))
+    curves = curves_by_name(histories, {"mine": ["0", "1", "2"]})
+    assert list(curves) == ["mine, 3 seeds", "3"]
+    start, end = curves["mine, 3 seeds"][Panel(True, "random")]
+    assert start == pytest.approx([0, 0.6, 0.6, 0.6])
+    assert end == pytest.approx([1000, 0.6, 0.352, 0.848], abs=1e-3)
+
+
+def test_a_logged_lower_bound_is_drawn_at_the_low_end_of_its_interval(tmp_path):
+    run = saved_run(tmp_path / "a")
+    bound = {"value": 0.3, "interval": [0.2, 0.4], "kind": "lower_bound"}
+    run.write_progress([{"steps": 5, "seconds": 1, "exploitability": bound}])
+    assert read_history("a", run).curves[Panel(False, "lower_bound")].tolist() == [
+        [5, 0.2, 0.2, 0.2]
+    ]
 
 
 def test_the_page_is_self_contained(page):
@@ -76,9 +102,9 @@ def test_the_page_is_self_contained(page):
 
 
 def test_names_stay_text(page):
-    assert "b" not in page.tags
+    assert "i" not in page.tags
     assert AWKWARD_NAME in page.text
-    assert AWKWARD_NAME in page.charts["Ratings"]
+    assert any(text.startswith(AWKWARD_NAME) for text in page.charts["Who beats whom"])
     assert AWKWARD_NAME in page.charts["Evaluations logged during training"]
 
 
@@ -96,7 +122,7 @@ def test_every_kind_of_evaluation_has_a_report(tmp_path, words):
     assert onze_evaluate(*words.split(), "--games", 24, "--report", tmp_path / "page.html") == 0
     page = Page((tmp_path / "page.html").read_text(encoding="utf-8"))
     assert ("Exploitability" in page.text) == ("random" not in page.charts)
-    assert "Ratings" not in page.charts
+    assert "Who beats whom" not in page.charts  # it would only repeat a table
 
 
 def test_a_malformed_log_or_a_missing_extra_is_named_before_any_game(tmp_path, capsys, monkeypatch):
@@ -104,9 +130,8 @@ def test_a_malformed_log_or_a_missing_extra_is_named_before_any_game(tmp_path, c
     words = [tmp_path / "a", "--report", tmp_path / "page.html"]
     assert onze_evaluate(*words) == 1
     assert "malformed log" in capsys.readouterr().err
-    for name in [name for name in sys.modules if name.startswith("onze_agents.reporting.page")]:
-        monkeypatch.delitem(sys.modules, name)
-    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    monkeypatch.delitem(sys.modules, "onze_agents.reporting.page")
+    monkeypatch.setitem(sys.modules, "jinja2", None)
     assert onze_evaluate(*words) == 1
     shown = capsys.readouterr()
     assert ("'plot' extra" in shown.err, shown.out) == (True, "")

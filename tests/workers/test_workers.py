@@ -1,3 +1,4 @@
+import importlib
 import json
 import os
 import signal
@@ -11,15 +12,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from evaluation_helpers import Blend, DiesOnce, network
+from evaluation_helpers import Blend, DiesOnce, Mumbler, network, write_bot
 from onze import OnzeError
 from onze_agents import evaluate
-from onze_agents.workers.chunks import run_chunks
+from onze_agents.workers.execution import Execution
 
 
 def test_one_worker_does_each_chunk_only_when_it_is_asked_for():
     done = []
-    answers = run_chunks(done.append, range(5))
+    answers = Execution().map(done.append, range(5))
     next(answers)
     assert done == [0]
 
@@ -30,9 +31,60 @@ def test_workers_change_nothing_in_the_result():
     assert np.array_equal(shared.by_deal, alone.by_deal)
 
 
+def test_invalid_replies_are_counted_across_workers():
+    here, there = Mumbler(), Mumbler()
+    alone = evaluate(here, "random", games=100)
+    assert evaluate(there, "random", games=100, workers=2) == alone
+    assert there.invalid_replies == here.invalid_replies == alone.invalid_replies > 0
+    assert there.rows_asked == 0
+
+
+@pytest.mark.slow
+def test_an_edited_bot_never_gets_the_figure_of_its_other_version(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    write_bot(tmp_path, "first")
+    module = importlib.import_module("edited_bot")
+    first = evaluate(module.Bot(), "random", games=200, workers=2)
+    write_bot(tmp_path, "last")
+    importlib.reload(module)
+    last = evaluate(module.Bot(), "random", games=200, workers=2)
+    assert last == evaluate(module.Bot(), "random", games=200) != first
+
+    write_bot(tmp_path, "first")  # and no reload
+    monkeypatch.chdir(tmp_path)  # which starts new workers
+    with pytest.raises(OnzeError, match="Bot plays differently in a worker"):
+        evaluate(module.Bot(), "random", games=200, workers=2)
+
+
+def test_workers_are_kept_from_one_job_to_the_next():
+    def processes():
+        return set(Execution(workers=2).map(lambda _: os.getpid(), range(50)))
+
+    assert len(processes() | processes() | processes()) <= 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_workers_end_with_the_process_that_started_them(how):
+    script = """
+import os, time
+from onze_agents.workers.execution import Execution
+def work(chunk):
+    os.write(1, b"working\\n")
+    time.sleep(200)
+list(Execution(workers=2).map(work, range(2)))
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as job:
+        assert [job.stdout.readline() for _ in range(2)] == [b"working\n"] * 2
+        job.send_signal(how)
+        job.communicate(timeout=100)  # the pipe stays open while any worker lives
+
+
 def test_a_policy_that_fails_in_a_worker_or_cannot_get_there_is_named():
+    faulty = Blend(skill=2)
+    faulty.calls_are_costly = True  # so that no check finds the fault before a worker does
     with pytest.raises(OnzeError, match=r"^policy Blend returned negative probabilities$"):
-        evaluate(Blend(skill=2), "random", games=100, workers=2)
+        evaluate(faulty, "random", games=100, workers=2)
     locked = Blend()
     locked.lock = threading.Lock()
     with pytest.raises(OnzeError, match="cannot be pickled"):
@@ -52,7 +104,7 @@ def test_a_chunk_that_always_kills_its_worker_ends_the_job_with_a_message():
         return os.kill(os.getpid(), signal.SIGKILL) if chunk == 3 else chunk
 
     with pytest.raises(OnzeError, match="workers failed 3 times in a row"):
-        list(run_chunks(fragile, range(6), workers=2))
+        list(Execution(workers=2).map(fragile, range(6)))
 
 
 @pytest.mark.slow
@@ -69,13 +121,6 @@ def test_an_address_without_a_cluster_is_refused_at_once():
 
 
 @pytest.mark.slow
-def test_an_address_must_be_text():
-    pytest.importorskip("ray")
-    with pytest.raises(OnzeError, match="ray must be an address"):
-        evaluate("random", "random", ray=True)
-
-
-@pytest.mark.slow
 def test_two_ray_nodes_give_the_same_results_though_a_worker_is_killed():
     pytest.importorskip("ray")
     tests = Path(__file__).parents[1] / "helpers"
@@ -85,13 +130,13 @@ def test_two_ray_nodes_give_the_same_results_though_a_worker_is_killed():
             "RAY_TMPDIR": home,
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps Ray on loopback
-            "PYTHONPATH": str(tests),
+            "PYTHONPATH": os.pathsep.join([str(tests), home, *sys.path]),
         }
         command = [sys.executable, tests / "two_ray_nodes.py", home]
         subprocess.run(command, env=os.environ | settings, check=True, timeout=600)
         seen = json.loads(Path(home, "seen.json").read_text())
     assert (seen["nodes"], seen["deaths"]) == (2, 2)
-    for job in ("evaluation", "exploitability", "command"):
+    for job in ("evaluation", "exploitability", "command", "reloaded"):
         here, on_the_cluster = seen[job]
         assert on_the_cluster == here
     assert seen["error"] == "policy Blend returned negative probabilities"

@@ -1,22 +1,34 @@
 """One policy against others: seats rotate over the same deals, and the deal is the unit."""
 
 import dataclasses
+import warnings
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Unpack, cast
 
 import numpy as np
 
-from onze.core.errors import OnzeError
-from onze.core.options import Options
+from onze.core.errors import OnzeError, OnzeWarning
+from onze.core.options import GameOptions, Options
+from onze.core.policy import warnings_of
 from onze.engine.state import VALUES, Floats, Ints
 from onze_agents.evaluation.intervals import Interval, mean_interval
+from onze_agents.evaluation.players import examined, invalid_replies_warning, name_of
 from onze_agents.evaluation.playing import Experiment, Matchup, Outcome, play_matchups, rotations
 from onze_agents.policies.loading import Spec, resolve
+from onze_agents.workers.execution import Execution
 
 
 @dataclasses.dataclass(frozen=True)
 class Score:
-    """Means over games, with 95% intervals. A shared win counts as its share."""
+    """How well a policy did in some games.
+
+    Attributes:
+        games: How many games were played.
+        win_rate: The share of them that it won, from 0 to 1. A shared win counts as its share.
+        interval: The low and the high end of the win rate's 95% interval.
+        mean_return: Its mean return, which is the sum of its rewards in a game.
+        return_interval: The low and the high end of the mean return's 95% interval.
+    """
 
     games: int
     win_rate: float
@@ -27,10 +39,22 @@ class Score:
 
 @dataclasses.dataclass(frozen=True)
 class Result(Score):
-    """`by_deal` is the win rate on each deal. One seed gives any policies the same deals."""
+    """What `evaluate` returns: a `Score` over all the games, and what lies behind it.
+
+    Attributes:
+        by_seat: A `Score` for the games in each seat. Seat 0 moves first.
+        by_deal: The win rate on each deal. One seed gives any policies the same deals, so the
+            difference of two such arrays is a paired comparison.
+        warnings: What may make these figures wrong. Each starts with the name of the policy or
+            the opponent that it is about.
+        invalid_replies: How many of the policy's moves were made at random, because a language
+            model gave no valid reply.
+    """
 
     by_seat: tuple[Score, ...] = dataclasses.field(repr=False)
     by_deal: Floats = dataclasses.field(repr=False, compare=False)
+    warnings: tuple[str, ...] = ()
+    invalid_replies: int = 0
 
 
 def evaluate(
@@ -41,36 +65,76 @@ def evaluate(
     workers: int = 1,
     ray: str | None = None,
     progress: bool = True,
-    **options: Any,
+    **options: Unpack[GameOptions],
 ) -> Result:
-    """Play `games`, rounded up to whole deals, with `policy` in each seat in turn.
+    """Measure how often a policy wins. It plays each deal once in each seat.
 
-    `opponent` fills all other seats, or lists one for each, in playing order after `policy`.
-    Both are Policies or anything that `load` takes. Omitted options come from checkpoints.
+    Args:
+        policy: A Policy, or anything that `load` takes, such as a name, a checkpoint or a run.
+        opponent: The same, to fill all the other seats. A list gives each of those seats its own,
+            in playing order after `policy`.
+        games: How many games to play. This is rounded up to whole deals.
+        seed: Chooses the deals. No environment deals these, whatever its seed.
+        workers: How many local processes play. The result does not depend on it.
+        ray: The address of a Ray cluster to play on instead, as "HOST:PORT" or "auto".
+        progress: Whether a job of more than two seconds shows a progress bar.
+        **options: The game's options. Those that you leave out come from the checkpoints.
+
+    Returns:
+        The win rate and the mean return, with 95% intervals and any warnings about them.
+
+    Raises:
+        OnzeError: If an argument is bad, a policy cannot be loaded or was made for another game,
+            or a policy's answer is no distribution over the legal actions.
+
+    Example:
+        >>> from onze_agents import evaluate
+        >>> result = evaluate("counter", "random", games=1000)
+        >>> low, high = result.interval
+        >>> result.games, 0.5 < low < result.win_rate < high
+        (1000, True)
     """
+    execution = Execution(workers, ray, progress)
     one_each = isinstance(opponent, list | tuple)
-    opponents = cast(Sequence[Spec], opponent if one_each else [opponent])
-    policies, game = resolve([policy, *opponents], options)
+    specs = [policy, *cast(Sequence[Spec], opponent if one_each else [opponent])]
+    policies, game = resolve(specs, options)
     others = game.num_players - 1
-    if one_each and len(opponents) != others:
-        raise OnzeError(f"give one opponent or a list of {others}, not of {len(opponents)}")
-    seatings = rotations(range(others + 1) if one_each else [0] + [1] * others)
-    experiment = Experiment(game, games, seed, workers, ray, progress)
-    [outcome] = play_matchups(experiment, [Matchup(policies, seatings)])
-    return result_of(outcome, seatings, 0, game)
+    if one_each and len(specs) != game.num_players:
+        raise OnzeError(f"give one opponent or a list of {others}, not of {len(specs) - 1}")
+    experiment = Experiment(game, games, seed, execution)
+    players = [
+        examined(name_of(spec), loaded, game, execution)
+        for spec, loaded in zip(specs, policies, strict=True)
+    ]
+    seatings = rotations(range(game.num_players) if one_each else [0] + [1] * others)
+    [outcome] = play_matchups(experiment, [Matchup(players, seatings)])
+
+    notes: list[str] = []
+    for number, player in enumerate(players):
+        notes += player.warnings
+        for text in player.warnings[len(warnings_of(player.policy)) :]:  # loading gave the rest
+            warnings.warn(text, OnzeWarning, stacklevel=2)
+        if invalid := outcome.invalid_replies[number]:
+            notes.append(invalid_replies_warning(player.name, invalid, outcome.moves[number]))
+    result = result_of(outcome, seatings, 0, game)
+    return dataclasses.replace(result, warnings=tuple(dict.fromkeys(notes)))
 
 
-def result_of(outcome: Outcome, seatings: Ints, policy: int, options: Options) -> Result:
-    """One policy's result. It must have one seat in every seating."""
-    every_seating, seats = (seatings == policy).nonzero()
+def result_of(outcome: Outcome, seatings: Ints, player: int, options: Options) -> Result:
+    """One player's result, without warnings. It must have one seat in every seating."""
+    every_seating, seats = (seatings == player).nonzero()
     shares = outcome.shares[:, every_seating, seats]
     returns = outcome.returns[:, every_seating, seats]
     by_seat = tuple(
         _score(shares[:, seats == seat], returns[:, seats == seat], options)
         for seat in range(options.num_players)
     )
-    overall = _score(shares, returns, options)
-    return Result(**vars(overall), by_seat=by_seat, by_deal=shares.mean(axis=1))
+    return Result(
+        **vars(_score(shares, returns, options)),
+        by_seat=by_seat,
+        by_deal=shares.mean(axis=1),
+        invalid_replies=int(outcome.invalid_replies[player]),
+    )
 
 
 def _score(shares: Floats, returns: Floats, options: Options) -> Score:

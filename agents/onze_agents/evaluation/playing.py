@@ -1,63 +1,82 @@
 """Playing fixed deals to their ends, in chunks that any worker plays alike."""
 
+import collections
 import dataclasses
 import itertools
 import math
+import sys
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from tqdm import tqdm
 
-from onze.core.errors import whole_number
+from onze.core import streams
 from onze.core.game_array import MAX_GAMES, GameArray
 from onze.core.options import Options
-from onze.core.policy import Policy, ask, pick_actions
+from onze.core.policy import Policy
+from onze.core.record import Record, record_from_seed
+from onze.core.user_input import read_integer
 from onze.engine.chance import mix, uniform
 from onze.engine.jit import kernel
 from onze.engine.state import MAX_DRAWS, Floats, Ints, States
-from onze_agents.evaluation.style import Style
-from onze_agents.workers.chunks import run_chunks
+from onze_agents.evaluation.players import Player, unwrapped
+from onze_agents.evaluation.style import StyleCounts, count_moves
+from onze_agents.workers.execution import Execution
 
 _MAX_GAMES_AT_ONCE = 2048  # keeps a chunk's observations in the processor's cache
-_STREAM = 1  # apart from the deals that an environment gives a learner under the same seed
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Experiment:
     """What all the matchups of one evaluation share, the deals included."""
 
     options: Options
     games: int  # for each matchup
     seed: int
-    workers: int = 1
-    ray: str | None = None
-    progress: bool = False
+    execution: Execution = dataclasses.field(default_factory=Execution)
     keep_records: bool = False
     keep_styles: bool = False
 
     def __post_init__(self) -> None:
-        whole_number(self.games, "games", 1, MAX_GAMES)
-        whole_number(self.seed, "seed", 0)
+        self.games = read_integer(self.games, "games", 1, MAX_GAMES)
+        self.seed = read_integer(self.seed, "seed", 0)
 
 
 class Matchup(NamedTuple):
-    policies: Sequence[Policy]
-    seatings: Ints  # (seatings, players): which policy has each seat. A deal is played in each.
+    players: Sequence[Player]
+    seatings: Ints  # (seatings, seats): which player has each seat. A deal is played in each.
+
+
+class SavedGame(Record, total=False):
+    """The record of a game of an evaluation. Its "players" names the policy in each seat.
+
+    Attributes:
+        deal: The number of its deal. The games of one deal share their cards.
+        invalid_replies: The moves, counted from 1, that were made at random after invalid replies.
+    """
+
+    deal: int
+    invalid_replies: list[int]
 
 
 class Outcome(NamedTuple):
-    shares: Floats  # of the win: (deals, seatings, players)
+    shares: Floats  # of the win: (deals, seatings, seats)
     returns: Floats  # the same shape
-    styles: list[Style]  # for each policy, if kept
-    records: list[dict[str, Any]]  # deal by deal, then seating by seating, if kept
+    moves: Ints  # how many each player made
+    invalid_replies: Ints  # how many of those were made at random, for want of a valid reply
+    styles: list[StyleCounts]  # for each player, if kept
+    records: list[SavedGame]  # deal by deal, then seating by seating, if kept
 
 
 class _Chunk(NamedTuple):
     experiment: Experiment
     matchup: Matchup
     deals: range
+
+    @property
+    def games(self) -> int:
+        return len(self.deals) * len(self.matchup.seatings)
 
 
 def rotations(lineup: Sequence[int]) -> Ints:
@@ -66,20 +85,52 @@ def rotations(lineup: Sequence[int]) -> Ints:
 
 
 def play_matchups(experiment: Experiment, matchups: Sequence[Matchup]) -> Iterator[Outcome]:
+    """Yield each matchup's outcome. All the matchups share the workers."""
+    execution = experiment.execution
     plans = [_chunks(experiment, matchup) for matchup in matchups]
     chunks = list(itertools.chain(*plans))
-    outcomes = run_chunks(_play_chunk, chunks, experiment.workers, experiment.ray)
-    total = sum(len(chunk.deals) * len(chunk.matchup.seatings) for chunk in chunks)
-    quiet = not experiment.progress
-    with tqdm(
-        total=total, unit=" games", unit_scale=True, delay=2, leave=False, disable=quiet
-    ) as bar:
-        for plan in plans:
-            parts = []
-            for part in itertools.islice(outcomes, len(plan)):
-                parts.append(part)
-                bar.update(part.shares[..., 0].size)
-            yield _joined(parts)
+    _announce(chunks, execution)
+    # Workers count in copies of a policy, so the caller's own counter is brought up to date here.
+    counters = {
+        id(unwrapped(player.policy)): _invalid_replies(player.policy)
+        for matchup in matchups
+        for player in matchup.players
+    }
+    parts = execution.map(_play_chunk, chunks)
+    total = sum(chunk.games for chunk in chunks)
+    with execution.progress_bar("playing", total, " games", unit_scale=True, leave=False) as bar:
+        for matchup, plan in zip(matchups, plans, strict=True):
+            played = []
+            for chunk in plan:
+                played.append(next(parts))
+                bar.update(chunk.games)
+            outcome = _joined(played)
+            for player, count in zip(matchup.players, outcome.invalid_replies, strict=True):
+                if count:
+                    policy = unwrapped(player.policy)
+                    counters[id(policy)] += int(count)
+                    policy.invalid_replies = counters[id(policy)]  # type: ignore[attr-defined]
+            yield outcome
+    next(parts, None)  # joblib may take a job that is not read to its end for one that was stopped
+
+
+def _announce(chunks: Sequence[_Chunk], execution: Execution) -> None:
+    """Let a policy that must first solve for hours say so, or refuse."""
+    players: dict[str, Player] = {}
+    games: collections.Counter[str] = collections.Counter()
+    for chunk in chunks:
+        at_table = {player.name: player for player in chunk.matchup.players}
+        players |= at_table
+        games.update(dict.fromkeys(at_table, chunk.games))
+    for name, player in players.items():
+        announce = getattr(player.policy, "announce", None)
+        notice = announce(games[name]) if callable(announce) else None
+        if notice and execution.progress:
+            print(notice, file=sys.stderr)
+
+
+def _invalid_replies(policy: Policy) -> int:
+    return int(getattr(policy, "invalid_replies", 0))
 
 
 def _chunks(experiment: Experiment, matchup: Matchup) -> list[_Chunk]:
@@ -91,71 +142,103 @@ def _chunks(experiment: Experiment, matchup: Matchup) -> list[_Chunk]:
 
 
 def _joined(parts: Sequence[Outcome]) -> Outcome:
-    shares, returns, styles, records = zip(*parts, strict=True)
+    styles_by_player = zip(*(part.styles for part in parts), strict=True)
     return Outcome(
-        np.concatenate(shares),
-        np.concatenate(returns),
-        [sum(counts, Style()) for counts in zip(*styles, strict=True)],
-        list(itertools.chain(*records)),
+        shares=np.concatenate([part.shares for part in parts]),
+        returns=np.concatenate([part.returns for part in parts]),
+        moves=np.sum([part.moves for part in parts], axis=0),
+        invalid_replies=np.sum([part.invalid_replies for part in parts], axis=0),
+        styles=[sum(styles, StyleCounts()) for styles in styles_by_player],
+        records=[record for part in parts for record in part.records],
     )
 
 
 def _play_chunk(chunk: _Chunk) -> Outcome:
-    """Play every game of the chunk out. Stopping at the first to finish would favour short ones."""
-    experiment, (policies, seatings), deals = chunk
-    keys = np.random.SeedSequence(experiment.seed, spawn_key=[_STREAM]).generate_state(2, np.uint64)
-    deal_of_game = np.repeat(np.arange(deals.start, deals.stop), len(seatings))
-    card_seeds, dice_seeds = (_deal_seeds(key, deal_of_game) for key in keys)
-    seated = np.tile(seatings, (len(deals), 1))
-    game_array = GameArray(experiment.options, len(seated))
-    styles = [Style() for _ in policies if experiment.keep_styles]
-    moves: list[list[int]] = [[] for _ in seated if experiment.keep_records]
-
-    rows = game_array.all_rows
-    game_array.start(rows, card_seeds)
-    while len(rows):
-        actions = _choose(game_array, rows, policies, seated, dice_seeds)
-        if styles:
-            Style.watch(styles, game_array, rows, actions, seated[rows])
-        if moves:
-            for row, action in zip(rows.tolist(), actions.tolist(), strict=True):
-                moves[row].append(action)
-        rows = rows[~game_array.play(rows, actions)[1]]
-
-    winners = game_array.winners(game_array.all_rows)
-    shape = len(deals), *seatings.shape
-    return Outcome(
-        (winners / winners.sum(axis=1, keepdims=True)).reshape(shape),
-        game_array.returns(game_array.all_rows).reshape(shape),
-        styles,
-        _records(experiment.options, card_seeds, moves) if moves else [],
-    )
+    for player in chunk.matchup.players:
+        player.check_unchanged()
+    return _ChunkInPlay(chunk).play()
 
 
-def _choose(
-    game_array: GameArray,
-    rows: Ints,
-    policies: Sequence[Policy],
-    seated: Ints,
-    seeds: NDArray[np.uint64],
-) -> NDArray[np.int64]:
-    seats = game_array.actors(rows)
-    movers = seated[rows, seats]
-    dice = _roll_dice(game_array.games, rows, seeds)
-    actions = np.empty(len(rows), np.int64)
-    for number, policy in enumerate(policies):
-        if len(own := (movers == number).nonzero()[0]):
-            observations, masks = game_array.observe(policy.observation, rows[own], seats[own])
-            actions[own] = pick_actions(ask(policy, observations, masks), dice[own])
-    return actions
+class _ChunkInPlay:
+    """A game for each of the chunk's deals in each seating."""
 
+    def __init__(self, chunk: _Chunk) -> None:
+        self._experiment = experiment = chunk.experiment
+        self._policies = [player.policy for player in chunk.matchup.players]
+        seatings = chunk.matchup.seatings
+        self._shape = len(chunk.deals), *seatings.shape
+        self._seated = np.tile(seatings, (len(chunk.deals), 1))
+        kinds = [policy.observation for policy in self._policies]
+        self._games = GameArray(experiment.options, chunk.games, kinds)
 
-def _records(
-    options: Options, seeds: NDArray[np.uint64], moves: list[list[int]]
-) -> list[dict[str, Any]]:
-    from onze.core.record import record_from_seed
+        stream = np.random.SeedSequence(experiment.seed, spawn_key=[streams.EVALUATION_DEALS])
+        card_key, move_key = stream.generate_state(2, np.uint64)
+        deals = np.repeat(np.arange(chunk.deals.start, chunk.deals.stop), len(seatings))
+        self._card_seeds = _deal_seeds(card_key, deals)
+        self._move_seeds = _deal_seeds(move_key, deals)
 
-    return [record_from_seed(options, *game) for game in zip(seeds.tolist(), moves, strict=True)]
+        self._moves = np.zeros(len(self._policies), np.int64)
+        self._invalid_replies = np.zeros(len(self._policies), np.int64)
+        self._styles = [StyleCounts() for _ in self._policies] if experiment.keep_styles else []
+        self._actions: dict[int, list[int]] = collections.defaultdict(list)
+        self._invalid_moves: dict[int, list[int]] = collections.defaultdict(list)
+
+    def play(self) -> Outcome:
+        """Play every game out. Stopping at the first to finish would favour short ones."""
+        games = self._games
+        rows = games.all_rows
+        games.start(rows, self._card_seeds)
+        while len(rows):
+            actions = self._choose(rows)
+            if self._experiment.keep_styles:
+                count_moves(self._styles, games, rows, actions, self._seated[rows])
+            if self._experiment.keep_records:
+                for row, action in zip(rows.tolist(), actions.tolist(), strict=True):
+                    self._actions[row].append(action)
+            _, ended = games.play(rows, actions)
+            rows = rows[~ended]
+
+        winners = games.winners(games.all_rows)
+        return Outcome(
+            shares=(winners / winners.sum(axis=1, keepdims=True)).reshape(self._shape),
+            returns=games.returns(games.all_rows).reshape(self._shape),
+            moves=self._moves,
+            invalid_replies=self._invalid_replies,
+            styles=self._styles,
+            records=self._records() if self._experiment.keep_records else [],
+        )
+
+    def _choose(self, rows: Ints) -> NDArray[np.int64]:
+        movers = self._seated[rows, self._games.actors(rows)]
+        uniforms = _move_uniforms(self._games.games, rows, self._move_seeds)
+        actions = np.empty(len(rows), np.int64)
+        for number, policy in enumerate(self._policies):
+            own = np.flatnonzero(movers == number)
+            if len(own) == 0:
+                continue
+            before = _invalid_replies(policy)
+            actions[own] = self._games.choose(policy, rows[own], uniforms[own])
+            self._moves[number] += len(own)
+            if invalid := _invalid_replies(policy) - before:
+                self._invalid_replies[number] += invalid
+                self._mark_invalid_moves(policy, rows[own])
+        return actions
+
+    def _mark_invalid_moves(self, policy: Policy, rows: Ints) -> None:
+        """So that a review of the record does not grade them as the policy's choices."""
+        flags = getattr(unwrapped(policy), "last_invalid", None)
+        if flags is not None:
+            for row in rows[flags].tolist():
+                self._invalid_moves[row].append(len(self._actions[row]) + 1)
+
+    def _records(self) -> list[SavedGame]:
+        records = [
+            cast(SavedGame, record_from_seed(self._experiment.options, seed, self._actions[row]))
+            for row, seed in enumerate(self._card_seeds.tolist())
+        ]
+        for row, numbers in self._invalid_moves.items():
+            records[row]["invalid_replies"] = numbers
+        return records
 
 
 @kernel
@@ -167,10 +250,10 @@ def _deal_seeds(key: np.uint64, deals: Ints) -> NDArray[np.uint64]:
 
 
 @kernel
-def _roll_dice(games: States, rows: Ints, seeds: NDArray[np.uint64]) -> Floats:
+def _move_uniforms(games: States, rows: Ints, seeds: NDArray[np.uint64]) -> Floats:
     """A number for each decision. Like the cards, it is the same in every seating of a deal."""
-    dice = np.empty(len(rows), np.float64)
+    uniforms = np.empty(len(rows), np.float64)
     for index, row in enumerate(rows):
         decision = games[row].round * MAX_DRAWS + games[row].draw_count
-        dice[index] = uniform(mix(seeds[row], decision))
-    return dice
+        uniforms[index] = uniform(mix(seeds[row], decision))
+    return uniforms

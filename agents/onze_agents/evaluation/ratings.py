@@ -3,10 +3,10 @@
 import math
 
 import numpy as np
-from tqdm import trange
 
 from onze.engine.state import Floats
 from onze_agents.evaluation.intervals import LEVEL
+from onze_agents.workers.execution import Execution
 
 ELO_SCALE = 400 / math.log(10)
 _RESAMPLES = 1000
@@ -15,7 +15,7 @@ _IMAGINED_WINS = 0.5
 _NEWTON_STEPS = 200
 
 
-def bradley_terry(by_deal: Floats, seed: int, progress: bool = False) -> tuple[Floats, Floats]:
+def bradley_terry(by_deal: Floats, seed: int, execution: Execution) -> tuple[Floats, Floats]:
     """Return ratings that average 0, and their intervals from a bootstrap over deals.
 
     `by_deal[a, b]` is a's win rate against b on each deal, and 0 where a is b.
@@ -26,11 +26,14 @@ def bradley_terry(by_deal: Floats, seed: int, progress: bool = False) -> tuple[F
     others = 1 - np.eye(count)
     ratings = _fit(by_deal.sum(axis=2) + _IMAGINED_WINS * others)
     resampled = []
-    for _ in trange(_RESAMPLES, desc="ratings", delay=2, leave=False, disable=not progress):
-        # One draw of deals serves every pair, because every pair played the same deals.
-        times = np.bincount(generator.integers(deals, size=deals), minlength=deals)
-        wins = (flat @ times.astype(flat.dtype)).reshape(count, count)
-        resampled.append(_fit(wins + generator.gamma(_IMAGINED_WINS, size=wins.shape) * others))
+    with execution.progress_bar("ratings", _RESAMPLES, " resamples", leave=False) as bar:
+        for _ in range(_RESAMPLES):
+            # One draw of deals serves every pair, because every pair played the same deals.
+            times = np.bincount(generator.integers(deals, size=deals), minlength=deals)
+            wins = (flat @ times.astype(flat.dtype)).reshape(count, count)
+            imagined = generator.gamma(_IMAGINED_WINS, size=wins.shape) * others
+            resampled.append(_fit(wins + imagined))
+            bar.update()
     tail = (1 - LEVEL) / 2
     return ratings, np.quantile(resampled, [tail, 1 - tail], axis=0).T
 

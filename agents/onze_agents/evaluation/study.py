@@ -3,166 +3,227 @@
 import collections
 import dataclasses
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, cast
 
 import numpy as np
 
 from onze.core.errors import OnzeError
-from onze.core.policy import Policy
-from onze.engine.state import Floats, Ints
-from onze_agents.evaluation.comparisons import cycles, paired_difference
+from onze.core.options import GameOptions
+from onze.engine.state import Floats
+from onze_agents.evaluation.differences import cycles, paired_difference
 from onze_agents.evaluation.intervals import mean_interval
-from onze_agents.evaluation.matches import Result, result_of
-from onze_agents.evaluation.playing import Experiment, Matchup, Outcome, play_matchups, rotations
+from onze_agents.evaluation.matches import result_of
+from onze_agents.evaluation.measurements import (
+    Difference,
+    MatchupResult,
+    Measurements,
+    Mode,
+    Standing,
+    Style,
+    WinRate,
+)
+from onze_agents.evaluation.players import Player, invalid_replies_warning
+from onze_agents.evaluation.playing import (
+    Experiment,
+    Matchup,
+    Outcome,
+    SavedGame,
+    play_matchups,
+    rotations,
+)
 from onze_agents.evaluation.ratings import bradley_terry
-from onze_agents.evaluation.style import ENDINGS, Style
-
-Findings: TypeAlias = dict[str, Any]  # as `onze evaluate --json` writes them
-Lineup: TypeAlias = tuple[Sequence[str], Ints]  # names, and seatings that count along them
+from onze_agents.evaluation.style import ENDINGS, StyleCounts
 
 MAX_TOTAL_GAMES = 100_000_000  # each deal's result is kept for the paired comparisons
-MAX_RECORDS = 200_000  # about 100 MB, which `onze replay` still opens
+MAX_RECORDS = 200_000  # they are held in memory
+
+
+@dataclasses.dataclass
+class _Totals:
+    """One player's counts over all its matchups."""
+
+    matchups: int = 0
+    moves: int = 0
+    invalid_replies: int = 0
+    style: StyleCounts = dataclasses.field(default_factory=StyleCounts)
+    wins_by_seat: Floats = dataclasses.field(default_factory=lambda: np.zeros(1))  # (deals, seats)
 
 
 class Study:
-    """Run one of `against`, `tournament` and `mixed_table`, once."""
+    """Call one of `against`, `tournament` and `mixed_table`, once."""
 
-    def __init__(self, experiment: Experiment, policies: Mapping[str, Policy]) -> None:
-        self.records: list[dict[str, Any]] = []
+    def __init__(self, experiment: Experiment, players: Iterable[Player]) -> None:
+        self.records: list[SavedGame] = []
         self._experiment = experiment
-        self._policies = policies
-        self._players = experiment.options.num_players
-        self._styles: dict[str, Style] = collections.defaultdict(Style)
-        self._seat_sums: dict[str, Any] = collections.defaultdict(float)  # (deals, players)
-        self._appearances: collections.Counter[str] = collections.Counter()
+        self._players = {player.name: player for player in players}
+        self._seats = experiment.options.num_players
+        self._totals: dict[str, _Totals] = collections.defaultdict(_Totals)
 
-    def against(self, names: Sequence[str], opponents: Sequence[str]) -> Findings:
+    def against(self, names: Sequence[str], opponents: Sequence[str]) -> Measurements:
         """Each policy against a table of each opponent."""
-        pairs = list(itertools.product(names, opponents))
-        results, by_deal = [], {}
-        for name, opponent, result in self._cells(pairs, both_sides=False):
-            results.append(_entry(name, [opponent], result))
-            by_deal[name, opponent] = result.by_deal
-        differences = [
-            {"opponents": [opponent]} | difference
-            for opponent in opponents
-            for difference in _differences(
-                {name: by_deal[name, opponent] for name in names}, families=len(opponents)
-            )
-        ]
-        return {"results": results, "differences": differences} | self._how_they_play()
+        results = self._play_pairs(itertools.product(names, opponents), sides=1)
+        differences: list[Difference] = []
+        for opponent in opponents:
+            by_deal = {row.policy: row.by_deal for row in results if row.opponents == (opponent,)}
+            differences += self._differences(by_deal, (opponent,), families=len(opponents))
+        return self._measurements("against", names, results, differences)
 
-    def mixed_table(self, names: Sequence[str]) -> Findings:
+    def mixed_table(self, names: Sequence[str]) -> Measurements:
         """One policy for each seat, seated in every order."""
-        seatings = np.array(list(itertools.permutations(range(self._players))))
-        [outcome] = self._play([(names, seatings)])
-        results, by_deal = [], {}
-        for number, name in enumerate(names):
-            result = result_of(outcome, seatings, number, self._experiment.options)
-            results.append(_entry(name, [other for other in names if other != name], result))
-            by_deal[name] = result.by_deal
-        return {"results": results, "differences": _differences(by_deal)} | self._how_they_play()
+        seatings = np.array(list(itertools.permutations(range(self._seats))))
+        results = self._play([Matchup(self._named(names), seatings)], sides=self._seats)
+        differences = self._differences({row.policy: row.by_deal for row in results})
+        return self._measurements("table", names, results, differences)
 
-    def tournament(self, names: Sequence[str]) -> Findings:
+    def tournament(self, names: Sequence[str]) -> Measurements:
         """Each policy against a table of each other. With two players, one matchup serves both."""
-        two_players = self._players == 2
-        pairs = (itertools.combinations if two_players else itertools.permutations)(names, 2)
-        entries, cells = {}, {}
-        for name, opponent, result in self._cells(list(pairs), both_sides=two_players):
-            entries[name, opponent] = _entry(name, [opponent], result)
-            cells[name, opponent] = result.by_deal
-        field = {a: np.mean([cells[a, b] for b in names if b != a], axis=0) for a in names}
-        standings: list[Findings] = [
-            {
-                "policy": name,
-                "games": sum(entries[name, other]["games"] for other in names if other != name),
-                "win_rate": float(by_deal.mean()),
-                "interval": mean_interval(by_deal),
-            }
-            for name, by_deal in field.items()
-        ]
-        if two_players:
-            nothing = np.zeros_like(field[names[0]])
-            grid = np.array([[cells.get((a, b), nothing) for b in names] for a in names])
-            ratings, intervals = bradley_terry(
-                grid, self._experiment.seed, self._experiment.progress
-            )
-            for row, rating, interval in zip(standings, ratings, intervals, strict=True):
-                row |= {"rating": float(rating), "rating_interval": tuple(interval.tolist())}
         duels = list(itertools.combinations(names, 2))
-        head_to_head = [
-            paired_difference({a: cells[a, b], b: cells[b, a]}, len(duels)) for a, b in duels
+        pairs = list(itertools.permutations(names, 2))
+        if self._seats == 2:
+            played = self._play_pairs(duels, sides=2)
+        else:
+            played = self._play_pairs(pairs, sides=1)
+        cells = {(row.policy, row.opponents[0]): row for row in played}
+        overall = {
+            name: np.mean([cells[name, other].by_deal for other in names if other != name], axis=0)
+            for name in names
+        }
+        head_to_head = tuple(
+            self._difference({a: cells[a, b].by_deal, b: cells[b, a].by_deal}, len(duels))
+            for a, b in duels
+        )
+        real_wins = [(duel.policy, duel.other) for duel in head_to_head if duel.real]
+        results = [cells[pair] for pair in pairs]
+        return dataclasses.replace(
+            self._measurements("tournament", names, results, self._differences(overall)),
+            standings=self._standings(overall, cells),
+            head_to_head=head_to_head,
+            cycles=tuple(map(tuple, cycles(real_wins))),
+        )
+
+    def _standings(
+        self, overall: Mapping[str, Floats], cells: Mapping[tuple[str, str], MatchupResult]
+    ) -> tuple[Standing, ...]:
+        ratings: dict[str, dict[str, Any]] = collections.defaultdict(dict)
+        if self._seats == 2:
+            no_games = np.zeros_like(next(iter(overall.values())))
+            grid = [[no_games if a == b else cells[a, b].by_deal for b in overall] for a in overall]
+            fit = bradley_terry(np.array(grid), self._experiment.seed, self._experiment.execution)
+            for name, rating, interval in zip(overall, *fit, strict=True):
+                ratings[name] = {
+                    "rating": float(rating),
+                    "rating_interval": tuple(interval.tolist()),
+                }
+        standings = [
+            Standing(
+                policy=name,
+                games=sum(cells[name, other].games for other in overall if other != name),
+                win_rate=float(by_deal.mean()),
+                interval=mean_interval(by_deal),
+                warnings=self._warnings([name]),
+                **ratings[name],
+            )
+            for name, by_deal in overall.items()
         ]
-        return {
-            "results": [entries[pair] for pair in itertools.permutations(names, 2)],
-            "differences": _differences(field),
-            "standings": sorted(standings, key=lambda row: -row["win_rate"]),
-            "head_to_head": [duel._asdict() for duel in head_to_head],
-            "cycles": cycles((duel.policy, duel.other) for duel in head_to_head if duel.real),
-        } | self._how_they_play()
+        return tuple(sorted(standings, key=lambda standing: -standing.win_rate))
 
-    def _cells(
-        self, pairs: Sequence[tuple[str, ...]], both_sides: bool
-    ) -> Iterator[tuple[str, str, Result]]:
-        seatings = rotations([0] + [1] * (self._players - 1))
-        outcomes = self._play([(pair, seatings) for pair in pairs])
-        for pair, outcome in zip(pairs, outcomes, strict=True):
-            for side in range(1 + both_sides):
-                result = result_of(outcome, seatings, side, self._experiment.options)
-                yield pair[side], pair[1 - side], result
+    def _named(self, names: Iterable[str]) -> list[Player]:
+        return [self._players[name] for name in names]
 
-    def _play(self, lineups: Sequence[Lineup]) -> Iterator[Outcome]:
+    def _play_pairs(self, pairs: Iterable[tuple[str, ...]], sides: int) -> list[MatchupResult]:
+        seatings = rotations([0] + [1] * (self._seats - 1))
+        return self._play([Matchup(self._named(pair), seatings) for pair in pairs], sides)
+
+    def _play(self, matchups: Sequence[Matchup], sides: int) -> list[MatchupResult]:
+        """The results of each matchup's first `sides` players."""
         experiment = self._experiment
-        total = experiment.games * len(lineups)
+        total = experiment.games * len(matchups)
         limit = MAX_RECORDS if experiment.keep_records else MAX_TOTAL_GAMES
         if total > limit:
             purpose = "saved games" if experiment.keep_records else "one evaluation"
             raise OnzeError(f"that is {total:,} games, and the limit for {purpose} is {limit:,}")
-        matchups = [
-            Matchup([self._policies[name] for name in names], seatings)
-            for names, seatings in lineups
+        results = []
+        for matchup, outcome in zip(matchups, play_matchups(experiment, matchups), strict=True):
+            self._add_to_totals(matchup, outcome)
+            names = [player.name for player in matchup.players]
+            for side in range(sides):
+                result = result_of(outcome, matchup.seatings, side, experiment.options)
+                opponents = (*names[:side], *names[side + 1 :])
+                results.append(
+                    MatchupResult(**vars(result), policy=names[side], opponents=opponents)
+                )
+        return [
+            dataclasses.replace(row, warnings=self._warnings([row.policy, *row.opponents]))
+            for row in results
         ]
-        for lineup, outcome in zip(lineups, play_matchups(experiment, matchups), strict=True):
-            self._keep(lineup, outcome)
-            yield outcome
 
-    def _keep(self, lineup: Lineup, outcome: Outcome) -> None:
-        names, seatings = lineup
+    def _add_to_totals(self, matchup: Matchup, outcome: Outcome) -> None:
+        players, seatings = matchup
         for index, record in enumerate(outcome.records):
             deal, seating = divmod(index, len(seatings))
-            players = [names[number] for number in seatings[seating]]
-            self.records.append(record | {"players": players, "deal": deal})
-        for number, style in enumerate(outcome.styles):
-            seated = seatings == number
-            self._styles[names[number]] += style
-            self._seat_sums[names[number]] += (outcome.shares * seated).sum(1) / seated.sum(0)
-            self._appearances[names[number]] += 1
+            record["players"] = [players[number].name for number in seatings[seating]]
+            record["deal"] = deal
+            self.records.append(record)
+        for number, player in enumerate(players):
+            totals = self._totals[player.name]
+            totals.matchups += 1
+            totals.moves += outcome.moves[number]
+            totals.invalid_replies += outcome.invalid_replies[number]
+            if outcome.styles:
+                seated = seatings == number
+                wins = (outcome.shares * seated).sum(axis=1) / seated.sum(axis=0)
+                totals.style += outcome.styles[number]
+                totals.wins_by_seat = totals.wins_by_seat + wins
 
-    def _how_they_play(self) -> Findings:
-        styles = []
-        for name in filter(self._styles.__contains__, self._policies):
-            by_seat = self._seat_sums[name].T / self._appearances[name]
-            styles.append(
-                {
-                    "policy": name,
-                    "kept": self._styles[name].kept.tolist(),
-                    "endings": dict(zip(ENDINGS, self._styles[name].endings.tolist(), strict=True)),
-                    "by_seat": [
-                        {"win_rate": float(by_deal.mean()), "interval": mean_interval(by_deal)}
-                        for by_deal in by_seat
-                    ],
-                }
-            )
-        return {"styles": styles} if styles else {}
+    def _warnings(self, names: Iterable[str]) -> tuple[str, ...]:
+        warnings: list[str] = []
+        for name in dict.fromkeys(names):
+            warnings += self._players[name].warnings
+            totals = self._totals[name]
+            if totals.invalid_replies:
+                warnings.append(invalid_replies_warning(name, totals.invalid_replies, totals.moves))
+        return tuple(warnings)
 
+    def _differences(
+        self, by_deal: Mapping[str, Floats], opponents: tuple[str, ...] = (), families: int = 1
+    ) -> list[Difference]:
+        pairs = list(itertools.combinations(by_deal.items(), 2))
+        return [self._difference(dict(pair), families * len(pairs), opponents) for pair in pairs]
 
-def _entry(name: str, opponents: list[str], result: Result) -> Findings:
-    by_seat = [dataclasses.asdict(score) for score in result.by_seat]
-    scores = {key: value for key, value in vars(result).items() if key != "by_deal"}
-    return {"policy": name, "opponents": opponents} | scores | {"by_seat": by_seat}
+    def _difference(
+        self, by_deal: Mapping[str, Floats], comparisons: int, opponents: tuple[str, ...] = ()
+    ) -> Difference:
+        warnings = self._warnings([*by_deal, *opponents])
+        difference = paired_difference(by_deal, comparisons)
+        return dataclasses.replace(difference, opponents=opponents, warnings=warnings)
 
+    def _measurements(
+        self,
+        mode: Mode,
+        names: Sequence[str],
+        results: Sequence[MatchupResult],
+        differences: Sequence[Difference],
+    ) -> Measurements:
+        has_styles = self._experiment.keep_styles and results
+        return Measurements(
+            mode=mode,
+            policies=tuple(names),
+            options=cast(GameOptions, self._experiment.options.as_dict()),
+            seed=self._experiment.seed,
+            results=tuple(results),
+            differences=tuple(differences),
+            styles=tuple(map(self._style, self._players)) if has_styles else (),
+            warnings=self._warnings(self._players),
+        )
 
-def _differences(by_deal: Mapping[str, Floats], families: int = 1) -> list[Findings]:
-    pairs = list(itertools.combinations(by_deal.items(), 2))
-    return [paired_difference(dict(pair), families * len(pairs))._asdict() for pair in pairs]
+    def _style(self, name: str) -> Style:
+        totals = self._totals[name]
+        by_seat = totals.wins_by_seat.T / totals.matchups
+        return Style(
+            policy=name,
+            kept=totals.style.kept.tolist(),
+            endings=dict(zip(ENDINGS, totals.style.endings.tolist(), strict=True)),
+            by_seat=tuple(WinRate(float(wins.mean()), mean_interval(wins)) for wins in by_seat),
+            warnings=self._warnings([name]),
+        )

@@ -1,1 +1,1 @@
-"""Findings as terminal tables, CSV, charts and a page."""
+"""A comparison's figures as text, HTML, CSV and JSON, and the report with its charts."""

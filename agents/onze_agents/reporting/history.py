@@ -1,52 +1,79 @@
-"""What a run folder says of its training, checked before a report relies on it."""
+"""What run folders say of their training, and the mean curves of a group of seeds."""
 
 import collections
 import shlex
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from onze.core.errors import OnzeError
+from onze.core.words import printable
 from onze.engine.state import Floats
+from onze_agents.evaluation.exploitability import Exploitability
+from onze_agents.evaluation.intervals import student_margin
 from onze_agents.storage.run_folder import RunFolder
 
 
-class History(NamedTuple):
-    """Each curve has rows of steps, value, low and high."""
+class Panel(NamedTuple):
+    """One thing that runs log: a win rate against an opponent, or a kind of exploitability."""
 
+    is_win_rate: bool
+    label: str
+
+
+Curves = dict[Panel, Floats]  # each has rows of steps, value, low and high
+
+
+class History(NamedTuple):
     name: str
     command: str
-    settings: dict[str, Any]  # and the versions of its libraries
-    win_rates: dict[str, Floats]  # by opponent
-    exploitability: dict[str, Floats]  # by kind
-
-    @property
-    def has_curves(self) -> bool:
-        return bool(self.win_rates or self.exploitability)
+    settings: dict[str, Any]  # with the algorithm and the versions of its libraries
+    curves: Curves
 
 
-def read_history(run: RunFolder) -> History:
-    win_rates, exploitability = collections.defaultdict(list), collections.defaultdict(list)
-    description, rows = run.description(), run.progress()
-    try:
-        command = shlex.join(description.get("command", []))
-        settings = description["settings"] | description.get("versions", {})
-        for row in rows:
-            for opponent, score in row.get("against", {}).items():
-                win_rates[opponent].append(_point(row, score["win_rate"], score["interval"]))
-            if gap := row.get("exploitability"):
-                exploitability[str(gap["kind"])].append(_point(row, gap["value"], gap["interval"]))
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise OnzeError(f"run {run.folder} has a malformed log: {error!r}") from None
+def read_history(name: str, run: RunFolder) -> History:
+    points = collections.defaultdict(list)
+    for row in run.progress():
+        for opponent, score in row["against"].items():
+            points[Panel(True, opponent)].append(
+                [row["steps"], score["win_rate"], *score["interval"]]
+            )
+        if "exploitability" in row:
+            logged = Exploitability.from_dict(row["exploitability"])
+            is_bound = logged.kind == "lower_bound"  # which has no upper end
+            band = (logged.claim, logged.claim) if is_bound else logged.interval
+            points[Panel(False, logged.kind)].append([row["steps"], logged.claim, *band])
+    description = run.description()
+    settings = {"algorithm": description["algorithm"], **description["settings"]}
     return History(
-        str(run.folder),
-        command,
-        settings,
-        {name: np.array(points) for name, points in win_rates.items()},
-        {kind: np.array(points) for kind, points in exploitability.items()},
+        name=name,
+        command=printable(shlex.join(map(str, description["command"]))),
+        settings=settings | description["versions"],
+        curves={panel: np.array(rows, np.float64) for panel, rows in points.items()},
     )
 
 
-def _point(row: dict[str, Any], value: Any, interval: Any) -> list[float]:
-    low, high = interval or (value, value)
-    return [float(number) for number in (row["steps"], value, low, high)]
+def curves_by_name(
+    histories: Sequence[History], groups: Mapping[str, Sequence[str]]
+) -> dict[str, Curves]:
+    """One set of curves for each group of seeds, and one for each run outside the groups."""
+    alone = {history.name: history.curves for history in histories}
+    curves = {}
+    for group, names in groups.items():
+        runs = [alone.pop(name) for name in names if name in alone]
+        if len(runs) > 1:
+            shared = [panel for panel in runs[0] if all(panel in run for run in runs)]
+            bands = {panel: _band([run[panel] for run in runs]) for panel in shared}
+            curves[f"{group}, {len(runs)} seeds"] = bands
+    return {name: panels for name, panels in (curves | alone).items() if panels}
+
+
+def _band(curves: Sequence[Floats]) -> Floats:
+    """The mean over runs with its 95% interval, at the first run's steps that all have reached."""
+    first = max(curve[0, 0] for curve in curves)
+    last = min(curve[-1, 0] for curve in curves)
+    steps = np.unique(np.clip(curves[0][:, 0], first, last))
+    values = np.array([np.interp(steps, curve[:, 0], curve[:, 1]) for curve in curves])
+    means = values.mean(axis=0)
+    margins = np.array([student_margin(column) for column in values.T])
+    return np.column_stack([steps, means, means - margins, means + margins])

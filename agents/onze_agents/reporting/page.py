@@ -1,52 +1,109 @@
-"""One self-contained HTML page: no scripts, and nothing fetched."""
+"""The report: one self-contained HTML page, with no scripts and nothing fetched."""
 
 import base64
 import importlib.metadata
-import importlib.resources
 import json
 import platform
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
+import onze
 from onze.core.errors import require
-from onze_agents.evaluation.study import Findings
+from onze.core.words import CARD_LABELS
+from onze.engine.actions import CARD_OF
+from onze.engine.sight import HIDDEN
+from onze.rendering.scene import moments
+from onze_agents.evaluation.exploitability import Leak
+from onze_agents.evaluation.measurements import Measurements, Style
 from onze_agents.reporting import charts
-from onze_agents.reporting import tables as summary
-from onze_agents.reporting.history import History, read_history
-
-__all__ = ["page", "read_history"]
+from onze_agents.reporting.history import History, curves_by_name
+from onze_agents.reporting.markup import results_html
+from onze_agents.reporting.verdict import verdict
+from onze_agents.reporting.wording import even_share, game_in_words
 
 jinja2 = require("jinja2", "plot")
 
+_LEAKS_SHOWN = 5  # for each policy
 
-def page(findings: Findings, histories: Sequence[History]) -> str:
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+
+class _LeakView(NamedTuple):
+    leak: Leak
+    picture: bytes  # SVG
+    story: str
+    share: str
+    record: bytes  # JSON
+
+
+def page(measured: Measurements, histories: Sequence[History]) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    environment.filters["image"] = _data_address
-    environment.filters["settings"] = _in_words
-    template = importlib.resources.files(__package__).joinpath("page.html").read_text("utf-8")
-    tables = list(summary.result_tables(findings))
-    if "exploitability" in findings:
-        tables.append(summary.exploitability_table(findings))
-    versions = {name: importlib.metadata.version(name) for name in ("numpy", "numba")}
+    templates.filters |= {"address": _data_address, "setting": _setting_in_words}
+    leaks = {
+        name: [_leak_view(leak, result.value, templates) for leak in result.leaks[:_LEAKS_SHOWN]]
+        for name, result in measured.exploitability.items()
+        if result.leaks
+    }
+    groups = {summary.group: summary.runs for summary in measured.over_seeds}
+    versions = {"onze": onze.__version__, "python": platform.python_version()}
+    versions |= {name: importlib.metadata.version(name) for name in ("numpy", "numba")}
     with charts.house_style():
-        html: str = environment.from_string(template).render(
-            findings=findings,
-            game=summary.game_in_words(findings),
-            tables=tables,
-            cycles=summary.cycles_in_words(findings),
+        html: str = templates.get_template("page.html").render(
+            measured=measured,
+            game=game_in_words(measured),
+            verdict=verdict(measured),
+            results=results_html(measured),
+            curves=curves_by_name(histories, groups),
+            even=even_share(measured),
+            leaks=leaks,
+            styles=_best_first(measured),
             histories=histories,
-            versions={"onze": findings["onze"], "python": platform.python_version()} | versions,
+            versions=versions,
             charts=charts,
         )
-    # A file's name need not be valid Unicode.
+    # A run's settings need not be valid Unicode.
     return html.encode(errors="backslashreplace").decode()
 
 
-def _data_address(svg: bytes) -> str:
-    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+def _leak_view(leak: Leak, exploitability: float, templates: Any) -> _LeakView:
+    moment = moments(leak.record)[-1]
+    picture = templates.get_template("position.svg").render(
+        scene=moment.scene(leak.seat),
+        mover=leak.seat,
+        played=CARD_OF[leak.move],
+        better=CARD_OF[leak.better_move],
+        labels=CARD_LABELS,
+        hidden=HIDDEN,
+    )
+    story = moment.story(leak.seat)
+    round_start = max(
+        (i for i, sentence in enumerate(story) if sentence.kind == "round"), default=0
+    )
+    share = f"{leak.share:.2g}"
+    if 0 < leak.share <= exploitability:
+        share += f" ({100 * leak.share / exploitability:.2g}%)"
+    return _LeakView(
+        leak=leak,
+        picture=picture.strip().encode(),
+        story=" ".join(sentence.text for sentence in story[round_start:]),
+        share=share,
+        record=json.dumps(leak.record).encode(),
+    )
 
 
-def _in_words(settings: Mapping[str, Any]) -> list[tuple[str, str]]:
-    return [(key, v if isinstance(v, str) else json.dumps(v)) for key, v in settings.items()]
+def _best_first(measured: Measurements) -> list[Style]:
+    """In a tournament. Otherwise the measured policies come before their opponents already."""
+    ranks = {standing.policy: rank for rank, standing in enumerate(measured.standings)}
+    return sorted(measured.styles, key=lambda style: ranks.get(style.policy, 0))
+
+
+def _data_address(content: bytes, media_type: str) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def _setting_in_words(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value)

@@ -1,58 +1,99 @@
-"""Findings as CSV: one row for each figure."""
+"""A comparison as CSV: one row for each figure."""
 
 import csv
 import io
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TypedDict
 
-from onze_agents.evaluation.study import Findings
+from onze_agents.evaluation.measurements import Measurements
+from onze_agents.evaluation.players import named_warning
 
-COLUMNS = ("measure", "policy", "other", "against", "seat", "games", "value", "low", "high", "real")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def as_csv(findings: Findings) -> str:
+class FigureRow(TypedDict):
+    """One figure, as a line of the CSV.
+
+    Attributes:
+        measure: What the figure is, such as "win_rate", "rating" or "exploitability_exact".
+        policy: The policy, or the runs or the group, that it is about.
+        other: In a difference, the one that is behind.
+        against: The opponents, with commas between.
+        seat: The seat, or None for all the seats.
+        games: How many games lie behind it.
+        value: The figure.
+        low: The low end of its interval.
+        high: The high end of its interval.
+        real: In a difference, whether it is more than luck explains.
+        warnings: What may make the figure wrong, with " | " between; or "".
+    """
+
+    measure: str
+    policy: str
+    other: str | None
+    against: str
+    seat: int | None
+    games: int | None
+    value: float
+    low: float | None
+    high: float | None
+    real: bool | None
+    warnings: str
+
+
+def as_csv(measured: Measurements) -> str:
+    rows = list(figure_rows(measured))
+    columns = list(FigureRow.__annotations__)
+    if not any(row["warnings"] for row in rows):
+        columns.remove("warnings")
     text = io.StringIO()
-    writer = csv.DictWriter(text, COLUMNS)
+    writer = csv.DictWriter(text, columns, extrasaction="ignore")
     writer.writeheader()
-    writer.writerows({key: _as_text(cell) for key, cell in row.items()} for row in _rows(findings))
+    writer.writerows({key: _as_text(cell) for key, cell in row.items()} for row in rows)
     return text.getvalue()
 
 
-def _as_text(cell: Any) -> Any:
+def _as_text(cell: object) -> object:
     """A spreadsheet would run a name that starts like a formula."""
     is_formula = isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS)
     return f"'{cell}" if is_formula else cell
 
 
-def _rows(findings: Findings) -> Iterator[dict[str, Any]]:
-    for result in findings["results"]:
-        by_seat = [result | score | {"seat": seat} for seat, score in enumerate(result["by_seat"])]
-        for part in [result, *by_seat]:
-            yield _row("win_rate", part, part["win_rate"], part["interval"])
-            yield _row("mean_return", part, part["mean_return"], part["return_interval"])
-    for row in findings.get("standings", []):
-        yield _row("tournament_win_rate", row, row["win_rate"], row["interval"])
-        if "rating" in row:
-            yield _row("rating", row, row["rating"], row["rating_interval"])
-    for measure, key in (("difference", "differences"), ("head_to_head", "head_to_head")):
-        for row in findings.get(key, []):
-            yield _row(measure, row, row["difference"], row["interval"])
-    for row in findings.get("exploitability", []):
-        yield _row(f"exploitability_{row['kind']}", row, row["value"], row["interval"])
-    for row in findings.get("over_seeds", []):
-        runs = row | {"policy": ", ".join(row["runs"])}
-        yield _row(f"{row['measure']}_over_seeds", runs, row["mean"], row["interval"])
+def figure_rows(measured: Measurements) -> Iterator[FigureRow]:
+    for result in measured.results:
+        for seat, score in [(None, result), *enumerate(result.by_seat)]:
+            labels = {"seat": seat, "games": score.games}
+            yield _row("win_rate", result, score.win_rate, score.interval, **labels)
+            yield _row("mean_return", result, score.mean_return, score.return_interval, **labels)
+        if result.invalid_replies:
+            yield _row("invalid_replies", result, result.invalid_replies, (None, None))
+    for standing in measured.standings:
+        yield _row("tournament_win_rate", standing, standing.win_rate, standing.interval)
+        if standing.rating is not None and standing.rating_interval:
+            yield _row("rating", standing, standing.rating, standing.rating_interval)
+    for difference in measured.differences:
+        yield _row("difference", difference, difference.difference, difference.interval)
+    for duel in measured.head_to_head:
+        yield _row("head_to_head", duel, duel.difference, duel.interval)
+    for name, gain in measured.exploitability.items():
+        warnings = " | ".join(named_warning(name, text) for text in gain.warnings)
+        measure = f"exploitability_{gain.kind}"
+        yield _row(measure, gain, gain.value, gain.interval, policy=name, warnings=warnings)
+    for summary in measured.over_seeds:
+        measure, runs = f"{summary.measure}_over_seeds", ", ".join(summary.runs)
+        yield _row(measure, summary, summary.mean, summary.interval, policy=runs)
+    for gap in measured.group_differences:
+        measure = f"{gap.measure}_group_difference"
+        yield _row(measure, gap, gap.difference, gap.interval, policy=gap.group)
 
 
-def _row(measure: str, source: Findings, value: float, interval: Sequence[float]) -> dict[str, Any]:
-    labels = {key: source.get(key) for key in ("policy", "other", "seat", "games", "real")}
-    against = ", ".join(source.get("opponents", []))
-    low, high = interval
-    return labels | {
-        "measure": measure,
-        "against": against,
-        "value": value,
-        "low": low,
-        "high": high,
-    }
+def _row(
+    measure: str, source: object, value: float, interval: Sequence[float | None], **labels: object
+) -> FigureRow:
+    """The labels that are not given come from the source's fields of the same names."""
+    fields = vars(source)
+    row = {column: fields.get(column) for column in FigureRow.__annotations__}
+    row["against"] = ", ".join(fields.get("opponents", ()))
+    row["warnings"] = " | ".join(fields["warnings"])
+    row |= {"measure": measure, "value": value, "low": interval[0], "high": interval[1]} | labels
+    return row  # type: ignore[return-value]

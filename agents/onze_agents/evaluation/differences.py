@@ -2,31 +2,18 @@
 
 import collections
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
 
 from onze.engine.state import Floats
-from onze_agents.evaluation.intervals import LEVEL, Interval, mean_interval
-
-
-class Difference(NamedTuple):
-    """How much more often `policy` won than `other`, on the same deals. Never negative."""
-
-    policy: str
-    other: str
-    difference: float
-    interval: Interval
-    real: bool
+from onze_agents.evaluation.intervals import joint_level, mean_interval
+from onze_agents.evaluation.measurements import Difference
 
 
 def paired_difference(by_deal: Mapping[str, Floats], comparisons: int) -> Difference:
-    """Compare two policies' win rates, deal by deal, as one of several `comparisons`.
-
-    The interval is widened (Bonferroni), so that all of them hold together at the stated level.
-    """
+    """Compare two policies' win rates, deal by deal, as one of several `comparisons`."""
     policy, other = sorted(by_deal, key=lambda name: -by_deal[name].mean())
     gaps = by_deal[policy] - by_deal[other]
-    interval = mean_interval(gaps, -1, 1, level=1 - (1 - LEVEL) / comparisons)
-    return Difference(policy, other, max(float(gaps.mean()), 0.0), interval, interval[0] > 0)
+    low, high = mean_interval(gaps, -1, 1, joint_level(comparisons))
+    return Difference(policy, other, max(float(gaps.mean()), 0.0), (low, high), real=low > 0)
 
 
 def cycles(wins: Iterable[tuple[str, str]]) -> list[list[str]]:

@@ -1,0 +1,117 @@
+"""The policies that a comparison was given, under the names that its findings use."""
+
+import itertools
+import os
+from collections.abc import Container, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+from onze.core.errors import OnzeError
+from onze.core.policy import Policy
+from onze.core.words import printable
+from onze_agents.evaluation.players import name_of
+from onze_agents.evaluation.seed_groups import RunEntry
+from onze_agents.policies.deterministic import Deterministic
+from onze_agents.policies.loading import Spec, checkpoints_in, path_of, resolve, split_spec
+from onze_agents.storage.run_folder import RunFolder
+
+Specs: TypeAlias = Spec | Sequence[Spec] | Mapping[str, Spec]
+
+MAX_ENTRANTS = 100
+
+
+class Entry(NamedTuple):
+    name: str
+    spec: Spec
+
+
+def entries_of(specs: Specs) -> list[Entry]:
+    if isinstance(specs, Mapping):
+        return [Entry(printable(str(name)), spec) for name, spec in specs.items()]
+    if isinstance(specs, str) or not isinstance(specs, Sequence):
+        specs = [specs]
+    return [Entry(name_of(spec), spec) for spec in specs]
+
+
+def every_checkpoint(spec: Spec) -> list[Entry]:
+    """A folder's checkpoints, in order of steps. The folder's parameters go to each of them."""
+    path = path_of(spec)
+    if path is None or not path.is_dir():
+        return []
+    query = spec.removeprefix(split_spec(spec)[0]) if isinstance(spec, str) else ""
+    return [
+        Entry(f"step {steps:,}", f"{file}{query}" if query else file)
+        for steps, file in checkpoints_in(path).items()
+    ]
+
+
+class Entrants:
+    """`names` are measured, `opponents` measure them, and `policies` holds both."""
+
+    def __init__(
+        self,
+        measured: Sequence[Entry],
+        opponents: Sequence[Entry],
+        deterministic: bool,
+        options: Mapping[str, Any],
+    ) -> None:
+        entries = [*measured, *opponents]
+        if len(entries) > MAX_ENTRANTS:
+            raise OnzeError(f"that is {len(entries)} policies, and the limit is {MAX_ENTRANTS}")
+        loaded, self.options = resolve([entry.spec for entry in entries], options)
+        self.policies: dict[str, Policy] = {}
+        self._specs: dict[str, Spec] = {}
+
+        for (name, spec), policy in zip(measured, loaded, strict=False):
+            if deterministic:
+                name, policy = f"{name} (deterministic)", Deterministic(policy)
+            self._add(name, spec, policy)
+        self.names = list(self.policies)
+
+        opponent_names = []
+        for (name, spec), policy in zip(opponents, loaded[len(measured) :], strict=True):
+            has_entered = name in self._specs and self._specs[name] == spec
+            opponent_names.append(name if has_entered else self._add(name, spec, policy))
+        self.opponents = list(dict.fromkeys(opponent_names))
+
+        self._paths = {name: path for name, spec in self._specs.items() if (path := path_of(spec))}
+
+    def _add(self, name: str, spec: Spec, policy: Policy) -> str:
+        name = _unused(name, self.policies)
+        self.policies[name], self._specs[name] = policy, spec
+        return name
+
+    def measured_runs(self) -> dict[str, RunEntry]:
+        """The measured policies that were given as run folders."""
+        runs = {}
+        for name, path in self._paths.items():
+            if name in self.names and RunFolder(path).exists():
+                spec = self._specs[name]
+                parameters = split_spec(spec)[1] if isinstance(spec, str) else {}
+                runs[name] = RunEntry(RunFolder(path), parameters)
+        return runs
+
+    def source_runs(self) -> dict[str, RunFolder]:
+        """Each run that an entrant comes from. One that entered whole has the entrant's name."""
+        names = {path: name for name, path in reversed(self._paths.items()) if path.is_dir()}
+        folders = [path if path.is_dir() else path.parent.parent for path in self._paths.values()]
+        return {
+            names.get(folder, printable(os.fspath(folder))): RunFolder(folder)
+            for folder in folders
+            if RunFolder(folder).exists()
+        }
+
+    def input_files(self) -> list[Path]:
+        """What no output may overwrite. A run's report may be written again."""
+        files = list(self._paths.values())
+        for path in self._paths.values():
+            if path.is_dir():
+                files += checkpoints_in(path).values()
+        for run in self.source_runs().values():
+            files += [file for file in run.contents() if file != run.report_file]
+        return [file.absolute() for file in files]
+
+
+def _unused(name: str, taken: Container[str]) -> str:
+    numbered = (f"{name} ({number})" for number in itertools.count(2))
+    return next(option for option in itertools.chain([name], numbered) if option not in taken)

@@ -1,0 +1,139 @@
+"""What `compare` returns: figures that print, save, and show in a notebook."""
+
+import dataclasses
+import importlib
+import json
+import os
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Literal, TypeAlias, get_args
+
+from onze.core.errors import OnzeError
+from onze.core.files import check_outputs, write_atomically
+from onze.core.record import write_records
+from onze.core.user_input import read_choice, read_file_path
+from onze_agents.evaluation.measurements import Measurements
+from onze_agents.evaluation.playing import SavedGame
+from onze_agents.reporting import json_format, markup, printout, spreadsheet, verdict
+from onze_agents.reporting.history import History
+from onze_agents.reporting.spreadsheet import FigureRow
+
+FileKind: TypeAlias = Literal["json", "csv", "report", "games", "leaks"]
+
+FILE_KINDS: tuple[FileKind, ...] = get_args(FileKind)
+_KINDS_BY_SUFFIX: dict[str, FileKind] = {
+    ".json": "json",
+    ".csv": "csv",
+    ".html": "report",
+    ".htm": "report",
+    ".jsonl": "games",
+}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Findings(Measurements):
+    """All that `compare` found. It prints as tables, and a notebook shows them as HTML.
+
+    A field that does not apply, such as `standings` outside a tournament, is empty.
+
+    Attributes:
+        mode: "against", "tournament" or "table".
+        policies: The names of the policies that were measured.
+        options: Every option of the game that was played.
+        seed: The seed that chose the deals.
+        command: The command, or an outline of the call, that made these findings.
+        results: A `MatchupResult` for each policy against each opponent.
+        differences: A `Difference` for each pair of policies: against each opponent, at the table,
+            or in their tournament win rates.
+        standings: In a tournament, a `Standing` for each policy, the best first.
+        head_to_head: In a tournament, a `Difference` for each pair in their own games.
+        cycles: In a tournament, policies that each really beat the next, as the last the first.
+        styles: A `Style` for each policy and opponent: the cards it keeps, and how its rounds end.
+        exploitability: Each policy's `Exploitability`, by name, with its seats' gains and leaks.
+        over_seeds: A `SeedSummary` for each group of runs and each measure.
+        group_differences: A `GroupDifference` for each pair of those groups and each measure.
+        warnings: Everything that may make a figure wrong or misleading. Each row has its own too.
+        records: The record of every game, if `keep_games` was on.
+
+    Example:
+        >>> from onze_agents import compare
+        >>> findings = compare(["counter", "greedy"], against="random", games=200)
+        >>> [(row.policy, row.games) for row in findings.results]
+        [('counter', 200), ('greedy', 200)]
+        >>> findings.save("findings.csv")
+    """
+
+    records: tuple[SavedGame, ...] = ()
+    _histories: tuple[History, ...] = ()
+    _inputs: tuple[Path, ...] = ()
+
+    @property
+    def verdict(self) -> str:
+        """What the figures show, in two or three sentences. The report opens with it."""
+        return verdict.verdict(self)
+
+    def as_dict(self) -> dict[str, Any]:
+        """The content of the JSON file, as plain dicts and lists."""
+        return json_format.as_dict(self)
+
+    def rows(self) -> list[FigureRow]:
+        """The lines of the CSV file, one dict for each figure. `pandas.DataFrame` takes them."""
+        return list(spreadsheet.figure_rows(self))
+
+    def save(self, path: str | os.PathLike[str], kind: FileKind | None = None) -> None:
+        """Write one file, whole or not at all. It replaces a file of the same name.
+
+        Args:
+            path: Where to write. Missing folders are made.
+            kind: "json", "csv", "report" (one HTML page), "games" (a record of every game) or
+                "leaks" (a record for each leak). `onze replay` opens the last two. By default
+                the path's ending decides: .json, .csv, .html, or .jsonl for the games.
+
+        Raises:
+            OnzeError: If the path cannot be written or is one of the comparison's inputs, or if
+                there are no games or leaks to save.
+            ImportError: If a report is asked for without the `plot` extra.
+        """
+        file = read_file_path(path, "path")
+        kind = kind_of(file) if kind is None else read_choice(kind, "kind", FILE_KINDS)
+        check_outputs({"save": file}, self._inputs)
+        file = file.resolve()  # through a link, not over it
+        if kind == "json":
+            write_atomically(file, json.dumps(self.as_dict(), indent=2) + "\n")
+        elif kind == "csv":
+            write_atomically(file, spreadsheet.as_csv(self))
+        elif kind == "report":
+            write_atomically(file, report_module().page(self, self._histories))
+        elif kind == "games":
+            if not self.records:
+                raise OnzeError("no games were kept; call compare with keep_games=True")
+            write_records(file, self.records)
+        else:
+            write_records(file, self._leak_records())
+
+    def _leak_records(self) -> list[dict[str, object]]:
+        records = [
+            leak.record | {"policy": name, "note": str(leak)}
+            for name, result in self.exploitability.items()
+            for leak in result.leaks
+        ]
+        if not records:
+            raise OnzeError("there are no leaks to save: no measure of exploitability found any")
+        return records
+
+    def __repr__(self) -> str:
+        return printout.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return markup.for_notebook(self)
+
+
+def kind_of(path: Path) -> FileKind:
+    if path.suffix.lower() not in _KINDS_BY_SUFFIX:
+        raise OnzeError(f"{path} must end in .json, .csv, .html or .jsonl, to say what it is for")
+    return _KINDS_BY_SUFFIX[path.suffix.lower()]
+
+
+def report_module() -> ModuleType:
+    """Imported late, because it needs the `plot` extra."""
+    return importlib.import_module("onze_agents.reporting.page")

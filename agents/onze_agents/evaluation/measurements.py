@@ -1,0 +1,177 @@
+"""The figures of a comparison, as typed rows. Their fields are the keys of the JSON.
+
+A field that has a default is left out of the JSON while it holds that default.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Literal, TypeAlias
+
+from onze.core.options import GameOptions
+from onze_agents.evaluation.exploitability import Exploitability
+from onze_agents.evaluation.intervals import Interval
+from onze_agents.evaluation.matches import Result
+
+Mode: TypeAlias = Literal["against", "tournament", "table"]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class MatchupResult(Result):
+    """A `Result` that says who played.
+
+    Attributes:
+        policy: The name of the policy whose result this is.
+        opponents: The one opponent that filled the other seats or, at a mixed table, all of them.
+    """
+
+    policy: str
+    opponents: tuple[str, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Difference:
+    """How much more often one policy won than another, on the same deals.
+
+    Attributes:
+        policy: The one that won more often.
+        other: The one that won less often.
+        difference: The gap between their win rates. It is never negative.
+        interval: The gap's interval, widened so that all those in one list hold together at 95%.
+        real: Whether the interval lies above 0, so that luck does not explain the gap.
+        opponents: Whom both played against. It is empty in a tournament and at a mixed table.
+        warnings: What may make the figures of these policies wrong.
+    """
+
+    policy: str
+    other: str
+    difference: float
+    interval: Interval
+    real: bool
+    opponents: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Standing:
+    """A policy's place in a tournament.
+
+    Attributes:
+        policy: Its name.
+        games: How many games it played against all the others.
+        win_rate: Its mean win rate against them.
+        interval: The 95% interval of that win rate.
+        rating: Its Bradley-Terry strength on the Elo scale. None with more than two players.
+        rating_interval: The 95% interval of that rating.
+        warnings: What may make this policy's figures wrong.
+    """
+
+    policy: str
+    games: int
+    win_rate: float
+    interval: Interval
+    rating: float | None = None
+    rating_interval: Interval | None = None
+    warnings: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class WinRate:
+    """A win rate alone.
+
+    Attributes:
+        win_rate: The share of the games that were won.
+        interval: Its 95% interval.
+    """
+
+    win_rate: float
+    interval: Interval
+
+
+@dataclasses.dataclass(frozen=True)
+class Style:
+    """How a policy played, over all its games in a comparison.
+
+    Attributes:
+        policy: Its name.
+        kept: `kept[a - 1][b - 1]` counts the turns on which it kept card a and played card b.
+        endings: How many of its rounds ended in each way, such as "put out by a 5".
+        by_seat: Its win rate in each seat.
+        warnings: What may make this policy's figures wrong.
+    """
+
+    policy: str
+    kept: list[list[int]]
+    endings: dict[str, int]
+    by_seat: tuple[WinRate, ...]
+    warnings: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class SeedSummary:
+    """The mean of one figure over a group of runs that differ only in their seed.
+
+    Attributes:
+        group: The group's name: its algorithm, and the settings that set it apart.
+        runs: The names of its runs.
+        seeds: Their seeds.
+        measure: "win_rate", "rating", or "exploitability_" and the kind of that figure.
+        opponents: Whom a win rate is against. It is empty for the other measures.
+        mean: The mean over the runs.
+        interval: Its 95% interval, which allows for the seeds and for the luck of the deals.
+        warnings: What may make this figure wrong, and which policies were left out.
+    """
+
+    group: str
+    runs: tuple[str, ...]
+    seeds: tuple[int | None, ...]
+    measure: str
+    opponents: tuple[str, ...]
+    mean: float
+    interval: Interval
+    warnings: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class GroupDifference:
+    """How much better one group of runs is than another, by one measure.
+
+    Attributes:
+        group: The better group: it wins more often, or is less exploitable.
+        other: The other group.
+        measure: "win_rate", "head_to_head", or "exploitability_" and the kind of that figure.
+        opponents: Whom a win rate is against. It is empty for the other measures.
+        difference: The gap between the groups' means. It is never negative.
+        interval: The gap's interval, widened so that all those in the list hold together at 95%.
+        real: Whether the interval lies above 0, so that neither seeds nor deals explain the gap.
+        warnings: What may make the figures of these runs wrong.
+    """
+
+    group: str
+    other: str
+    measure: str
+    opponents: tuple[str, ...]
+    difference: float
+    interval: Interval
+    real: bool
+    warnings: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+class Measurements:
+    """Every figure of a comparison. `Findings` describes the fields, and prints and saves them."""
+
+    mode: Mode
+    policies: tuple[str, ...]
+    options: GameOptions
+    seed: int
+    command: str = ""
+    results: tuple[MatchupResult, ...] = ()
+    differences: tuple[Difference, ...] = ()
+    standings: tuple[Standing, ...] = ()
+    head_to_head: tuple[Difference, ...] = ()
+    cycles: tuple[tuple[str, ...], ...] = ()
+    styles: tuple[Style, ...] = ()
+    exploitability: Mapping[str, Exploitability] = dataclasses.field(default_factory=dict)
+    over_seeds: tuple[SeedSummary, ...] = ()
+    group_differences: tuple[GroupDifference, ...] = ()
+    warnings: tuple[str, ...] = ()

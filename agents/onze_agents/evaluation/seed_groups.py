@@ -1,0 +1,92 @@
+"""Which runs differ only in their seed, and what to call each such group."""
+
+import collections
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from onze.core.errors import OnzeError
+from onze.core.words import printable
+from onze_agents.storage.run_folder import RunFolder
+
+# These change what a run logs or how fast it goes, and not what is trained.
+_NOT_OF_THE_RECIPE = ("seed", "device", "threads", "eval_games", "log_exploitability")
+_STEPS_TOLERANCE = 0.01  # a training loop that stops between episodes overshoots a little
+
+_Recipe = dict[str, Any]
+
+
+class RunEntry(NamedTuple):
+    """A run, and the parameters that it was loaded with, such as `deterministic`."""
+
+    run: RunFolder
+    parameters: Mapping[str, Any]
+
+
+class SeedGroup(NamedTuple):
+    name: str
+    seeds: dict[str, int | None]  # by the name of each run
+
+
+def seed_groups(entries: Mapping[str, RunEntry]) -> list[SeedGroup]:
+    """Each set of two or more runs with the same algorithm, game and settings."""
+    recipes: dict[str, _Recipe] = {}
+    seeds: dict[str, dict[str, int | None]] = collections.defaultdict(dict)
+    for name, (run, parameters) in entries.items():
+        description = run.description()
+        settings = description["settings"]
+        recipe = description["options"] | settings | dict(parameters)
+        recipe = {key: value for key, value in recipe.items() if key not in _NOT_OF_THE_RECIPE}
+        recipe["algorithm"] = description["algorithm"]
+        key = json.dumps(recipe, sort_keys=True)
+        for other, other_seed in seeds[key].items():
+            if other_seed == settings.get("seed"):
+                raise OnzeError(
+                    f"{other} and {name} have the same settings and the same seed, {other_seed}"
+                )
+            _check_same_length({other: entries[other].run, name: run})
+        recipes[key] = recipe
+        seeds[key][name] = settings.get("seed")
+
+    grouped = [key for key in recipes if len(seeds[key]) > 1]
+    if not grouped:
+        differing = _differing_keys(list(recipes.values()))
+        reason = f"; these differ in {', '.join(differing)}" if differing else ""
+        raise OnzeError(
+            f"a summary over seeds needs two run folders that differ only in seed{reason}"
+        )
+    all_recipes = [recipes[key] for key in grouped]
+    return [SeedGroup(_name(recipes[key], all_recipes), seeds[key]) for key in grouped]
+
+
+def left_out_warnings(
+    names: Iterable[str], entries: Mapping[str, RunEntry], groups: Sequence[SeedGroup]
+) -> list[str]:
+    warnings = []
+    for name in names:
+        if not any(name in group.seeds for group in groups):
+            reason = "no other run has its settings" if name in entries else "it is no run folder"
+            warnings.append(f"{name}: left out of the summary over seeds, because {reason}")
+    return warnings
+
+
+def _check_same_length(runs: Mapping[str, RunFolder]) -> None:
+    shorter, longer = sorted(max(run.checkpoints(), default=0) for run in runs.values())
+    if shorter < (1 - _STEPS_TOLERANCE) * longer:
+        raise OnzeError(
+            f"{' and '.join(runs)} have the same settings, but stopped at different steps, "
+            f"{shorter:,} and {longer:,}; finish the shorter, as `onze train --resume` does"
+        )
+
+
+def _differing_keys(recipes: Sequence[_Recipe]) -> list[str]:
+    keys = sorted({key for recipe in recipes for key in recipe})
+    return [key for key in keys if any(one.get(key) != recipes[0].get(key) for one in recipes)]
+
+
+def _name(recipe: _Recipe, recipes: Sequence[_Recipe]) -> str:
+    """The algorithm, and the settings in which the groups of that algorithm differ."""
+    algorithm = recipe["algorithm"]
+    relatives = [other for other in recipes if other["algorithm"] == algorithm]
+    settings = [f"{key}={recipe[key]}" for key in _differing_keys(relatives) if key in recipe]
+    return printable(f"{algorithm} ({', '.join(settings)})" if settings else algorithm)

@@ -1,0 +1,159 @@
+import csv
+import html
+import json
+from pathlib import Path
+
+import pytest
+
+import onze
+from evaluation_helpers import Blend, Doubtful, DrawsItself, Mumbler, onze_evaluate, saved_run
+from onze.core.record import read_records
+from onze_agents import TextPolicy, compare, evaluate
+from onze_agents.evaluation import study
+
+SMALL_ROUND = {"episode": "round", "deck": [1, 1, 1, 0, 1, 0, 0, 0, 0, 0, 1]}
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_python_and_the_command_print_and_save_the_same(capsys):
+    findings = compare(["greedy", "random"], "counter", games=50, styles=False, save="a.json")
+    words = ["greedy", "random", "--against", "counter", "--games", 50, "--json", "b.json"]
+    assert onze_evaluate(*words) == 0
+    assert capsys.readouterr().out == f"{findings}\n"
+    ours, theirs = (json.loads(Path(name).read_text()) for name in ("a.json", "b.json"))
+    assert ours == findings.as_dict() == theirs | {"command": findings.command}
+    assert findings.results[0].interval == evaluate("greedy", "counter", games=50).interval
+
+
+def test_policies_are_named_by_key_by_what_was_typed_or_by_class():
+    saved_run(Path("a"))
+    listed = compare([Blend(), Blend(), Path("a"), "a"], "random", games=2)
+    assert listed.policies == ("Blend", "Blend (2)", "a", "a (2)")
+    assert compare(Blend(), {"foe": "greedy"}, games=2).results[0].opponents == ("foe",)
+
+
+def test_a_name_that_an_opponent_shares_does_not_replace_that_opponent():
+    [result] = compare({"random": "counter"}, "random", games=100).results
+    assert result.opponents == ("random (2)",)
+    assert result.win_rate == evaluate("counter", "random", games=100).win_rate
+
+
+def test_the_ending_says_what_to_save():
+    findings = compare("greedy", "random", games=4, keep_games=True)
+    for name in ("a.JSON", "a.csv", "a.jsonl"):
+        findings.save(name)
+    findings.save("a.txt", "csv")
+    assert json.loads(Path("a.JSON").read_text())["version"] == 1
+    assert Path("a.txt").read_text() == Path("a.csv").read_text()
+    assert read_records("a.jsonl") == list(findings.records)
+    with Path("a.csv").open(newline="") as file:
+        values = [float(row["value"]) for row in csv.DictReader(file)]
+    assert values == [row["value"] for row in findings.rows()]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["a.txt"], "must end in .json"),
+        (["out/"], "names a folder"),
+        (["games.jsonl"], "keep_games=True"),
+        (["leaks.jsonl", "leaks"], "no leaks"),
+        (["a.json", "jsno"], "did you mean 'json'"),
+        (["a/run.json"], "which is an input"),
+    ],
+)
+def test_what_cannot_be_saved_is_refused(tmp_path, arguments, message):
+    saved_run(Path("a"))
+    findings = compare("a", "random", games=2)
+    with pytest.raises(onze.OnzeError, match=message):
+        findings.save(*arguments)
+    assert [path.name for path in tmp_path.iterdir()] == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"policies": []}, "at least one policy"),
+        ({"against": []}, "`against` is empty"),
+        ({"samples": 10}, "`samples` needs `exploitability`"),
+        ({"table": True, "tournament": True}, "not both"),
+        ({"save": ["a.json", "./a.json"]}, r"also the file of `save\[0\]`"),
+        ({"save": "a.pdf"}, "must end in"),
+        ({"tournamnet": True}, "unknown option 'tournamnet'"),
+        ({"workers": 0}, "workers must be from 1"),
+        ({"policies": Mumbler(), "exploitability": True, "against": "random"}, "cost"),
+    ],
+)
+def test_a_bad_call_is_refused_before_any_game(monkeypatch, arguments, message):
+    monkeypatch.setattr(study, "play_matchups", lambda *_: pytest.fail("games were played"))
+    with pytest.raises(onze.OnzeError, match=message):
+        compare(**{"policies": "random"} | arguments)
+
+
+def test_a_notebook_gets_tables_in_which_names_stay_text():
+    findings = compare({"<b>mine</b>": "counter"}, "random", games=50)
+    shown = findings._repr_html_()
+    assert "<table>" in shown
+    assert f"{100 * findings.results[0].win_rate:.1f}<small> [" in shown
+    assert "<b>mine" not in shown
+    assert "&lt;b&gt;mine" in shown
+
+
+@pytest.mark.parametrize("mode", [{"against": "random"}, {"tournament": True}, {"table": True}])
+@pytest.mark.parametrize("kind", [Doubtful, DrawsItself, Mumbler])
+def test_a_warning_travels_with_every_figure_of_its_policy(kind, mode):
+    findings = compare({"odd": kind(), "plain": "greedy"}, games=20, save="a.csv", **mode)
+    [warning] = findings.warnings
+    assert warning.startswith("odd: ")
+    assert f"Warning: {warning}" in str(findings)
+    assert html.escape(warning) in findings._repr_html_()
+    assert "1 warning" in findings.verdict
+    content = findings.as_dict()
+    for key in ("results", "differences", "standings", "head_to_head", "styles"):
+        for row in content.get(key, []):
+            is_about_it = "odd" in (row["policy"], row.get("other"), *row.get("opponents", []))
+            assert row.get("warnings") == ([warning] if is_about_it else None)
+    with Path("a.csv").open(newline="") as file:
+        for row in csv.DictReader(file):
+            is_about_it = "odd" in (row["policy"], row["other"], row["against"])
+            assert row["warnings"] == (warning if is_about_it else "")
+
+
+def test_a_warning_travels_with_the_exploitability():
+    findings = compare(Doubtful(**SMALL_ROUND), exploitability=True, **SMALL_ROUND)
+    [text] = Doubtful.figure_warnings
+    assert findings.as_dict()["exploitability"][0]["warnings"] == [text]
+    assert findings.warnings == (findings.rows()[0]["warnings"],) == (f"Doubtful: {text}",)
+
+
+def test_a_language_model_is_asked_only_for_its_moves():
+    prompts = []
+    model = TextPolicy(lambda prompt: prompts.append(prompt) or "")
+    [result] = compare(model, "greedy", games=2, deterministic=True).results
+    assert len(prompts) == 2 * result.invalid_replies == 2 * model.invalid_replies > 0
+
+
+def test_invalid_replies_are_counted_and_marked_in_the_records():
+    findings = compare({"model": Mumbler()}, "greedy", games=4, keep_games=True)
+    count = findings.results[0].invalid_replies
+    assert findings.as_dict()["results"][0]["invalid_replies"] == count > 0
+    assert [row["value"] for row in findings.rows() if row["measure"] == "invalid_replies"] == [
+        count
+    ]
+    assert "invalid replies\n" in str(findings)
+    marked = 0
+    for record in findings.records:
+        seat = record["players"].index("model")
+        decisions = [
+            (game.actor, len(game.legal_actions()))
+            for game in onze.core.record.positions(record)
+            if game.actor >= 0
+        ]
+        expected = [number for number, seen in enumerate(decisions, 1) if seen == (seat, 2)]
+        assert record.get("invalid_replies", []) == expected
+        marked += len(expected)
+    assert marked == count

@@ -1,0 +1,106 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from evaluation_helpers import saved_run
+from onze_agents import compare
+from onze_agents.evaluation import seeds
+from onze_agents.evaluation.intervals import mean_interval
+from onze_agents.evaluation.measurements import MatchupResult, Measurements
+from onze_agents.evaluation.seed_groups import SeedGroup
+from onze_agents.reporting.verdict import verdict
+
+
+def group(name, size):
+    return SeedGroup(name, {f"{name}{seed}": seed for seed in range(size)})
+
+
+def measurements(mode, wins):
+    """From the wins on each deal, by policy and opponent."""
+    results = [
+        MatchupResult(
+            len(won), won.mean(), mean_interval(won), 0, (0, 0), (), won, policy=a, opponents=(b,)
+        )
+        for (a, b), won in wins.items()
+    ]
+    options = {"num_players": 2, "episode": "match"}
+    return Measurements(mode=mode, policies=(), options=options, seed=0, results=tuple(results))
+
+
+def against_one_opponent(generator, skills, deals=500):
+    """Runs of these skills, which share most of their luck."""
+    shared = generator.random(deals)
+    wins = {}
+    for name, skill in skills.items():
+        luck = np.where(generator.random(deals) < 0.8, shared, generator.random(deals))
+        wins[name, "x"] = (luck < skill).astype(float)
+    return measurements("against", wins)
+
+
+def test_the_interval_over_seeds_covers_though_the_runs_share_their_luck():
+    generator, runs, covered = np.random.default_rng(0), group("s", 5), []
+    for _ in range(300):
+        skills = {name: generator.normal(0.5, 0.005) for name in runs.seeds}
+        [summary] = seeds.summaries([runs], against_one_opponent(generator, skills))
+        covered.append(summary.interval[0] <= 0.5 <= summary.interval[1])
+    assert 0.93 <= np.mean(covered) < 1
+
+
+def rate_of_real_differences(groups, means, spreads):
+    generator, found = np.random.default_rng(0), []
+    for _ in range(300):
+        skills = {
+            name: generator.normal(mean, spread)
+            for runs, mean, spread in zip(groups, means, spreads, strict=True)
+            for name in runs.seeds
+        }
+        rows = seeds.group_differences(groups, against_one_opponent(generator, skills, 2000))
+        found.append(any(row.real for row in rows))
+    return np.mean(found)
+
+
+@pytest.mark.parametrize("sizes", [(3, 3), (2, 8), (3, 3, 3)])
+def test_equal_groups_are_rarely_told_apart_however_much_their_seeds_differ(sizes):
+    groups = [group(name, size) for name, size in zip("abc", sizes, strict=False)]
+    spreads = [0.1, 0.04, 0.04][: len(sizes)]
+    assert rate_of_real_differences(groups, [0.5] * len(sizes), spreads) <= 0.07
+
+
+def test_groups_that_differ_are_told_apart():
+    groups = [group("a", 5), group("b", 5)]
+    assert rate_of_real_differences(groups, [0.5, 0.56], [0.015, 0.015]) > 0.9
+
+
+@pytest.mark.parametrize(("skills", "real"), [((0.6, 0.61, 0.59), True), ((0.9, 0.5, 0.4), False)])
+def test_in_a_tournament_one_lucky_seed_does_not_carry_its_group(skills, real):
+    groups, wins = [group("weak", 3), group("strong", 3)], {}
+    luck = np.random.default_rng(0).random(4000)
+    for strong, skill in zip(groups[1].seeds, skills, strict=True):
+        for weak in groups[0].seeds:
+            wins[strong, weak] = (luck < skill).astype(float)
+            wins[weak, strong] = 1 - wins[strong, weak]
+    measured = measurements("tournament", wins)
+    [row] = seeds.group_differences(groups, measured)
+    assert (row.group, row.other, row.measure, row.real) == ("strong", "weak", "head_to_head", real)
+    assert row.difference == pytest.approx(0.2, abs=0.03)
+    told = verdict(Measurements(**vars(measured) | {"group_differences": (row,)}))
+    assert ("strong really differs from weak" in told) == real
+
+
+def test_groups_are_named_by_what_sets_them_apart(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    recipes = {"a": {}, "b": {"settings": {"entropy": 0.2}}, "c": {"algorithm": "mine"}}
+    runs = [
+        saved_run(Path(f"{name}{seed}"), seed, **recipe).folder
+        for name, recipe in recipes.items()
+        for seed in range(2)
+    ]
+    findings = compare([*runs, "greedy"], "random", over_seeds=True, games=20)
+    names = ["onze-ppo (entropy=0.02)", "onze-ppo (entropy=0.2)", "mine"]
+    assert [summary.group for summary in findings.over_seeds] == names
+    assert [row.real for row in findings.group_differences] == [False] * 3
+    assert "Differences between groups" in str(findings)
+    assert len(findings.as_dict()["group_differences"]) == 3
+    left_out = ("greedy: left out of the summary over seeds, because it is no run folder",)
+    assert findings.warnings == findings.over_seeds[0].warnings == left_out

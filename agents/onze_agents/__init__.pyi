@@ -1,3 +1,4 @@
+from .comparison.comparing import NotSavedError as NotSavedError
 from .comparison.comparing import compare as compare
 from .comparison.findings import Findings as Findings
 from .evaluation.exploitability import Exploitability as Exploitability
@@ -5,6 +6,14 @@ from .evaluation.exploitability import exploitability as exploitability
 from .evaluation.matches import Result as Result
 from .evaluation.matches import Score as Score
 from .evaluation.matches import evaluate as evaluate
+from .evaluation.measurements import Difference as Difference
+from .evaluation.measurements import GroupDifference as GroupDifference
+from .evaluation.measurements import MatchupResult as MatchupResult
+from .evaluation.measurements import SeedSummary as SeedSummary
+from .evaluation.measurements import Standing as Standing
+from .evaluation.measurements import Style as Style
+from .evaluation.measurements import WinRate as WinRate
+from .evaluation.playing import SavedGame as SavedGame
 from .interactive.advice import Advice as Advice
 from .interactive.advice import advise as advise
 from .interactive.grades import GradedMove as GradedMove
@@ -21,6 +30,7 @@ from .policies.onnx_export import save as save
 from .policies.replies import parse_move as parse_move
 from .policies.text import TextPolicy as TextPolicy
 from .policies.text_prompt import move_prompt as move_prompt
+from .reporting.spreadsheet import FigureRow as FigureRow
 from .search.beliefs import sample_worlds as sample_worlds
 from .solver import solve as solve
 from .solver.match_values import winning_chance as winning_chance

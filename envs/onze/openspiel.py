@@ -1,30 +1,34 @@
 """Onze in OpenSpiel. After `import onze.openspiel`, use `pyspiel.load_game("onze")`."""
 
-import functools
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from onze.adapters.openspiel_policy import as_policy
+from onze.adapters.openspiel_strings import in_words
 from onze.adapters.resampling import resampled_steps
 from onze.core.errors import OnzeError, require
 from onze.core.game import Game, engine_state
-from onze.core.observations import observation_layout, observation_size
+from onze.core.observations import ObservationKind, observation_layout, observation_size
 from onze.core.options import Options
 from onze.core.words import move_words, player_names
-from onze.engine import history
 from onze.engine.actions import NUM_ACTIONS
-from onze.engine.state import BETWEEN_ROUNDS, CHANCE, MAX_DRAWS, MAX_PLAYERS, OVER, VALUES
+from onze.engine.state import BETWEEN_ROUNDS, CHANCE, MAX_PLAYERS, OVER, VALUES, Floats
 
 if TYPE_CHECKING:
     import pyspiel
 else:
     pyspiel = require("pyspiel", "openspiel")
 
-__all__ = ["OnzeGame", "OnzeState"]
+__all__ = ["OnzeGame", "OnzeState", "as_policy"]
 
-# OpenSpiel takes no lists and no None. A target of 0 stands for the usual one.
-_DEFAULTS = Options.parse({}).as_dict() | {"deck": "_".join("1" * VALUES), "target_score": 0}
+# OpenSpiel takes no lists and no None, so 0 stands for a number that was not given.
+_DEFAULTS = Options.parse({}).as_dict() | {
+    "deck": "_".join("1" * VALUES),
+    "target_score": 0,
+    "players": 0,
+}
 _GAME_TYPE = pyspiel.GameType(
     short_name="onze",
     long_name="Onze",
@@ -45,6 +49,22 @@ _PLAYER_IDS = {CHANCE: pyspiel.PlayerId.CHANCE, OVER: pyspiel.PlayerId.TERMINAL}
 
 
 class OnzeGame(pyspiel.Game):
+    """Onze as an OpenSpiel game, with explicit chance. `pyspiel.load_game("onze")` makes one.
+
+    Args:
+        params: The game's options. Write the deck with underscores, as "1_1_1_0_1_1_1_0_1_0_1".
+            "players" is OpenSpiel's usual name for "num_players", and either will do.
+
+    Raises:
+        OnzeError: If an option is invalid.
+
+    Example:
+        >>> import pyspiel, onze.openspiel
+        >>> game = pyspiel.load_game("onze", {"players": 3, "episode": "round"})
+        >>> game.num_players(), len(game.new_initial_state().chance_outcomes())
+        (3, 11)
+    """
+
     def __init__(self, params: Mapping[str, Any] | None = None) -> None:
         options = _parse(params or {})
         players = options.num_players
@@ -64,44 +84,75 @@ class OnzeGame(pyspiel.Game):
         self.options = options
 
     def new_initial_state(self) -> "OnzeState":
+        """Return a state that waits for its first card."""
         return OnzeState(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return OnzeGame, (self.get_parameters(),)  # OpenSpiel's own way loses `options`
 
-    def make_py_observer(self, kind: Any = None, params: Any = None) -> "_Observer":
+    def make_py_observer(self, kind: Any = None, params: Any = None) -> "_Observer | None":
+        """Return an observer of all that one seat sees. OpenSpiel's `make_observation` calls this.
+
+        Args:
+            kind: An `IIGObservationType`. With perfect recall the tensor is the "history"
+                observation, and otherwise "features".
+            params: Must be empty.
+
+        Returns:
+            None for an observer of only public or only private information, or of several seats.
+
+        Raises:
+            OnzeError: If there are parameters.
+        """
         if isinstance(kind, Mapping):  # OpenSpiel passes only the parameters for the default kind
             kind, params = None, kind
-        one_seat = pyspiel.PrivateInfoType.SINGLE_PLAYER
-        if params or (
-            kind is not None and not (kind.public_info and kind.private_info == one_seat)
-        ):
-            raise OnzeError("an observer sees all that one seat sees, and takes no parameters")
-        return _Observer(self.options, kind is not None and kind.perfect_recall)
+        if params:
+            raise OnzeError(f"an observer takes no parameters, but got {params!r:.80}")
+        if kind is None:
+            return _Observer(self.options, "features")
+        if not kind.public_info or kind.private_info != pyspiel.PrivateInfoType.SINGLE_PLAYER:
+            return None
+        return _Observer(self.options, "history" if kind.perfect_recall else "features")
 
 
 class OnzeState(pyspiel.State):
+    """A position of an `OnzeGame`, with the usual methods of an OpenSpiel state.
+
+    A chance outcome is a card's value, and an action is one of Onze's action numbers.
+
+    Args:
+        game: The game. `game.new_initial_state()` is the usual way to make a state.
+    """
+
     def __init__(self, game: OnzeGame) -> None:
         super().__init__(game)
-        self._table = Game(**game.options.as_dict())
+        self._position = Game(**game.options.as_dict())
         self._earlier_rounds = ("",) * game.options.num_players  # as each seat saw them
 
     def current_player(self) -> int:
-        actor = self._table.actor
+        """Return the seat to move, or OpenSpiel's id for chance or for the end."""
+        actor = self._position.actor
         return int(_PLAYER_IDS.get(actor, actor))
 
     def is_terminal(self) -> bool:
-        return self._table.actor == OVER
+        """Say whether the episode is over."""
+        return self._position.actor == OVER
 
     def chance_outcomes(self) -> list[tuple[int, float]]:
-        return self._table.chance_outcomes()
+        """Return each card that may come next, with its probability."""
+        return self._position.chance_outcomes()
 
     def returns(self) -> list[float]:
-        """All of a match's points are paid at its end."""
-        return self._table.returns if self.is_terminal() else [0.0] * self.num_players()
+        """Return each seat's summed rewards, which are all paid at the episode's end."""
+        return self._position.returns if self.is_terminal() else [0.0] * self.num_players()
 
     def resample_from_infostate(self, player: int, uniform: Callable[[], float]) -> "OnzeState":
-        """A state that the player cannot tell from this one, drawn by its chance probability."""
+        """Draw a state that a seat cannot tell from this one, by its chance probability.
+
+        Args:
+            player: The seat. Every card that it has not seen is drawn again, in all rounds.
+            uniform: Returns random numbers from 0 up to 1, like a `UniformProbabilitySampler`.
+        """
         game = self.get_game()
         state = OnzeState(game)
         for step in resampled_steps(game.options, self.history(), player, uniform):
@@ -109,13 +160,13 @@ class OnzeState(pyspiel.State):
         return state
 
     def _legal_actions(self, player: int) -> list[int]:
-        return self._table.legal_actions()
+        return self._position.legal_actions()
 
     def _apply_action(self, action: int) -> None:
         earlier = self._earlier_rounds
-        if engine_state(self._table)["phase"][0] == BETWEEN_ROUNDS:
+        if engine_state(self._position)["phase"][0] == BETWEEN_ROUNDS:
             earlier = tuple(self._recollection(seat) + "\n" for seat in range(len(earlier)))
-        self._table.apply(action)
+        self._position.apply(action)
         self._earlier_rounds = earlier
 
     def _action_to_string(self, player: int, action: int) -> str:
@@ -123,8 +174,11 @@ class OnzeState(pyspiel.State):
             return f"card {action}"
         return move_words(action, player, player_names(self.num_players()))
 
+    def _observation(self, seat: int, kind: ObservationKind) -> Floats:
+        return self._position.observe(seat, kind)
+
     def _recollection(self, seat: int) -> str:
-        return self._earlier_rounds[seat] + _in_words(self._table, seat, "history")
+        return self._earlier_rounds[seat] + in_words(self._observation(seat, "history"), "history")
 
     def __str__(self) -> str:
         return " ".join(
@@ -134,56 +188,28 @@ class OnzeState(pyspiel.State):
 
 
 class _Observer:
-    """The tensor is the "history" observation with perfect recall, and "features" without."""
-
-    def __init__(self, options: Options, perfect_recall: bool) -> None:
-        self._kind = "history" if perfect_recall else "features"
+    def __init__(self, options: Options, kind: ObservationKind) -> None:
+        self._kind = kind
         self.tensor = np.zeros(observation_size(self._kind, options), np.float32)
         layout = observation_layout(self._kind, **options.as_dict())
         self.dict = {name: self.tensor[block] for name, block in layout.items()}
 
     def set_from(self, state: OnzeState, player: int) -> None:
-        self.tensor[:] = state._table.observe(player, self._kind)
+        self.tensor[:] = state._observation(player, self._kind)
 
     def string_from(self, state: OnzeState, player: int) -> str:
         if self._kind == "history":
             return f"seat {player}\n{state._recollection(player)}"
-        return f"seat {player}\n{_in_words(state._table, player, self._kind)}"
-
-
-def _in_words(table: Game, seat: int, kind: str) -> str:
-    """An observation's entries that are not 0, by name. So a string can leak no more than it."""
-    row = table.observe(seat, kind)
-    names = _entry_names(kind)
-    places = np.flatnonzero(row)
-    return " ".join(
-        names[place] if value == 1 else f"{names[place]}={value:.4g}"
-        for place, value in zip(places.tolist(), row[places].tolist(), strict=True)
-    )
-
-
-@functools.cache
-def _entry_names(kind: str) -> list[str]:
-    """Entries are numbered from 1 in a block by value, and from 0 in any other."""
-    blocks = observation_layout(kind)
-    if kind == "history":
-        blocks = history.HEADER_LAYOUT | {
-            f"draw{draw + 1}.{name}": block
-            for draw in range(MAX_DRAWS)
-            for name, block in history.DRAW_LAYOUT.items()
-        }
-    names = []
-    for name, block in blocks.items():
-        length = block.stop - block.start
-        if length == MAX_PLAYERS * VALUES:
-            names += [f"{name}[{i // VALUES},{i % VALUES + 1}]" for i in range(length)]
-        else:
-            names += [name + f"[{i + (length == VALUES)}]" * (length > 1) for i in range(length)]
-    return names
+        return f"seat {player}\n{in_words(state._observation(player, self._kind), self._kind)}"
 
 
 def _parse(params: Mapping[str, Any]) -> Options:
     given: dict[str, Any] = _DEFAULTS | dict(params)
+    if players := given.pop("players"):
+        # OpenSpiel fills in the default, so only another `num_players` is known to be the user's.
+        if given["num_players"] not in (players, _DEFAULTS["num_players"]):
+            raise OnzeError(f"players is {players}, but num_players is {given['num_players']}")
+        given["num_players"] = players
     try:
         deck = [int(copies) for copies in given["deck"].split("_")]
     except (AttributeError, ValueError):

@@ -28,7 +28,7 @@ def resampled_steps(
         index = bisect.bisect(weights, uniform() * weights[-1], hi=len(weights) - 1)
         arrangement, step = ways[index]
         drawn.append(step)
-    return drawn[:0:-1]
+    return drawn[1:][::-1]  # the first came from the gathering layer, and is no step
 
 
 @functools.lru_cache(maxsize=4)  # a search asks about one position many times
@@ -44,13 +44,17 @@ def _lattice(options: Options, steps: tuple[int, ...], seat: int) -> list[dict[b
         layer: dict[bytes, _Ways] = {}
         games = {}
         for before, (game, weight) in worlds.items():
-            if not is_card and real_step not in game.legal_actions():
+            if is_card:
+                outcomes = game.chance_outcomes()
+            elif real_step in game.legal_actions():
+                outcomes = [(real_step, 1.0)]
+            else:
                 continue
-            for step, chance in game.chance_outcomes() if is_card else [(real_step, 1.0)]:
+            for step, chance in outcomes:
                 world = game.clone()
                 world.apply(step)
                 if world.observe(seat, "history").tobytes() == seen:
-                    after = _arrangement(world)
+                    after = hidden_arrangement(world)
                     games[after] = world
                     _add_way(layer, after, (before, step), weight * chance)
         total = sum(ways.running_weights[-1] for ways in layer.values())  # or long matches reach 0
@@ -62,7 +66,7 @@ def _lattice(options: Options, steps: tuple[int, ...], seat: int) -> list[dict[b
     return [*layers, gathered]
 
 
-def _arrangement(game: Game) -> bytes:
+def hidden_arrangement(game: Game) -> bytes:
     """All of the hidden past that bears on the future."""
     state = engine_state(game)
     return b"".join(state[field].tobytes() for field in ("hand", "drawn", "deck"))

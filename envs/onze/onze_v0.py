@@ -17,17 +17,18 @@ from onze.adapters.conventions import (
     vector_space,
 )
 from onze.adapters.game_log import GameLog, first_cards
-from onze.adapters.screen import METADATA, RenderMode, RenderView, Screen
+from onze.adapters.screen import METADATA, Screen
 from onze.core.errors import OnzeError, illegal_action, whole_number
-from onze.core.game import forfeit_rewards
+from onze.core.forfeit import forfeit_outcome
 from onze.core.game_array import GameArray
-from onze.core.observations import KINDS, ObservationKind, kind_number, observation_size
+from onze.core.observations import KINDS, ObservationKind, View, kind_number, observation_size
 from onze.core.options import GameOptions
 from onze.core.record import Record
 from onze.core.user_input import read_choice
 from onze.engine import kernels
 from onze.engine.actions import NUM_ACTIONS, listed
 from onze.engine.state import OVER, REWARD_UNIT
+from onze.rendering import RenderMode
 
 __all__ = ["env", "raw_env"]
 
@@ -78,7 +79,7 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
         observation: ObservationKind = "features",
         illegal_action: IllegalAction = "raise",
         render_mode: RenderMode | None = None,
-        render_view: RenderView = "mover",
+        render_view: View = "mover",
         **options: Unpack[GameOptions],
     ) -> None:
         super().__init__()
@@ -89,7 +90,7 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
         self._illegal_action_rule = IllegalActionRule(illegal_action)
         self._screen = Screen(render_mode, render_view, self._options.num_players)
         self._pays_each_round = self._options.reward == "points"
-        self._game_array = GameArray(self._options, 1)
+        self._game_array = GameArray(self._options, 1, [observation])
         self._log: GameLog | None = None
 
         self.render_mode = render_mode
@@ -132,8 +133,8 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
             >>> game.rewards
             {'player_0': 1.0, 'player_1': -1.0}
         """
-        log = GameLog(first_cards(options, self._options))
-        log.start(self._game_array.games, chosen_seed(seed, self._log is not None))
+        log = GameLog(self._game_array, 0, first_cards(options, self._options))
+        log.start(chosen_seed(seed, self._log is not None))
         self._log = log
         self.agents = self.possible_agents.copy()
         self.agent_selection = self.agents[0]  # seat 0 always has the first decision
@@ -166,7 +167,7 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
         if type(action) is not int:
             action = whole_number(action, "an action")
         in_space = 0 <= action < NUM_ACTIONS
-        actor = self._log.play(self._game_array.games, action) if in_space else kernels.ILLEGAL
+        actor = self._log.play(action) if in_space else kernels.ILLEGAL
         if actor == kernels.ILLEGAL:
             self._refuse_or_forfeit(action, in_space)
         elif actor == OVER:
@@ -193,8 +194,11 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
         seat = self._seats.get(agent)
         if seat is None:
             raise OnzeError(f"no agent is named {agent!r}; the agents are {self.possible_agents}")
-        row, mask = np.empty(self._size, np.float32), np.empty(NUM_ACTIONS, np.int8)
-        kernels.observe(self._game_array.games, self._kind, seat, row, mask)
+        if self._kind == kernels.MATCH_HISTORY:
+            row, mask = self._game_array.observe_one("match_history", 0, seat)
+        else:  # the same, without looking up the kind and its size at every step
+            row, mask = np.empty(self._size, np.float32), np.empty(NUM_ACTIONS, np.int8)
+            kernels.observe(self._game_array.games, self._kind, seat, row, mask)
         if log.forfeit is not None:
             mask[:] = 0
         return {"observation": row, "action_mask": mask}
@@ -230,7 +234,7 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
 
     def record(self) -> Record:
         """Return the game so far, hidden cards included, as `onze.Game.from_record` takes it."""
-        return self._started_log().record(self._game_array.games, self._options)
+        return self._started_log().record()
 
     def render(self) -> Any:
         """Return the game as text or as an RGB array, or show it in a window, by `render_mode`."""
@@ -263,8 +267,9 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
         legal = listed(kernels.status(self._game_array.games)[1])
         self._illegal_action_rule.apply(illegal_action(action, legal, f" for {agent}"), in_space)
         self._started_log().forfeit = action
-        self._pay(forfeit_rewards(players, self._seats[agent]))
-        self._terminate(np.arange(players) != self._seats[agent])
+        outcome = forfeit_outcome(players, self._seats[agent])
+        self._pay(outcome.rewards.tolist())
+        self._terminate(outcome.winners)
         self.infos[agent]["illegal_action"] = True
 
 

@@ -13,15 +13,16 @@ from onze.adapters.game_log import refuse_cards
 from onze.adapters.opponents import Opponent
 from onze.adapters.rollout_warning import warn_of_long_rollouts
 from onze.adapters.sb3_policy import as_policy
-from onze.adapters.screen import METADATA, RenderMode, RenderView
+from onze.adapters.screen import METADATA
 from onze.adapters.self_play import SelfPlay
 from onze.adapters.solo import SoloGames
 from onze.adapters.solo_env import GameView, SoloVectorEnv
 from onze.core.errors import OnzeWarning, require, whole_number
-from onze.core.observations import ObservationKind
+from onze.core.observations import ObservationKind, View
 from onze.core.options import GameOptions
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import Masks
+from onze.rendering import RenderMode
 
 if TYPE_CHECKING:
     from stable_baselines3.common import vec_env
@@ -78,7 +79,7 @@ class VecEnv(SoloVectorEnv, vec_env.VecEnv):
         observation: ObservationKind = "features",
         illegal_action: IllegalAction = "raise",
         render_mode: RenderMode | None = None,
-        render_view: RenderView | None = None,
+        render_view: View | None = None,
         **options: Unpack[GameOptions],
     ) -> None:
         game = parse_options(VecEnv, options)

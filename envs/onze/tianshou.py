@@ -9,10 +9,10 @@ from gymnasium import spaces
 from onze.adapters.conventions import IllegalAction
 from onze.adapters.gymnasium_env import OnzeEnv
 from onze.adapters.opponents import Opponent
-from onze.adapters.screen import RenderMode, RenderView
-from onze.core.observations import ObservationKind
+from onze.core.observations import ObservationKind, View
 from onze.core.options import GameOptions
 from onze.engine.actions import NUM_ACTIONS
+from onze.rendering import RenderMode
 
 __all__ = ["Env"]
 
@@ -51,7 +51,7 @@ class Env(OnzeEnv):
         observation: ObservationKind = "features",
         illegal_action: IllegalAction = "raise",
         render_mode: RenderMode | None = None,
-        render_view: RenderView | None = None,
+        render_view: View | None = None,
         **options: Unpack[GameOptions],
     ) -> None:
         super().__init__(

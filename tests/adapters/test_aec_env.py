@@ -11,6 +11,7 @@ from pettingzoo.test import api_test, render_test, seed_test
 import onze
 from env_helpers import COMPARE, EXTREMES, SEAT_1_NEVER_MOVES, VARIANTS, WAIT, choose, play_aec
 from onze import OnzeError, onze_v0
+from onze.core.observations import KINDS
 
 
 def dealt(cards, **arguments):
@@ -69,7 +70,7 @@ def test_a_seat_that_never_moves_is_paid():
     assert paid == {"player_0": 1, "player_1": -1}
 
 
-@pytest.mark.parametrize("kind", ["features", "history"])
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("options", EXTREMES)
 def test_observations_and_states_lie_in_their_spaces(options, kind):
     env, generator = onze_v0.env(observation=kind, **options), np.random.default_rng(0)
@@ -82,7 +83,7 @@ def test_observations_and_states_lie_in_their_spaces(options, kind):
             assert (seen["observation"].dtype, seen["action_mask"].dtype) == (np.float32, np.int8)
 
 
-@pytest.mark.parametrize("kind", ["features", "history"])
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("seat", [0, 2], ids=["out", "waiting"])
 def test_unseen_cards_change_only_the_state(kind, seat):
     """Seat 0 plays England. The card aside and seat 1's two cards differ."""

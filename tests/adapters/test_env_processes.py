@@ -11,10 +11,11 @@ import pytest
 import onze
 
 PLAY = """
-import gymnasium, numpy, random
+import gymnasium, numpy, onze, random
 
 def play(seed):
-    env = gymnasium.make("onze:Onze-v0", num_players=3, opponent=["random", "greedy"])
+    env = gymnasium.make("onze:Onze-v0", num_players=3, observation="match_history")
+    env.opponent = onze.Pool({name: ["random", name] for name in ("greedy", "counter", "random")})
     env.reset(seed=seed)
     while not env.step(env.action_masks().argmax())[2]:
         numpy.random.random(), random.random()

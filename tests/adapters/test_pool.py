@@ -9,8 +9,7 @@ from gymnasium.utils.env_checker import data_equivalence
 
 import onze.tianshou
 from env_helpers import ForThree, Lowest, play_single
-from onze import OnzeError
-from onze.adapters.pool import Pool
+from onze import OnzeError, Pool
 
 
 def make(count, pool, **arguments):

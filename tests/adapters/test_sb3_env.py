@@ -63,6 +63,7 @@ def test_it_gives_what_a_loop_over_single_envs_gives(arguments):
             make_vec_env("onze:Onze-v0", 2, env_kwargs={"illegal_action": "raise"})
         ),
         lambda: VecNormalize(VecMonitor(onze.sb3.VecEnv(4))),
+        lambda: VecNormalize(VecMonitor(onze.sb3.VecEnv(4, observation="match_history"))),
         pytest.param(
             lambda: make_vec_env(
                 "onze:Onze-v0", 2, env_kwargs={"illegal_action": "raise"}, vec_env_cls=SubprocVecEnv
@@ -70,7 +71,7 @@ def test_it_gives_what_a_loop_over_single_envs_gives(arguments):
             marks=pytest.mark.slow,
         ),
     ],
-    ids=["make", "Monitor", "DummyVecEnv", "native", "SubprocVecEnv"],
+    ids=["make", "Monitor", "DummyVecEnv", "native", "match_history", "SubprocVecEnv"],
 )
 def test_masks_reach_maskable_ppo(build):
     env = build()

@@ -22,8 +22,7 @@ from stable_baselines3.common.vec_env import (
 )
 
 import onze.sb3
-from onze import OnzeError
-from onze.adapters.pool import Pool
+from onze import OnzeError, Pool
 from onze.core.errors import OnzeWarning
 from onze.sb3 import SelfPlay, VecEnv, as_policy
 

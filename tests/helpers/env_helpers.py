@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from onze.adapters.pool import Pool
+import onze
 
 WAIT = 62
 # Two cards aside, the deal, and seat 0's draw. Seat 0 can beat the 2 with its 5 and win at once.
@@ -13,9 +13,8 @@ VARIANTS = [
     {"episode": "round"},
     {"num_players": 3, "reward": "points", "aside_face_up": False, "observation": "history"},
     {"num_players": 4, "deck": [4, 4, 2, 4, 2, 2, 2, 2, 4, 2, 4], "four_trigger": "held"},
+    {"observation": "match_history", "reward": "points"},
 ]
-# The single-agent environments take an opponent too.
-SOLO_VARIANTS = [*VARIANTS, {"opponent": Pool(["random", "greedy"]), "episode": "round"}]
 EXTREMES = [
     {"deck": [4, 4, 4, 4, 0, 0, 4, 0, 4, 4, 4], "target_score": 100},
     {"deck": [4, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0], "target_score": 1, "empty_deck": "cancelled"},
@@ -39,6 +38,21 @@ class Lowest:
 
 class ForThree(Lowest):
     options = {"num_players": 3}  # noqa: RUF012
+
+
+class Remembering:
+    """Its move depends on all that it has seen in the match."""
+
+    observation = "match_history"
+
+    def __call__(self, observations, masks):
+        keys = (observations != 0) @ np.arange(observations.shape[1])
+        places = keys % masks.sum(axis=1)
+        return masks & (masks.cumsum(axis=1) == places[:, None] + 1)
+
+
+# The single-agent environments take an opponent too.
+SOLO_VARIANTS = [*VARIANTS, {"opponent": onze.Pool({"random": "random", "memory": Remembering()})}]
 
 
 def choose(mask, generator):

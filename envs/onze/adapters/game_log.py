@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from onze.core.errors import OnzeError, closest, whole_number
-from onze.core.options import NAMES, Options, take_games
+from onze.core.game_array import GameArray
+from onze.core.options import NAMES, Options
 from onze.core.record import MAX_ENTRIES, Record, record_from_seed
+from onze.core.replaying import next_deck, not_in_deck
 from onze.engine import kernels
-from onze.engine.state import CHANCE, VALUES, States
-
-_ONLY_ROW = np.zeros(1, np.int64)
+from onze.engine.state import CHANCE, VALUES
 
 
 def first_cards(reset_options: Any, options: Options) -> tuple[int, ...]:
@@ -34,7 +34,7 @@ def first_cards(reset_options: Any, options: Options) -> tuple[int, ...]:
     cards = tuple(whole_number(card, "a card") for card in given)
     for card in cards:
         if not (1 <= card <= VALUES and options.deck[card - 1]):
-            raise _not_in_deck(card, options.deck)
+            raise not_in_deck(card, (0, *options.deck))
     return cards
 
 
@@ -51,62 +51,62 @@ def refuse_cards(reset_options: Any, options: Options) -> None:
         raise OnzeError('a vector environment deals its own cards; "cards" needs a single one')
 
 
-def _not_in_deck(card: int, copies: Sequence[int]) -> OnzeError:
-    values = [value for value, count in enumerate(copies, start=1) if count]
-    return OnzeError(f"card {card} is not in the deck, which holds {values}")
-
-
 class GameLog:
-    """Plays on `game`, an array of one game. A call that fails leaves that game as it was."""
+    """Plays one game of an array. A call that fails leaves that game as it was."""
 
-    def __init__(self, cards: tuple[int, ...] = ()) -> None:
+    def __init__(self, game_array: GameArray, row: int, cards: tuple[int, ...] = ()) -> None:
         self.actions: list[int] = []
         self.forfeit: int | None = None
+        self._game_array = game_array
+        self._row = row
         self._first_cards = cards
         self._cards_to_come = cards
 
-    def start(self, game: States, seed: int | None) -> None:
+    def start(self, seed: int | None) -> None:
         """Deal from this seed, or from the one that follows the last game's."""
-        trial = take_games(game, _ONLY_ROW) if self._cards_to_come else game
+        if not self._cards_to_come:
+            seeds = None if seed is None else np.array([seed], np.uint64)
+            self._game_array.start(np.array([self._row]), seeds)
+            return
+        trial = self._game_array.take([self._row])
         if seed is not None:
-            trial["seed"] = seed
-        if trial is game:
-            kernels.start_rows(game, _ONLY_ROW, seed is None)
-        else:
-            kernels.restart(trial, seed is None)
-            self._deal_and_keep(trial, game)
+            trial.games["seed"] = seed
+        kernels.restart(trial.games, seed is None)
+        self._deal_and_keep(trial)
 
-    def play(self, game: States, action: int) -> int:
+    def play(self, action: int) -> int:
         """Return the next actor, or `kernels.ILLEGAL`."""
         if self._cards_to_come:
-            trial = take_games(game, _ONLY_ROW)
-            actor = kernels.play(trial, action, False)
+            trial = self._game_array.take([self._row])
+            actor = trial.play_one(0, action, then_deal=False)
             if actor != kernels.ILLEGAL:
-                actor = self._deal_and_keep(trial, game)
+                actor = self._deal_and_keep(trial)
         else:
-            actor = kernels.play(game, action, True)
+            actor = self._game_array.play_one(self._row, action)
         if actor != kernels.ILLEGAL:
             self.actions.append(action)
         return actor
 
-    def record(self, game: States, options: Options) -> Record:
-        seed = int(game["seed"][0])
+    def record(self) -> Record:
+        options, seed = self._game_array.options, int(self._game_array.games["seed"][self._row])
         return record_from_seed(options, seed, self.actions, self._first_cards, self.forfeit)
 
     def copy(self) -> "GameLog":
-        twin = GameLog()
+        twin = GameLog(self._game_array, self._row)
         vars(twin).update(vars(self), actions=self.actions.copy())
         return twin
 
-    def _deal_and_keep(self, trial: States, game: States) -> int:
+    def _deal_and_keep(self, trial: GameArray) -> int:
+        """A given card may have left the deck by its turn, so it is dealt on a copy first."""
         to_come = self._cards_to_come
-        while (actor := kernels.status(trial)[0]) == CHANCE:
-            card = kernels.gather(trial)
+        while (actor := kernels.status(trial.games)[0]) == CHANCE:
+            card = trial.gather_one(0)
             if to_come:
                 card, to_come = to_come[0], to_come[1:]
-                if not trial["deck"][0, card]:
-                    raise _not_in_deck(card, trial["deck"][0, 1:].tolist())
-            kernels.deal(trial, card)
-        game[:] = trial
+                deck = next_deck(trial.games)
+                if not deck[card]:
+                    raise not_in_deck(card, deck)
+            kernels.deal(trial.games, card)
+        self._game_array.put([self._row], trial)
         self._cards_to_come = to_come
         return actor

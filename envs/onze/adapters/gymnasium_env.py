@@ -11,14 +11,15 @@ from numpy.typing import NDArray
 from onze.adapters.conventions import IllegalAction, parse_options
 from onze.adapters.game_log import first_cards
 from onze.adapters.opponents import Opponent
-from onze.adapters.screen import METADATA, RenderMode, RenderView
+from onze.adapters.screen import METADATA
 from onze.adapters.solo import SoloGames
 from onze.adapters.solo_env import SoloEnv, seed_from_generator
 from onze.core.errors import whole_number
-from onze.core.observations import ObservationKind
+from onze.core.observations import ObservationKind, View
 from onze.core.options import GameOptions
 from onze.core.record import Record
 from onze.engine.state import Masks
+from onze.rendering import RenderMode
 
 
 class OnzeEnv(SoloEnv, gymnasium.Env[NDArray[np.float32], Any]):
@@ -62,7 +63,7 @@ class OnzeEnv(SoloEnv, gymnasium.Env[NDArray[np.float32], Any]):
         observation: ObservationKind = "features",
         illegal_action: IllegalAction = "forfeit",
         render_mode: RenderMode | None = None,
-        render_view: RenderView | None = None,
+        render_view: View | None = None,
         **options: Unpack[GameOptions],
     ) -> None:
         game = parse_options(OnzeEnv, options)

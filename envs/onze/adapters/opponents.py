@@ -97,6 +97,7 @@ class Opponents:
                 self._lineups.append(source)
         self._names = np.array([lineup.name for lineup in self._lineups], object)
         self._number_policies()
+        self._game_array.serve(policy.observation for policy in self._policies)
 
     def _number_policies(self) -> None:
         """A policy that sits in several lineups is still asked once for all its games."""

@@ -2,25 +2,24 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from onze.core.errors import OnzeWarning, whole_number
+from onze.core.observations import View
 from onze.core.record import Record
 from onze.core.user_input import read_choice
-from onze.rendering import FPS, MODES, Renderer
+from onze.rendering import FPS, MODES, Renderer, RenderMode
 
-RenderMode: TypeAlias = Literal["ansi", "rgb_array", "human"]
-RenderView: TypeAlias = int | Literal["mover", "all"]
 Frame: TypeAlias = str | NDArray[np.uint8] | None
 
 METADATA: dict[str, Any] = {"render_modes": list(MODES), "render_fps": FPS}
 
 
 class Screen:
-    def __init__(self, mode: RenderMode | None, view: RenderView | None, players: int) -> None:
+    def __init__(self, mode: RenderMode | None, view: View | None, players: int) -> None:
         self._renderer = None if mode is None else Renderer(mode)
         self._view: Any = None
         if isinstance(view, str):
@@ -28,7 +27,7 @@ class Screen:
         elif view is not None:
             self._view = whole_number(view, "render_view", 0, players - 1)
 
-    def draw(self, record: Callable[[], Record], default_view: RenderView) -> Frame:
+    def draw(self, record: Callable[[], Record], default_view: View) -> Frame:
         if self._renderer is None:
             message = "render() needs an environment made with a render_mode"
             warnings.warn(message, OnzeWarning, stacklevel=3)

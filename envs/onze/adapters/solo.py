@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from onze.adapters.conventions import RESET_FIRST, IllegalAction, IllegalActionRule, chosen_seed
 from onze.adapters.game_log import GameLog
 from onze.adapters.opponents import Opponent, Opponents, draw_seats
+from onze.core.arrays import integer_array
 from onze.core.errors import OnzeError, illegal_action, whole_number
-from onze.core.game_array import GameArray, integer_array
+from onze.core.forfeit import forfeit_outcome
+from onze.core.game_array import GameArray
 from onze.core.observations import KINDS, ObservationKind
 from onze.core.options import Options
 from onze.core.record import Record
@@ -66,9 +68,11 @@ class SoloGames:
         self._illegal_action_rule = IllegalActionRule(illegal_action)
         self._seat_is_drawn = seat is None
         seat = whole_number(0 if seat is None else seat, "seat", 0, self.options.num_players - 1)
-        self._game_array = GameArray(self.options, count)
+        self._game_array = GameArray(options, count, [self.observation])
         self.opponents = Opponents(opponent, self._game_array)
-        self._logs = [GameLog() for _ in range(count)] if keep_records else []
+        self._logs = (
+            [GameLog(self._game_array, row) for row in range(count)] if keep_records else []
+        )
         self.started = False
         self.seats = np.full(count, seat, np.int64)
         self._masks = np.zeros((count, NUM_ACTIONS), np.bool_)
@@ -99,11 +103,12 @@ class SoloGames:
         self.opponents.follow_pools()
         with self._all_or_nothing():
             in_play = ~self._masks[:, WAIT]
-            self._forfeit((illegal & in_play).nonzero()[0], given)
+            forfeiting = (illegal & in_play).nonzero()[0]
+            self._forfeit(forfeiting, given)
             moving = (in_play & ~illegal).nonzero()[0]
             self._play(moving, given[moving].astype(np.int64))
             self._let_opponents_move(moving)
-            rewards = self._collect_rewards()
+            rewards = self._collect_rewards(forfeiting)
             done = self._over() & ~restarting
             endings = self._endings(done.nonzero()[0], illegal) if done.any() else None
             self._ended[:] = done
@@ -118,14 +123,13 @@ class SoloGames:
         return np.array(self._masks[rows])
 
     def observe(self, row: int) -> NDArray[np.float32]:
-        rows = np.array([row], np.int64)
-        return np.asarray(self._game_array.observe(self.observation, rows, self.seats[rows])[0][0])
+        return self._game_array.observe_one(self.observation, row, int(self.seats[row]))[0]
 
     def record(self, row: int) -> Record:
         self._check_started()
         if not self._logs:
             raise OnzeError("a vector environment keeps records only if it has a render_mode")
-        return self._logs[row].record(self._game_array.games[row : row + 1], self.options)
+        return self._logs[row].record()
 
     def _check_started(self) -> None:
         if not self.started:
@@ -135,6 +139,8 @@ class SoloGames:
     def _all_or_nothing(self) -> Iterator[None]:
         arrays = [self._game_array.games, self.opponents.seated, self.seats]
         arrays += [self._paid, self._forfeited, self._ended]
+        if self._game_array.earlier_rounds is not None:
+            arrays.append(self._game_array.earlier_rounds)
         contents = [array.tobytes() for array in arrays]
         logs = [log.copy() for log in self._logs]
         try:
@@ -161,11 +167,10 @@ class SoloGames:
         self, rows: Ints, seeds: Sequence[int | None] = (), cards: tuple[int, ...] = ()
     ) -> None:
         """Without seeds, each game goes on to its next."""
-        games = self._game_array.games
         if self._logs:
             for row, seed in zip(rows.tolist(), seeds or [None] * len(rows), strict=True):
-                self._logs[row] = GameLog(cards)
-                self._logs[row].start(games[row : row + 1], seed)
+                self._logs[row] = GameLog(self._game_array, row, cards)
+                self._logs[row].start(seed)
         elif seeds:
             seeded = np.array([seed is not None for seed in seeds])
             values = np.array([seed for seed in seeds if seed is not None], np.uint64)
@@ -174,7 +179,7 @@ class SoloGames:
         else:
             self._game_array.start(rows)
         if self._seat_is_drawn:
-            draw_seats(games, rows, self.seats)
+            draw_seats(self._game_array.games, rows, self.seats)
         self.opponents.sit_down(rows)
         self._paid[rows] = 0
         self._forfeited[rows] = self._ended[rows] = False
@@ -183,7 +188,7 @@ class SoloGames:
     def _play(self, rows: Ints, actions: NDArray[np.int64]) -> None:
         if self._logs:
             for row, action in zip(rows.tolist(), actions.tolist(), strict=True):
-                self._logs[row].play(self._game_array.games[row : row + 1], action)
+                self._logs[row].play(action)
         else:
             self._game_array.play(rows, actions)
 
@@ -203,18 +208,23 @@ class SoloGames:
     def _over(self) -> Masks:
         return np.asarray((self._game_array.games["phase"] == FINISHED) | self._forfeited)
 
-    def _collect_rewards(self) -> NDArray[np.float64]:
+    def _collect_rewards(self, forfeiting: Ints) -> NDArray[np.float64]:
         """All that each learner has earned and not been paid, on whoever's move."""
         earned = self._game_array.games["returns"][self._game_array.all_rows, self.seats]
-        earned = earned - self._forfeited * REWARD_UNIT
         rewards: NDArray[np.float64] = (earned - self._paid) / REWARD_UNIT
         self._paid[:] = earned
+        if len(forfeiting):
+            seats = self.seats[forfeiting]
+            by_seat = forfeit_outcome(self.options.num_players, seats).rewards
+            rewards[forfeiting] += by_seat[np.arange(len(seats)), seats]
         return rewards
 
     def _endings(self, rows: Ints, illegal: Masks) -> Endings:
         seats = self.seats[rows]
-        others = np.arange(self.options.num_players) != seats[:, None]
-        winners = np.where(self._forfeited[rows, None], others, self._game_array.winners(rows))
+        winners = self._game_array.winners(rows)
+        forfeited = self._forfeited[rows]
+        if forfeited.any():
+            winners[forfeited] = forfeit_outcome(self.options.num_players, seats[forfeited]).winners
         observations = self._game_array.observe(self.observation, rows, seats)[0]
         return Endings(
             rows, observations, seats, winners, illegal[rows], self.opponents.names(rows)

@@ -12,14 +12,15 @@ from numpy.typing import NDArray
 
 from onze.adapters.conventions import vector_space
 from onze.adapters.opponents import Opponent
-from onze.adapters.screen import Frame, RenderMode, RenderView, Screen
+from onze.adapters.screen import Frame, Screen
 from onze.adapters.solo import SoloGames
 from onze.core.errors import OnzeError, OnzeWarning
-from onze.core.observations import ObservationKind
+from onze.core.observations import ObservationKind, View
 from onze.core.options import NAMES
 from onze.core.record import Record
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import Masks
+from onze.rendering import RenderMode
 
 _FIXED = {"seat", "observation", "illegal_action", "render_mode", "render_view", *NAMES}
 
@@ -30,7 +31,7 @@ class SoloEnv:
     render_mode: str | None
 
     def _set_up(
-        self, solo: SoloGames, render_mode: RenderMode | None, render_view: RenderView | None
+        self, solo: SoloGames, render_mode: RenderMode | None, render_view: View | None
     ) -> None:
         self.render_mode = render_mode
         self._screen = Screen(render_mode, render_view, solo.options.num_players)

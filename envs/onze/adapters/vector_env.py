@@ -11,15 +11,16 @@ from numpy.typing import ArrayLike, NDArray
 from onze.adapters.conventions import IllegalAction, parse_options
 from onze.adapters.game_log import refuse_cards
 from onze.adapters.opponents import Opponent
-from onze.adapters.screen import METADATA, RenderMode, RenderView
+from onze.adapters.screen import METADATA
 from onze.adapters.solo import Endings, SoloGames
 from onze.adapters.solo_env import GameView, SoloVectorEnv, seed_from_generator
 from onze.core.errors import OnzeError, whole_number
-from onze.core.observations import ObservationKind
+from onze.core.observations import ObservationKind, View
 from onze.core.options import GameOptions
 from onze.core.user_input import read_choice
 from onze.engine.actions import NUM_ACTIONS, WAIT
 from onze.engine.state import Ints, Masks
+from onze.rendering import RenderMode
 
 Infos: TypeAlias = dict[str, Any]
 AutoresetName: TypeAlias = Literal["NextStep", "SameStep", "Disabled"]
@@ -67,7 +68,7 @@ class OnzeVectorEnv(SoloVectorEnv, VectorEnv[Any, Any, Any]):
         illegal_action: IllegalAction = "raise",
         autoreset_mode: AutoresetMode | AutoresetName = AutoresetMode.NEXT_STEP,
         render_mode: RenderMode | None = None,
-        render_view: RenderView | None = None,
+        render_view: View | None = None,
         **options: Unpack[GameOptions],
     ) -> None:
         game = parse_options(OnzeVectorEnv, options)

@@ -6,6 +6,7 @@ Each function takes the text that a person typed, or the value that a file or a 
 import math
 import os
 import re
+import sys
 from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
@@ -18,7 +19,8 @@ from onze.core.errors import OnzeError, closest, whole_number
 Choice = TypeVar("Choice", bound=str)
 
 _MOST_DIGITS = 40
-_DOTTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
+_LARGEST_EXACT_FLOAT = 2**53
+_DOTTED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+")
 _COMMA_THOUSANDS = re.compile(r"^\d,\d{3}\b|\d,0\d")
 _SWITCHES = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -30,17 +32,28 @@ def read_integer(
     if isinstance(value, str) and _DOTTED_THOUSANDS.fullmatch(value.strip()):
         raise OnzeError(f"{name} is {value!r}, where the dot may mark thousands; leave it out")
     if isinstance(value, str | float | np.floating):
-        number = _decimal(value, name)
-        if number.adjusted() >= _MOST_DIGITS or number != number.to_integral_value():
+        number = _decimal(value, name, "an integer")
+        if number.adjusted() >= _MOST_DIGITS:
+            raise OnzeError(f"{name} is too large: {value!r:.80}")
+        if number != number.to_integral_value():
             raise OnzeError(f"{name} must be an integer, not {value!r:.80}")
+        if not isinstance(value, str) and abs(number) > _LARGEST_EXACT_FLOAT:
+            raise OnzeError(
+                f"{name} is {value!r}, a float too large to keep its last digits; "
+                "write it as an integer"
+            )
         value = int(number)
     return whole_number(value, name, lowest, highest)
 
 
 def read_number(value: Any, name: str, lowest: float = 0, highest: float = math.inf) -> float:
-    """Take 0.001 and 1e-3 alike. Infinity passes only if it is a float within the limits."""
-    if isinstance(value, str):
-        value = math.inf if value.strip().lower() == "inf" else float(_decimal(value, name))
+    """Take 0.001 and 1e-3 alike, and "inf" where the limits allow it. NaN never passes."""
+    if isinstance(value, str) and plain_name(value) in ("inf", "infinity"):
+        value = math.inf
+    elif isinstance(value, str) or (type(value) is int and abs(value) > sys.float_info.max):
+        value = float(_decimal(value, name, "a number"))
+        if math.isinf(value):
+            raise OnzeError(f"{name} is too large")
     if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
         raise OnzeError(f"{name} must be a number, not {value!r:.80}")
     if not lowest <= value <= highest:
@@ -51,7 +64,7 @@ def read_number(value: Any, name: str, lowest: float = 0, highest: float = math.
     return float(value)
 
 
-def _decimal(value: Any, name: str) -> Decimal:
+def _decimal(value: Any, name: str, expected: str) -> Decimal:
     if "," in str(value):
         raise OnzeError(
             f"{name} is {value!r:.80}, where the comma may mark thousands or decimals; "
@@ -60,7 +73,7 @@ def _decimal(value: Any, name: str) -> Decimal:
     try:
         number = Decimal(str(value))
     except InvalidOperation:
-        raise OnzeError(f"{name} must be a number, not {value!r:.80}") from None
+        raise OnzeError(f"{name} must be {expected}, not {value!r:.80}") from None
     if not number.is_finite():
         raise OnzeError(f"{name} must be a finite number, not {value!r:.80}")
     return number
@@ -69,13 +82,16 @@ def _decimal(value: Any, name: str) -> Decimal:
 def read_integers(value: Any, name: str) -> list[int]:
     """Take a list, or text such as "64,64", "64 64" and "[64, 64]"."""
     if isinstance(value, str):
-        if _COMMA_THOUSANDS.search(value):
+        text = value.strip().strip("[]()").strip()
+        if _COMMA_THOUSANDS.search(text):
             raise OnzeError(
                 f"{name} is {value!r:.80}, where a comma may mark thousands; write one number "
                 "without commas, and put a space after a comma that parts two"
             )
-        value = re.split(r"\s*,\s*|\s+", value.strip(" []()"))
-    if not isinstance(value, list | tuple | np.ndarray):
+        value = re.split(r"\s*,\s*|\s+", text.removesuffix(","))
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if not isinstance(value, list | tuple):
         raise OnzeError(f"{name} must be a list of integers, not {value!r:.80}")
     return [read_integer(entry, f"an entry of {name}") for entry in value]
 
@@ -89,8 +105,8 @@ def read_switch(value: Any, name: str) -> bool:
 
 
 def plain_name(text: str) -> str:
-    """The form in which names are compared: letter case, spaces and hyphens do not matter."""
-    return text.strip().lower().replace("-", "_")
+    """The form in which names are compared: in lower case, and with "_" for a hyphen or a space."""
+    return text.strip().lower().replace("-", "_").replace(" ", "_")
 
 
 def read_choice(value: Any, name: str, choices: Sequence[Choice]) -> Choice:

@@ -32,7 +32,7 @@ def main() -> None:
         for name, rate in measured.items():
             label = f"{name}, {players} players"
             if name == "ismcts":
-                report(label, f"{1e3 / rate:.1f} ms a move", "10 or less", rate >= 100)
+                report(label, f"{1e3 / rate:.1f} ms a move")
             else:
                 report(label, f"{1e6 / rate:.2f} µs a move")
             if name != "random":

@@ -11,6 +11,7 @@ from bot_helpers import OPTION_SETS, answer, position, random_steps
 from onze.core.policy import ask
 from onze.engine.actions import TABLE, WAIT
 from onze_agents import evaluate, load
+from onze_agents.policies.counter import _counter_rows
 
 SCRIPTS = ["random", "greedy", "counter"]
 BASELINES = [*SCRIPTS, "ismcts?simulations=40"]
@@ -75,6 +76,14 @@ def test_a_script_stays_legal_on_rows_that_no_game_gives(name):
     rows = generator.choice([0, 0, 1, 1, -7, 1e30, np.nan], (2000, size)).astype(np.float32)
     masks = generator.random((2000, 63)) < 0.3
     assert not ask(load(name), rows, masks)[~masks].any()
+
+
+def test_read_only_arrays_compile_nothing_again():
+    *_, (_, step) = random_steps(2)
+    expected = ask(load("counter"), step.observations, step.masks)
+    step.observations.flags.writeable = step.masks.flags.writeable = False
+    assert np.array_equal(load("counter")(step.observations, step.masks), expected)
+    assert len(_counter_rows.signatures) == 1
 
 
 def test_random_is_uniform():

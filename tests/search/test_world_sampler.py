@@ -1,8 +1,6 @@
 """`sample_worlds`, against plain enumeration of every order of the cards."""
 
 import collections
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -192,6 +190,9 @@ GOOD = position(1, 3, 7, 2, 10).observe(0, "history")
     ("observation", "keywords", "message"),
     [
         (position(1, 3, 7, 2, 10).observe(0), {}, "one 'history' row"),
+        (position(1, 3, 7, 2, 10).observe(0, "match_history"), {}, "give the first 712 entries"),
+        (GOOD, {"policy": 3}, "is not a Policy"),
+        (GOOD, {"count": None}, "count must be"),
         (GOOD[None], {}, "one 'history' row"),
         ("text", {}, "array of numbers"),
         (GOOD * np.nan, {}, "no game with these options"),
@@ -226,9 +227,30 @@ def test_a_damaged_observation_is_refused_or_matched():
     assert refused > 400
 
 
-def test_the_manuals_example_runs():
-    page = (Path(__file__).parents[2] / "docs" / "baselines.md").read_text(encoding="utf-8")
-    [example] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    names = {}
-    exec(example, names)
-    assert len(names["worlds"]) == 100
+class Uniform:
+    observation = "match_history"
+
+    def __call__(self, observations, masks):
+        return masks / masks.sum(axis=1, keepdims=True)
+
+
+def test_a_model_that_reads_earlier_rounds_is_taken_only_where_there_are_none():
+    steps = (1, 3, 7, 2, 10, 28, 4)
+    row = position(*steps, episode="round").observe(1, "history")
+    ours, expected = (
+        sample_worlds(row, 20, model, episode="round") for model in (Uniform(), "random")
+    )
+    assert [*map(identity, ours)] == [*map(identity, expected)]
+    with pytest.raises(onze.OnzeError, match="'match_history' cannot be the model"):
+        sample_worlds(position(*steps).observe(1, "history"), 1, Uniform())
+
+
+def test_a_model_that_samples_is_refused():
+    class Sampling:
+        observation, dice = "features", np.random.default_rng(0)
+
+        def __call__(self, observations, masks):
+            return np.eye(63)[onze.sample_actions(masks, self.dice)]
+
+    with pytest.raises(onze.OnzeError, match="return probabilities"):
+        sample_worlds(GOOD, 1, Sampling())

@@ -4,21 +4,26 @@ It rates each legal action by the chance of winning the round afterwards, times 
 worth. The chance is a product over the rivals of `odds.duel`, averaged over what each may hold.
 """
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.core.options import Options
+from onze.core.options import GameOptions, Options
 from onze.core.policy import checked_rows
 from onze.engine import features
 from onze.engine.actions import (
     AIMED_AT,
     ARGENTINA,
     CARD_OF,
+    COMPARE,
+    DISCARD,
     ENGLAND,
+    GUESS,
     ITALIA,
+    LOOK,
     OFFSET_OF,
+    SWAP,
     VALUE_OF,
     WITH_CARD,
     contains,
@@ -27,19 +32,19 @@ from onze.engine.actions import (
 )
 from onze.engine.jit import compiled, kernel
 from onze.engine.lanes import read_actions
-from onze.engine.state import MAX_PLAYERS, NO_CARD, VALUES, Floats, Masks
+from onze.engine.state import MAX_PLAYERS, NO_CARD, VALUES, ActionSet, Floats, Masks
 from onze_agents.policies.odds import NOTES, Notes, Player, duel, holding, player, rank, take_notes
 from onze_agents.policies.scripted import card_kept
 
 POINTS = 1.2  # what scoring all the missing points adds to a round's worth of 1
-LOOK = 0.03  # what seeing a rival's card adds
+LOOK_BONUS = 0.03  # what seeing a rival's card adds
 BACKFIRE = 0.5  # how often a 3 or an 11 that a rival is made to discard ruins us
 FADE = 0.5  # how fast today's order of the hands loses meaning, for each card in the deck
 
 _RULE_POINTS = features.RULES + 1
 _RULE_INERT = features.RULES + 4
 _NOBODY = 0  # as a rival
-_SUICIDE = -1.0
+_GOING_OUT = -1.0
 _TINY = 1e-6  # above the rounding in a row
 
 
@@ -48,7 +53,7 @@ class CounterPolicy:
 
     observation = "features"
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, **options: Unpack[GameOptions]) -> None:
         Options.parse(options)
 
     def __call__(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
@@ -71,12 +76,12 @@ def _rival(row: Floats, notes: Notes, seat: int, shown: bool) -> Player:
 
 
 @compiled
-def _rate_position(row: Floats, notes: Notes, me: Player, but: int) -> float:
+def _rate_position(row: Floats, notes: Notes, me: Player, except_seat: int) -> float:
     """The chance of finishing ahead of every rival but one, times the worth of it."""
     rating = _worth(row, rank(me))
     for seat in range(1, MAX_PLAYERS):
         values = notes.may_hold[seat]
-        if values and seat != but:
+        if values and seat != except_seat:
             rival = _rival(row, notes, seat, False)
             ahead = 0.0
             while values:
@@ -88,11 +93,11 @@ def _rate_position(row: Floats, notes: Notes, me: Player, but: int) -> float:
 
 
 @compiled
-def _roughly_ahead(notes: Notes, card: int, cards_left: int, but: int) -> float:
+def _roughly_ahead(notes: Notes, card: int, cards_left: int, except_seat: int) -> float:
     """A cheap chance of finishing ahead of every rival but one, with a card not yet held."""
     chance = 1.0
     for seat in range(1, MAX_PLAYERS):
-        if notes.may_hold[seat] and seat != but:
+        if notes.may_hold[seat] and seat != except_seat:
             lower = 0.0
             for value in range(1, VALUES):
                 lower += notes.belief[seat, value] * (value < card)
@@ -112,9 +117,9 @@ def _rate_own_discard(row: Floats, notes: Notes, discard: int) -> float:
             copies -= notes.belief[seat, value] if notes.may_hold[seat] else 0.0
         if copies > _TINY:
             chance = _roughly_ahead(notes, value, notes.deck_size - 1, _NOBODY)
-            if applied == 3:
+            if applied == SWAP:
                 chance = (1 - chance) / (notes.still_in - 1)
-            elif applied == 5:
+            elif applied == COMPARE:
                 chance += (1 - chance) * _roughly_ahead(notes, value, 0, _NOBODY)
             total += copies * chance * _worth(row, value)
             cards += copies
@@ -134,21 +139,22 @@ def _ahead_after_discard(row: Floats, notes: Notes, me: Player, target: int) -> 
         if chance > _TINY:
             ahead += chance * duel(notes, me, holding(rival, value), value)
     if not row[_RULE_INERT]:
-        ahead *= 1 - BACKFIRE * (belief[3] + belief[11]) - belief[5] * notes.higher[me.card]
+        backfires = BACKFIRE * (belief[SWAP] + belief[GUESS])
+        ahead *= 1 - backfires - belief[COMPARE] * notes.higher[me.card]
     return ahead
 
 
 @compiled
 def _rate_aimed(row: Floats, notes: Notes, me: Player, card: int, target: int) -> tuple[float, int]:
     """Rate a 1, 3, 5 or 11 that reaches a rival, and give the value that an 11 should name."""
-    reveals = card == 3 or card == 5
+    reveals = card == SWAP or card == COMPARE
     me = player(notes, 0, me.card, 0, False, me.shown or reveals)
     rival = _rival(row, notes, target, reveals)
-    others = 0.0 if card == 3 else _rate_position(row, notes, me, target)
+    others = 0.0 if card == SWAP else _rate_position(row, notes, me, target)
     removed = _worth(row, me.card) if notes.still_in == 2 else others
-    if card == 1 and notes.deck_size == 0:
+    if card == DISCARD and notes.deck_size == 0:
         return removed, NO_CARD
-    if card == 1:
+    if card == DISCARD:
         ahead = _ahead_after_discard(row, notes, me, target)
         return removed * notes.belief[target, ENGLAND] + others * ahead, NO_CARD
 
@@ -158,16 +164,16 @@ def _rate_aimed(row: Floats, notes: Notes, me: Player, card: int, target: int) -
     while values:
         value = first_of(values)
         values = without_first(values)
-        mine, theirs = (value, me.card) if card == 3 else (me.card, value)
-        if card == 3:
+        mine, theirs = (value, me.card) if card == SWAP else (me.card, value)
+        if card == SWAP:
             others = _roughly_ahead(notes, mine, notes.deck_size, target) * _worth(row, mine)
-        if card == 5 and mine > theirs:
+        if card == COMPARE and mine > theirs:
             outcome = removed
         else:
             outcome = others * duel(notes, holding(me, mine), holding(rival, theirs), value)
         rating += notes.belief[target, value] * outcome
         gain = notes.belief[target, value] * (removed - outcome)
-        if card == 11 and (named == NO_CARD or gain > best_gain):
+        if card == GUESS and (named == NO_CARD or gain > best_gain):
             named, best_gain = value, gain
     return rating + best_gain, named
 
@@ -185,24 +191,24 @@ def _rate(row: Floats, notes: Notes, action: int) -> tuple[float, int]:
     me = player(notes, 0, kept, 0, card == ITALIA, shown)
 
     empty_deck = notes.deck_size == 0
-    cancelled = card == 1 and empty_deck and not notes.last_one_removes
+    cancelled = card == DISCARD and empty_deck and not notes.last_one_removes
     reaches = target >= 0 and not row[features.PROTECTED + target] and not cancelled
     named = NO_CARD
     if card == ENGLAND or (reaches and target == 0 and (kept == ENGLAND or empty_deck)):
-        rating = _SUICIDE
+        rating = _GOING_OUT
     elif reaches and target == 0:
         rating = _rate_own_discard(row, notes, kept)
-    elif reaches and card != 2:
+    elif reaches and card != LOOK:
         rating, named = _rate_aimed(row, notes, me, card, target)
     else:
         learns = reaches and me.turns > 0 and without_first(notes.may_hold[target]) != 0
-        rating = _rate_position(row, notes, me, _NOBODY) * (1 + LOOK * learns)
+        rating = _rate_position(row, notes, me, _NOBODY) * (1 + LOOK_BONUS * learns)
     notes.best_in_pile[0] = best_in_pile
     return rating, named
 
 
 @compiled
-def counter_action(row: Floats, legal: int, notes: Notes) -> int:
+def counter_action(row: Floats, legal: ActionSet, notes: Notes) -> int:
     """Choose from a set of legal actions. `notes` is scratch space."""
     best, best_rating = first_of(legal), -np.inf
     if without_first(legal) == 0:
@@ -212,8 +218,8 @@ def counter_action(row: Floats, legal: int, notes: Notes) -> int:
         action = first_of(legal)
         rating, named = _rate(row, notes, action)
         rated = 1 << action
-        if CARD_OF[action] == 11:  # one rating covers every guess at a target
-            rated = legal & WITH_CARD[11] & AIMED_AT[OFFSET_OF[action]]
+        if CARD_OF[action] == GUESS:  # one rating covers every guess at a target
+            rated = legal & WITH_CARD[GUESS] & AIMED_AT[OFFSET_OF[action]]
             guess = action + named - VALUE_OF[action]
             action = guess if contains(rated, guess) else action
         if rating > best_rating:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from onze.engine import features
-from onze.engine.actions import ARGENTINA, ENGLAND
+from onze.engine.actions import ARGENTINA, COMPARE, DISCARD, ENGLAND, GUESS, LIMIT, SWAP
 from onze.engine.jit import compiled
 from onze.engine.state import MAX_PLAYERS, NO_CARD, VALUES, Floats
 
@@ -18,6 +18,7 @@ BAD_DRAW = 0.7  # how often a draw that could cost the lead does
 COMEBACK = 0.25  # how much each of the leader's turns does to win a lost lead back
 MARGIN = 0.015  # how much safer each point of a lead makes it
 
+_SAFE_WITH_LIMIT = 5  # the highest card that may be held with an 8
 _RULE_CANCELLED = features.RULES + 5
 
 Notes: TypeAlias = Any  # one record of NOTES
@@ -123,7 +124,7 @@ def rank(seat: Player) -> int:
 
 
 @compiled
-def _gets(notes: Notes, seat: Player, value: int, turns: float) -> float:
+def _chance_to_play(notes: Notes, seat: Player, value: int, turns: float) -> float:
     """The chance that a seat has a card to play in so many turns."""
     return float(min(turns * max(notes.draw[value], seat.card == value), 1.0))
 
@@ -131,18 +132,18 @@ def _gets(notes: Notes, seat: Player, value: int, turns: float) -> float:
 @compiled
 def _survival(notes: Notes, seat: Player, rival: Player) -> float:
     """The chance of not being put out, by an 8 or by the rival."""
-    overload = notes.draw[8] * (seat.card > 5)
-    if seat.card == 8:
-        overload = notes.higher[5] - notes.one_card * (rival.card > 5)
+    overload = notes.draw[LIMIT] * (seat.card > _SAFE_WITH_LIMIT)
+    if seat.card == LIMIT:
+        overload = notes.higher[_SAFE_WITH_LIMIT] - notes.one_card * (rival.card > _SAFE_WITH_LIMIT)
     safe = 1 - min(seat.turns, overload, 1.0)
 
     attacks = max(rival.turns - seat.protected, 0.0)
     sure_removal = rival.draws_last and notes.last_one_removes
     one_removes = 1.0 if sure_removal else ATTACK * (seat.card == ENGLAND)
     five_removes = ATTACK * min(max(notes.higher[seat.card], rival.card > seat.card), 1.0)
-    safe *= 1 - one_removes * _gets(notes, rival, 1, attacks)
-    safe *= 1 - five_removes * _gets(notes, rival, 5, attacks)
-    safe *= 1 - ATTACK * seat.shown * _gets(notes, rival, 11, attacks)
+    safe *= 1 - one_removes * _chance_to_play(notes, rival, DISCARD, attacks)
+    safe *= 1 - five_removes * _chance_to_play(notes, rival, COMPARE, attacks)
+    safe *= 1 - ATTACK * seat.shown * _chance_to_play(notes, rival, GUESS, attacks)
     return float(safe)
 
 
@@ -152,11 +153,11 @@ def _lead_holds(notes: Notes, leader: Player, rival: Player) -> float:
     lead = rank(leader)
     attacks = max(rival.turns - leader.protected, 0.0)
     holds = 1 - BAD_DRAW * min(rival.turns * notes.higher[lead], 1.0)
-    holds *= 1 - _gets(notes, rival, 3, attacks)
-    holds *= 1 - ATTACK * _gets(notes, rival, 1, attacks)
-    holds *= 1 - (rival.best_in_pile > lead) * _gets(notes, rival, ARGENTINA, rival.turns)
+    holds *= 1 - _chance_to_play(notes, rival, SWAP, attacks)
+    holds *= 1 - ATTACK * _chance_to_play(notes, rival, DISCARD, attacks)
+    holds *= 1 - (rival.best_in_pile > lead) * _chance_to_play(notes, rival, ARGENTINA, rival.turns)
     # Whoever draws England or a 3 must part with the high card, unless it waits in the pile.
-    must_part = (notes.draw[ENGLAND] + notes.draw[3]) * (lead == leader.card)
+    must_part = (notes.draw[ENGLAND] + notes.draw[SWAP]) * (lead == leader.card)
     holds *= 1 - BAD_DRAW * min(leader.turns * must_part, 1.0)
     lost = (1 - holds) * (1 - MARGIN * (lead - rank(rival)))
     return float(1 - lost / (1 + COMEBACK * leader.turns))

@@ -1,19 +1,21 @@
 """The two simplest baselines, and what every compiled script shares."""
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.core.options import Options
+from onze.core.options import GameOptions, Options
 from onze.core.policy import checked_rows
 from onze.engine import features
 from onze.engine.actions import (
     ARGENTINA,
     CARD_OF,
     ENGLAND,
+    GUESS,
     NUM_ACTIONS,
     OFFSET_OF,
+    SWAP,
     VALUE_OF,
     first_of,
     without_first,
@@ -37,7 +39,7 @@ class RandomPolicy:
 
     observation = "features"
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, **options: Unpack[GameOptions]) -> None:
         Options.parse(options)
 
     def __call__(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
@@ -62,7 +64,7 @@ class GreedyPolicy:
 
     observation = "features"
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, **options: Unpack[GameOptions]) -> None:
         Options.parse(options)
 
     def __call__(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
@@ -75,12 +77,13 @@ def _greedy_rank(row: Floats, action: int) -> float:
     if card == ENGLAND or target == 0:
         return -1.0
     blocked = target > 0 and row[features.PROTECTED + target] > 0
-    if card == 3 and not blocked:
+    if card == SWAP and not blocked:
         return 0.0  # the card would go to the target
     kept = card_kept(row, card)
     if card == ARGENTINA and VALUE_OF[action] != NO_CARD:
         kept = VALUE_OF[action]
-    names_england = card == 11 and VALUE_OF[action] == ENGLAND != kept  # nobody gets rid of it
+    # England is the likeliest guess, since nobody gets rid of it.
+    names_england = card == GUESS and VALUE_OF[action] == ENGLAND and kept != ENGLAND
     return float(kept - 0.5 * blocked + 0.25 * names_england)
 
 

@@ -2,17 +2,18 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from onze.core.errors import OnzeError, whole_number
+from onze.core.errors import OnzeError
 from onze.core.game import Game, game_at
 from onze.core.game_array import GameArray
 from onze.core.observations import observation_size
-from onze.core.options import Options, take_games
-from onze.core.policy import Policy, ask
+from onze.core.options import GameOptions, Options, joined_games, take_games
+from onze.core.policy import Policy
+from onze.core.user_input import read_integer
 from onze.engine.jit import compiled, kernel
 from onze.engine.rules import deal, play, start_round
 from onze.engine.state import (
@@ -20,13 +21,13 @@ from onze.engine.state import (
     DECIDING,
     REDRAWING,
     SETTING_ASIDE,
-    STATE,
     Floats,
     Ints,
     State,
     States,
 )
 from onze_agents.policies.loading import Spec, resolve
+from onze_agents.policies.row_independence import check_row_independence
 from onze_agents.search.worlds import Worlds, first_player, possible_worlds
 
 MAX_COUNT = 1_000_000
@@ -41,23 +42,50 @@ def sample_worlds(
     policy: Spec | None = None,
     seed: int = 0,
     seat: int | None = None,
-    **options: Any,
+    **options: Unpack[GameOptions],
 ) -> list[Game]:
-    """Draw games that give this "history" observation, at a moment when some seat is to move.
+    """Draw whole games that agree with what one seat has seen, for a search of your own.
 
-    Each comes in proportion to its chance probability and, with `policy`, to that policy's
-    probabilities for the other seats' moves. The viewer sits in `seat`; by default, wherever
-    makes seat 0 the round's first player. The games' `returns` count from this round on.
+    Each world comes in proportion to its chance probability and, with `policy`, to that policy's
+    probabilities for the other seats' moves. It has the real scores but no earlier rounds, so its
+    `returns` count from this round on.
+
+    Args:
+        observation: One "history" row, from a moment when some seat is to move.
+        count: How many worlds to draw, at most a million.
+        policy: How the other seats are thought to play: anything that `load` takes. In a match it
+            cannot be one that reads "match_history", since their earlier rounds are unknown.
+        seed: The same seed gives the same worlds.
+        seat: Where the viewer sits. By default, wherever makes seat 0 the round's first player.
+        **options: The options of the game that the observation comes from.
+
+    Returns:
+        Independent games, each of which gives the viewer exactly this observation.
+
+    Raises:
+        OnzeError: No game gives this observation, the policy rules out every world, or its answer
+            depends on more than its row.
+
+    Example:
+        >>> import onze, onze_agents
+        >>> game = onze.Game()
+        >>> for card in (1, 3, 7, 2, 10):  # two aside, one for each seat, and seat 0's draw
+        ...     game.apply(card)
+        >>> seen = game.observe(0, "history")
+        >>> worlds = onze_agents.sample_worlds(seen, 50)
+        >>> all((world.observe(0, "history") == seen).all() for world in worlds)
+        True
     """
     policies, game = resolve([] if policy is None else [policy], options)
-    count = whole_number(count, "count", 0, MAX_COUNT)
-    generator = np.random.default_rng(whole_number(seed, "seed", 0))
+    count = read_integer(count, "count", 0, MAX_COUNT)
+    generator = np.random.default_rng(read_integer(seed, "seed", 0))
     row = _checked_history(observation, game)
     viewer = -first_player(row) % game.num_players if seat is None else seat
-    viewer = whole_number(viewer, "seat", 0, game.num_players - 1)
+    viewer = read_integer(viewer, "seat", 0, game.num_players - 1)
 
     games, weights = possible_worlds(row, game, viewer, MERGE_ABOVE, generator)
     if policies:
+        check_row_independence(policies[0], game)
         weights = weights * likelihoods(games, viewer, policies[0], game)
         if not weights.any():
             raise OnzeError("the policy makes the moves that were seen in none of the worlds")
@@ -73,6 +101,11 @@ def _checked_history(observation: ArrayLike, options: Options) -> Floats:
         raise OnzeError(
             f"observation must be an array of numbers, not {observation!r:.60}"
         ) from None
+    if row.shape == (observation_size("match_history", options),):
+        raise OnzeError(
+            "observation must be one 'history' row; of a 'match_history' row, give the first "
+            f"{shape[0]} entries, which are the present round"
+        )
     if row.shape != shape:
         raise OnzeError(
             f"observation must be one 'history' row, of shape {shape} under these options, "
@@ -113,7 +146,7 @@ def believed_worlds(
             kept, copies = np.unique(spread_picks(weights, most, generator), return_counts=True)
             weights = copies.astype(np.float64)
         beliefs.append(Worlds(take_games(games, kept), weights))
-    every = likelihoods(joined([worlds.games for worlds in beliefs]), 0, policy, options)
+    every = likelihoods(joined_games(*(worlds.games for worlds in beliefs)), 0, policy, options)
     ends = np.cumsum([len(worlds.games) for worlds in beliefs])
     return [
         Worlds(games, weights * likelihood if likelihood.any() else weights)
@@ -121,13 +154,15 @@ def believed_worlds(
     ]
 
 
-def joined(parts: Sequence[States]) -> States:
-    """NumPy's own way of joining records is slow, and drops their padding."""
-    return np.concatenate([part.view(np.uint8) for part in parts]).view(STATE)
-
-
 def likelihoods(worlds: States, viewer: int, policy: Policy, options: Options) -> Floats:
     """Replay each world, multiplying the policy's probabilities for the other seats' moves."""
+    is_whole_episode = options.episode == "round" and not worlds["first"].any()
+    if policy.observation == "match_history" and not is_whole_episode:
+        raise OnzeError(
+            "a policy that reads 'match_history' cannot be the model of the other seats here: a "
+            "world holds one round, and not what they saw before it. Use a policy that reads "
+            "'features' or 'history'"
+        )
     product = np.ones(len(worlds))
     for start in range(0, len(worlds), _ROWS_AT_ONCE):
         part = worlds[start : start + _ROWS_AT_ONCE]
@@ -138,8 +173,8 @@ def likelihoods(worlds: States, viewer: int, policy: Policy, options: Options) -
             rows, actions, restart = rows[actions >= 0], actions[actions >= 0], False
             if not len(rows):
                 break
-            view = replays.observe(policy.observation, rows, replays.actors(rows))
-            product[start + rows] *= ask(policy, *view)[np.arange(len(rows)), actions]
+            probabilities = replays.probabilities(policy, rows)
+            product[start + rows] *= probabilities[np.arange(len(rows)), actions]
             rows = rows[product[start + rows] > 0]
     return product
 

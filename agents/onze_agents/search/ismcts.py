@@ -1,16 +1,17 @@
 """`ismcts`: information-set Monte Carlo tree search, to the end of the round."""
 
 import math
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.core.errors import OnzeError, whole_number
+from onze.core.errors import OnzeError
 from onze.core.game_array import GameArray
 from onze.core.observations import observation_size
-from onze.core.options import Options
+from onze.core.options import GameOptions, Options
 from onze.core.policy import checked_rows
+from onze.core.user_input import read_integer
 from onze.engine.state import Floats, Ints, Masks
 from onze_agents.policies.counter import CounterPolicy
 from onze_agents.policies.scripted import RandomPolicy
@@ -24,7 +25,8 @@ MAX_SIMULATIONS = 10_000_000
 DOUBT = 0.2  # how often another seat's past move is taken to have been random
 HEAD_START = 3  # the simulations that `counter`'s move has won before the search begins
 _SIMULATIONS_PER_WORLD = 5
-_WORLDS = 32, 5000  # the fewest and the most to weigh
+_FEWEST_WORLDS = 32
+_MOST_WORLDS = 5000
 
 
 class IsmctsPolicy:
@@ -37,10 +39,10 @@ class IsmctsPolicy:
     rows_are_independent = True
 
     def __init__(
-        self, simulations: int = DEFAULT_SIMULATIONS, seed: int = 0, **options: Any
+        self, simulations: int = DEFAULT_SIMULATIONS, seed: int = 0, **options: Unpack[GameOptions]
     ) -> None:
-        self._simulations = whole_number(simulations, "simulations", 1, MAX_SIMULATIONS)
-        self._seed = whole_number(seed, "seed", 0)
+        self._simulations = read_integer(simulations, "simulations", 1, MAX_SIMULATIONS)
+        self._seed = read_integer(seed, "seed", 0)
         self._game = Options.parse(options)
         self._model = DoubtedCounter()
         self.options = self._game.as_dict()
@@ -56,7 +58,7 @@ class IsmctsPolicy:
 
     def _choose(self, row: Floats, mask: Masks) -> int:
         generator = generator_for(row, self._seed)
-        most = int(np.clip(self._simulations // _SIMULATIONS_PER_WORLD, *_WORLDS))
+        most = min(max(self._simulations // _SIMULATIONS_PER_WORLD, _FEWEST_WORLDS), _MOST_WORLDS)
         [worlds] = believed_worlds(row[None], self._game, self._model, most, [generator])
         searcher = np.zeros(1, np.int64)
         own_view, legal = GameArray.of(self._game, worlds.games).observe(
@@ -73,11 +75,11 @@ class IsmctsPolicy:
     ) -> int:
         """Sequential halving: the actions still in the race meet the same worlds and luck."""
         tree = new_tree(self._simulations)
-        heats = math.ceil(math.log2(len(actions)))
+        halvings = math.ceil(math.log2(len(actions)))
         totals = np.zeros(len(actions))
         stake = 0.0  # between a won round and a lost one
         while len(actions) > 1:
-            count = max(self._simulations // (heats * len(actions)), 1)
+            count = max(self._simulations // (halvings * len(actions)), 1)
             picks = spread_picks(worlds.weights, count, generator)
             values = simulate(tree, worlds.games, picks, int(generator.integers(2**63)), actions)
             totals += values.sum(axis=0)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from onze.core.options import MAX_TARGET
-from onze.engine.actions import CARD_OF, ENGLAND, OFFSET_OF, VALUE_OF
+from onze.engine.actions import CARD_OF, ENGLAND, GUESS, OFFSET_OF, VALUE_OF
 from onze.engine.jit import compiled, kernel
 from onze.engine.state import FINISHED, REWARD_UNIT, Floats, Ints, Masks, State, States
 
@@ -51,16 +51,15 @@ def values_after_round(games: States) -> Floats:
 
 def worth_trying(mask: Masks, worlds: States) -> Ints:
     """The legal actions, without England and with only one of the guesses that cannot hit."""
-    tried, missing = [], False
+    tried, has_sure_miss = [], False
     hands, protected = worlds["hand"], worlds["protected"][0]
     for action in np.flatnonzero(mask).tolist():
-        target = OFFSET_OF[action]
-        if CARD_OF[action] == 11 and (
+        card, target = CARD_OF[action], OFFSET_OF[action]
+        is_sure_miss = card == GUESS and (
             protected[target] or VALUE_OF[action] not in hands[:, target]
-        ):
-            if missing:
-                continue
-            missing = True
-        if CARD_OF[action] != ENGLAND:
-            tried.append(action)
+        )
+        if card == ENGLAND or (is_sure_miss and has_sure_miss):
+            continue
+        has_sure_miss = has_sure_miss or is_sure_miss
+        tried.append(action)
     return np.array(tried, np.int64) if tried else np.flatnonzero(mask)

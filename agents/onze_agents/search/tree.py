@@ -15,14 +15,14 @@ from onze.engine.chance import Hash, mix, random_card, uniform
 from onze.engine.jit import compiled, kernel
 from onze.engine.rules import deal, legal_actions, play, round_is_over
 from onze.engine.sight import sight_key
-from onze.engine.state import DECIDING, MAX_DRAWS, Floats, Ints, State, States
+from onze.engine.state import DECIDING, MAX_DRAWS, ActionSet, Floats, Ints, State, States
 from onze_agents.policies.counter import counter_action
 from onze_agents.policies.odds import NOTES, Notes
 from onze_agents.search.judgement import value_after_round
 
-SLIPS = 0.05  # how often another seat moves at random in a simulation
+EPSILON = 0.05  # how often another seat moves at random in a simulation
 SCRIPT_PRIOR = 0.8  # the share of a node's exploration that goes to `counter`'s move
-EXPLORATION = 2.0
+C_PUCT = 2.0  # the weight of exploration against the mean value
 
 _MAX_SLOTS = 2**16  # 35 MB
 _PROBES = 8
@@ -36,7 +36,7 @@ _NODE = np.dtype(
         ("key", "u8"),
         ("visits", "i8"),  # 0 in a free slot
         ("total", "f8"),
-        ("favourite", "i8"),  # the action with the most visits
+        ("most_visited", "i8"),  # an action
         ("action_visits", "i4", NUM_ACTIONS),
         ("action_totals", "f4", NUM_ACTIONS),
     ],
@@ -65,17 +65,18 @@ def _slot_for(tree: Tree, key: Hash) -> int:
 
 
 @compiled
-def _select(node: Node, legal: int, scripted: int) -> int:
+def _select(node: Node, legal: ActionSet, scripted: int) -> int:
     """PUCT. An untried action counts as average, so a young node plays as the script does."""
-    average = node.total / node.visits
-    pull = EXPLORATION * np.sqrt(node.visits)
+    mean_value = node.total / node.visits
+    exploration = C_PUCT * np.sqrt(node.visits)
     other_prior = (1 - SCRIPT_PRIOR) / (count_of(legal) - 1)
     best, best_score = scripted, -np.inf
     while legal:
         action = first_of(legal)
         prior = SCRIPT_PRIOR if action == scripted else other_prior
-        hope = node.action_totals[action] + average + pull * prior
-        score = hope / (node.action_visits[action] + 1)
+        # Q + U, over their common denominator. Q counts one imagined visit of average value.
+        total_value = node.action_totals[action] + mean_value
+        score = (total_value + exploration * prior) / (node.action_visits[action] + 1)
         if score > best_score:
             best, best_score = action, score
         legal = without_first(legal)
@@ -86,24 +87,27 @@ def _select(node: Node, legal: int, scripted: int) -> int:
 def _back_up(node: Node, action: int, value: float) -> float:
     """Record a result, and return the value for the move that led here.
 
-    After an experiment that is the favourite's mean. Else the search would pay for its own
-    exploration, and shun the moves that leave it more decisions.
+    After an exploring move that is the mean of the most visited action. Else the search would pay
+    for its own exploration, and shun the moves that leave it more decisions.
     """
     node.visits += 1
     node.total += value
     node.action_visits[action] += 1
     node.action_totals[action] += value
-    if action == node.favourite or node.action_visits[action] > node.action_visits[node.favourite]:
-        node.favourite = action
+    if (
+        action == node.most_visited
+        or node.action_visits[action] > node.action_visits[node.most_visited]
+    ):
+        node.most_visited = action
         return value
-    return float(node.action_totals[node.favourite] / node.action_visits[node.favourite])
+    return float(node.action_totals[node.most_visited] / node.action_visits[node.most_visited])
 
 
 @compiled
-def _modelled_move(game: State, legal: int, row: Floats, notes: Notes) -> int:
+def _modelled_move(game: State, legal: ActionSet, row: Floats, notes: Notes) -> int:
     die = uniform(mix(game.seed, _DICE - game.draw_count))
-    if game.mover != 0 and die < SLIPS:
-        for _ in range(int(die / SLIPS * count_of(legal))):
+    if game.mover != 0 and die < EPSILON:
+        for _ in range(int(die / EPSILON * count_of(legal))):
             legal = without_first(legal)
         return first_of(legal)
     features.write_features(game, game.mover, row)
@@ -111,7 +115,7 @@ def _modelled_move(game: State, legal: int, row: Floats, notes: Notes) -> int:
 
 
 @compiled
-def _play_out(game: State, action: int, tree: Tree, path: Ints, row: Floats, notes: Notes) -> float:
+def _roll_out(game: State, action: int, tree: Tree, path: Ints, row: Floats, notes: Notes) -> float:
     """One simulation to the round's end. It adds at most one node to the tree."""
     depth, in_tree = 0, True
     while True:
@@ -152,5 +156,5 @@ def _simulate(
         for column, action in enumerate(actions):
             games[0] = worlds[pick]
             games[0].seed = mix(seed, index)
-            values[index, column] = _play_out(games[0], action, tree, path, row, notes[0])
+            values[index, column] = _roll_out(games[0], action, tree, path, row, notes[0])
     return values

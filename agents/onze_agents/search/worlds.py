@@ -10,8 +10,9 @@ import numpy as np
 
 from onze.core.errors import OnzeError
 from onze.core.options import Options, take_games
+from onze.core.seen_round import round_in_history
 from onze.engine import history, kernels
-from onze.engine.actions import NO_TARGET, NUM_ACTIONS, TABLE, contains
+from onze.engine.actions import NUM_ACTIONS, contains
 from onze.engine.jit import compiled, kernel
 from onze.engine.rules import deal, legal_actions, play, round_is_over
 from onze.engine.sight import HIDDEN, SeenDraw, seen_draw
@@ -19,7 +20,6 @@ from onze.engine.state import (
     DEALING,
     DECIDING,
     DRAWING,
-    NO_ACTION,
     NO_CARD,
     REDRAWING,
     SETTING_ASIDE,
@@ -30,16 +30,10 @@ from onze.engine.state import (
     States,
 )
 
-_ACTION_OF = {parts: action for action, parts in enumerate(TABLE[:-1])}
 _CARD, _SHUFFLED, _REDRAWN, _ACTION, _EXPOSED, _PUT_OUT, _ACTOR_CARD, _TARGET_CARD = map(
     SeenDraw._fields.index,
     ("card", "shuffled", "redrawn", "action", "exposed", "put_out", "actor_card", "target_card"),
 )
-
-# Multiplying a draw's entries by this gives, for each block, the place of its 1, counted from 1.
-_PLACES = np.zeros((history.DRAW_SIZE, len(history.DRAW_LAYOUT)), np.float32)
-for _column, _block in enumerate(history.DRAW_LAYOUT.values()):
-    _PLACES[_block, _column] = np.arange(1, _block.stop - _block.start + 1)
 
 
 class Worlds(NamedTuple):
@@ -47,7 +41,7 @@ class Worlds(NamedTuple):
     weights: Floats  # in proportion to their probabilities
 
 
-class _Trail(NamedTuple):
+class _Seen(NamedTuple):
     """What the viewer saw. A card that it did not see is NO_CARD."""
 
     dealt: int
@@ -66,12 +60,12 @@ def possible_worlds(
         raise _impossible()
     if not row[history.HEADER_LAYOUT["to_move"]].any():
         raise OnzeError("worlds need an observation from a moment when some seat is to move")
-    trail = _read_trail(row, options.num_players, viewer)
+    seen = _read_seen(row, options.num_players)
     worlds = Worlds(_before_the_deal(row, options, viewer), np.ones(1))
     while len(worlds.games) and worlds.games["phase"][0] != DECIDING:
         if len(worlds.games) > merge_above:
             worlds = _merged(worlds, generator)
-        worlds = Worlds(*_with_next_card(worlds.games, worlds.weights, viewer, *trail))
+        worlds = Worlds(*_with_next_card(worlds.games, worlds.weights, viewer, *seen))
     if not len(worlds.games) or not np.array_equal(_history_of(worlds.games, viewer, row), row):
         raise _impossible()
     return worlds
@@ -103,21 +97,11 @@ def first_player(row: Floats) -> int:
     return int(row[history.HEADER_LAYOUT["first_player"]].argmax())
 
 
-def _read_trail(row: Floats, players: int, viewer: int) -> _Trail:
-    draws = []
-    places = row[history.HEADER_SIZE :].reshape(-1, history.DRAW_SIZE) @ _PLACES
-    for blocks in places.astype(np.int64).tolist():
-        seat, forced, card, shuffled, redrawn, played, target, value, *outcome = blocks
-        if seat:
-            offset = (target - seat) % players if target else NO_TARGET
-            action = _ACTION_OF.get((played, offset, value), NO_ACTION)
-            drawer = (seat - 1 + viewer) % players
-            draws.append([drawer, forced, card, shuffled, redrawn, action, *outcome])
-    copies = row[history.HEADER_LAYOUT["aside"]].astype(np.int64)
-    aside = np.append(np.repeat(np.arange(1, VALUES + 1), copies), [NO_CARD, NO_CARD])
-    dealt = int(row[history.HEADER_LAYOUT["dealt"]].argmax()) + 1
-    table = np.array(draws, np.int64).reshape(-1, len(SeenDraw._fields))
-    return _Trail(dealt, aside, table)
+def _read_seen(row: Floats, players: int) -> _Seen:
+    seen = round_in_history(row, players)
+    aside = np.array([*seen.aside, NO_CARD, NO_CARD], np.int64)
+    draws = np.array(seen.draws, np.int64).reshape(-1, len(SeenDraw._fields))
+    return _Seen(seen.dealt[0], aside, draws)
 
 
 def _merged(worlds: Worlds, generator: np.random.Generator) -> Worlds:

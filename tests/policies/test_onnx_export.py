@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import onze
 from evaluation_helpers import some_decisions
 from onze import OnzeError
 from onze.core.options import Options
@@ -103,6 +104,34 @@ def test_a_saved_module_answers_as_it_does_in_eval_mode(tmp_path, capfd, build, 
     rows = sample_decisions(Options.parse(policy.options), observation, 2048)
     expected = ModulePolicy(module.eval(), observation)(*rows)
     assert np.allclose(policy(*rows), expected, atol=1e-5)
+
+
+@pytest.mark.slow
+def test_a_saved_sb3_model_brings_its_game_its_extractor_and_its_normaliser(tmp_path):
+    from sb3_contrib import MaskablePPO
+    from stable_baselines3.common.torch_layers import FlattenExtractor
+    from stable_baselines3.common.vec_env import VecNormalize
+
+    class Halving(FlattenExtractor):
+        def forward(self, observations):
+            return observations / 2
+
+    env = VecNormalize(onze.sb3.VecEnv(4, observation="match_history", target_score=5))
+    keywords = {"features_extractor_class": Halving, "net_arch": [8]}
+    model = MaskablePPO("MlpPolicy", env, n_steps=8, batch_size=32, policy_kwargs=keywords)
+    nn.init.normal_(model.learn(32).policy.action_net.weight)
+    save(model, tmp_path / "a.onnx")
+
+    policy = load(tmp_path / "a.onnx")
+    assert (policy.observation, policy.options["target_score"]) == ("match_history", 5)
+    observations, masks = sample_decisions(Options.parse(policy.options), "match_history", 256)
+    with torch.no_grad():
+        seen = torch.tensor(env.normalize_obs(observations))
+        expected = model.policy.get_distribution(seen, masks).distribution.probs
+    assert np.allclose(policy(observations, masks), expected, atol=1e-4)
+    model.learn(32)  # the export has left it fit to train
+    with pytest.raises(OnzeError, match="reads 'match_history', not 'features'"):
+        save(model, tmp_path / "a.onnx", "features")
 
 
 def tuple_head(logits, masks):

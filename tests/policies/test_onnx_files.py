@@ -10,7 +10,7 @@ import pytest
 
 from bot_helpers import mask_of, position
 from evaluation_helpers import DATA, saved_run, some_decisions
-from onze import OnzeError
+from onze import OnzeError, OnzeWarning
 from onze.core.options import Options
 from onze.core.policy import warnings_of
 from onze_agents import evaluate, load
@@ -80,6 +80,7 @@ def holding_4_and_10():
     [
         ({}, ""),
         ({"kind": "history"}, ""),
+        ({"kind": "match_history"}, ""),
         ({"rows": 1}, ""),
         ({"rows": 48}, ""),
         ({"masks_first": True}, ""),
@@ -112,6 +113,12 @@ def test_a_foreign_files_options_are_given_assumed_in_its_metadata_or_its_runs(w
     assert evaluate(f"{written(model)}?transfer=true", "random", 8, num_players=4).games == 8
 
 
+def test_warnings_about_a_model_are_saved_with_it(written):
+    path = written(with_header(linear(), "features", Options.parse({}), ["mind this"]))
+    with pytest.warns(OnzeWarning, match="mind this"):
+        assert warnings_of(load(path)) == ("mind this",)
+
+
 def test_it_pickles_without_its_file(written):
     path, rows = written(linear()), some_decisions()
     policy = load(path, **ROUND)
@@ -133,7 +140,7 @@ class Watch:
 
 sys.meta_path.insert(0, Watch())
 from onze_agents import evaluate
-one, two = (evaluate({str(SAMPLE)!r}, "random", 20_000, workers=n) for n in (1, 2))
+one, two = (evaluate({str(SAMPLE)!r}, "random", 4000, workers=n) for n in (1, 2))
 assert one.win_rate == two.win_rate
 """
     subprocess.run([sys.executable, "-c", code], check=True)

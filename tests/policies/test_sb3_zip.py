@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from gymnasium import wrappers
 
+import onze
 from bot_helpers import VARIANTS
 from evaluation_helpers import some_decisions
 from onze import OnzeError
@@ -18,6 +19,7 @@ from onze.core.policy import warnings_of
 from onze_agents import evaluate, load
 from onze_agents.policies import sb3_zip
 from onze_agents.policies.loading import resolve
+from onze_agents.policies.samples import sample_decisions
 
 torch = pytest.importorskip("torch")
 sb3_contrib = pytest.importorskip("sb3_contrib")
@@ -78,7 +80,7 @@ class MakesFolder:
     ("keywords", "observation"),
     [
         (None, "features"),
-        ({"net_arch": []}, "features"),
+        ({"net_arch": []}, "match_history"),
         ({"net_arch": {"pi": [8] * 6, "vf": [4]}, "activation_fn": torch.nn.ReLU}, "history"),
     ],
 )
@@ -185,6 +187,16 @@ def test_assumed_options_are_named_and_so_is_the_game_that_it_last_saw(tmp_path,
     assert "assumed num_players=2, episode='match' and the defaults" in assumed
     assert warnings_about(path, target_score=7) == (last_seen,)
     assert warnings_about(path, **options) == warnings_about(f"{path}?transfer=true") == ()
+
+
+def test_a_live_model_is_a_spec_and_plays_as_its_zip(tmp_path):
+    model = trained(make(observation="match_history", num_players=3), tmp_path / "a.zip")
+    [live, stored], game = resolve([model, tmp_path / "a.zip"], {})
+    rows = sample_decisions(game, "match_history", 256)
+    assert (game.num_players, warnings_of(live)) == (3, ())
+    assert rows[0][:, onze.observation_layout("match_history")["earlier_rounds"]].any()
+    assert np.allclose(live(*rows), stored(*rows), atol=1e-6)
+    assert evaluate(model, "random", games=9, **game.as_dict()).games == 9
 
 
 def test_a_zip_is_known_whatever_its_name(tmp_path):

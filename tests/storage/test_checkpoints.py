@@ -46,7 +46,7 @@ def test_a_checkpoint_plays_without_torch():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "10\n"
 
 
-@pytest.mark.parametrize("observation", ["features", "history"])
+@pytest.mark.parametrize("observation", ["features", "history", "match_history"])
 def test_a_saved_network_is_the_softmax_of_its_layers_over_legal_actions(tmp_path, observation):
     observations, masks = (np.tile(rows, (20, 1)) for rows in some_decisions(observation))
     tensors = network(observation=observation).to_checkpoint().tensors

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from onze.adapters.sb3_policy import as_policy, is_sb3_model
 from onze.core.errors import OnzeError, OnzeWarning, did_you_mean
 from onze.core.made_for import check_options, own_options
 from onze.core.options import GameOptions, Options
@@ -109,7 +110,7 @@ def _source(spec: Spec, options: Mapping[str, Any]) -> Source:
         @functools.cache
         def build(game: Options) -> Policy:
             built = call_factory(found, parameters, game)
-            return _as_policy(built, f"what {name!r} returned", {})
+            return _as_policy(built, f"what {name!r} returned", options)
 
         source = Source(name, build, is_factory=True)
     else:
@@ -131,6 +132,8 @@ def _is_torch_module(candidate: Any) -> bool:
 
 
 def _as_policy(candidate: Any, name: str, options: Mapping[str, Any]) -> Policy:
+    if is_sb3_model(candidate):
+        return as_policy(candidate, **options)
     if _is_torch_module(candidate) and not hasattr(candidate, "observation"):
         raise OnzeError(
             f"{name} is not a Policy but a torch module; write it with "

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
+from onze.adapters.sb3_policy import Model
 from onze.core.errors import OnzeError, require
 from onze.core.files import check_outputs, write_atomically
 from onze.core.made_for import own_options
 from onze.core.observations import KINDS, ObservationKind
 from onze.core.options import GameOptions, Options
-from onze.core.policy import Policy, ask
+from onze.core.policy import Policy, ask, warnings_of
 from onze.core.user_input import read_choice, read_file_path
 from onze_agents.policies.onnx_policy import OnnxFile, runtime, with_header
 from onze_agents.policies.row_independence import check_row_independence
@@ -19,7 +20,6 @@ from onze_agents.storage.checkpoint import check_fits
 
 if TYPE_CHECKING:
     import torch
-    from sb3_contrib import MaskablePPO
 
 _BATCH_SIZES = (1, 2, 13, 200)
 _TOLERANCE = 1e-3  # in a probability
@@ -27,7 +27,7 @@ _NEAR_TIES = 2  # rows of a batch in which rounding may tip a network's own argm
 
 
 def save(
-    network: "torch.nn.Module | MaskablePPO",
+    network: "torch.nn.Module | Model",
     path: str | os.PathLike[str],
     observation: ObservationKind | None = None,
     **options: Unpack[GameOptions],
@@ -78,7 +78,8 @@ def save(
     with evaluating(module):
         check_row_independence(original, game, "the network")
         check_fits(file, sum(parameter.nbytes for parameter in module.parameters()))
-        content = with_header(export(module, *decisions), original.observation, game)
+        model = export(module, *decisions)
+        content = with_header(model, original.observation, game, warnings_of(original))
         check_fits(file, len(content))
         _check_same_answers(OnnxFile(file, content=content).policy(game), original, decisions)
     write_atomically(file, content)

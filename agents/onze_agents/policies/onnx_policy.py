@@ -9,7 +9,7 @@ import functools
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -53,12 +53,15 @@ def runtime() -> ModuleType:
     return require("onnxruntime", "onnx")
 
 
-def with_header(model: Any, observation: str, options: Options) -> bytes:
+def with_header(
+    model: Any, observation: str, options: Options, warnings: Sequence[str] = ()
+) -> bytes:
     """The bytes of an ONNX model, with Onze's header and a digest of them all inside."""
     header = {
         "version": VERSION,
         "observation": observation,
         "options": options.as_dict(),
+        "warnings": list(warnings),
         "sha256": _BLANK_DIGEST.decode(),
     }
     blank = json.dumps(header).encode()
@@ -122,7 +125,10 @@ class OnnxFile:
             options = header.get("options")
             if options is not None and not isinstance(options, dict):
                 raise OnzeError("its options must be a JSON object")
-            self.options = {} if options is None else Options.parse(options).as_dict()
+            self.options = {} if options is None else Options.read(options).as_dict()
+            self._warnings = header.get("warnings", [])
+            if not isinstance(self._warnings, list):
+                raise OnzeError("its warnings must be a list")
 
     def policy(self, game: Options) -> OnnxPolicy:
         """The file as a policy for this game, after a trial on a few of its decisions."""
@@ -130,6 +136,7 @@ class OnnxFile:
             kind = self._observation_in(game)
             policy = OnnxPolicy(self._graph, kind, self._output, game)
             ask(policy, *sample_decisions(game, kind, 32))
+        policy.figure_warnings = tuple(map(str, self._warnings))
         return policy
 
     def _observation_in(self, game: Options) -> str:

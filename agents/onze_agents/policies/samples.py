@@ -1,4 +1,4 @@
-"""Decisions from random play, on which a policy can be timed or recognised."""
+"""Decisions from random play, on which a policy can be checked, timed or recognised."""
 
 import functools
 import math
@@ -18,6 +18,7 @@ from onze.engine.state import OVER, Floats, Masks
 Answer = TypeVar("Answer")
 Decisions: TypeAlias = tuple[NDArray[np.float32], Masks]  # observations and masks
 
+FINGERPRINT_TOLERANCE = 1e-3  # far above another machine's rounding
 _STEPS = 16
 _DEALS = 4096  # about 75 of them share their cards aside
 _TIMING_SECONDS = 0.005
@@ -67,6 +68,15 @@ def _distinct_choices(views: list[Decisions]) -> Decisions:
     choices = masks.sum(axis=1)
     kept = choices >= min(choices.max(), 2)  # some decks never offer a choice
     return observations[kept], masks[kept]
+
+
+def fingerprint(policy: Policy, options: Options, decisions: int) -> float:
+    """A sum over the policy's answers at fixed decisions: it knows a policy by how it plays.
+
+    Stored files hold it, so neither it nor `sample_decisions` may change.
+    """
+    answers = ask(policy, *sample_decisions(options, policy.observation, decisions))
+    return float(np.sum(answers * np.sin(np.arange(answers.size)).reshape(answers.shape)))
 
 
 def is_deterministic(answers: Floats) -> bool:

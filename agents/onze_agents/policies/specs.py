@@ -4,19 +4,15 @@ import dataclasses
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
+from onze.adapters.sb3_policy import Model
 from onze.core.errors import OnzeError, did_you_mean
 from onze.core.options import NAMES, Options
 from onze.core.policy import Policy, policy_names
 from onze.core.user_input import plain_name, read_path, read_switch
 
-if TYPE_CHECKING:
-    from sb3_contrib import MaskablePPO
-
-    Spec: TypeAlias = str | os.PathLike[str] | Policy | MaskablePPO
-else:
-    Spec = str | os.PathLike[str] | Policy
+Spec: TypeAlias = str | os.PathLike[str] | Policy | Model
 
 
 @dataclasses.dataclass

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from onze.adapters.sb3_policy import as_policy, is_sb3_model
 from onze.core.errors import OnzeError
 from onze.core.policy import Policy
 from onze.engine.state import Floats, Masks
@@ -42,10 +43,38 @@ class ModulePolicy:
         return answer.float().numpy(force=True)
 
 
+class _Sb3Actor(torch.nn.Module):
+    """A MaskablePPO model's normaliser and actor, without the parts that cannot be exported."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.network = model.policy
+        normalizer = model.get_vec_normalize_env()
+        self.clip = None
+        if normalizer is not None and normalizer.norm_obs:
+            self.clip = normalizer.clip_obs
+            deviation = np.sqrt(normalizer.obs_rms.var + normalizer.epsilon)
+            self.mean = torch.nn.Buffer(torch.tensor(normalizer.obs_rms.mean, device=model.device))
+            self.deviation = torch.nn.Buffer(torch.tensor(deviation, device=model.device))
+
+    def forward(self, observations: torch.Tensor, masks: torch.Tensor) -> Any:
+        if self.clip is not None:  # in float64, as SB3 does it
+            scaled = (observations.double() - self.mean) / self.deviation
+            observations = scaled.float().clamp(-self.clip, self.clip)
+        features = self.network.pi_features_extractor(observations)
+        logits = self.network.action_net(self.network.mlp_extractor.forward_actor(features))
+        return logits.masked_fill(~masks, -torch.inf).softmax(dim=1)
+
+
 def module_and_policy(
     network: Any, observation: str | None, options: Mapping[str, Any]
 ) -> tuple[torch.nn.Module, Policy]:
     """The module to export, and the policy whose answers the export must give."""
+    if is_sb3_model(network):
+        policy = as_policy(network, **options)
+        if observation not in (None, policy.observation):
+            raise OnzeError(f"the model reads {policy.observation!r}, not {observation!r}")
+        return _Sb3Actor(network), policy
     if not isinstance(network, torch.nn.Module):
         raise OnzeError(
             f"network must be a torch module or a MaskablePPO model, not {network!r:.80}"

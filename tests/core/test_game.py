@@ -2,12 +2,16 @@
 
 import copy
 import pickle
+import sys
 from random import Random
 
 import numpy as np
 import pytest
 
 import onze
+from onze.core.game import all_rounds, game_at
+from onze.core.options import Options
+from reference_game import action
 from scripted_games import Table, random_course, random_options
 
 
@@ -33,6 +37,7 @@ def test_a_copy_made_at_any_step_goes_on_as_the_original_does_and_leaves_it_alon
             assert snapshot(game) == before
             game.apply(choice)
             assert snapshot(game) == snapshot(twin)
+        assert game.record() == twin.record()
 
 
 def test_what_a_game_hands_out_is_the_callers_own():
@@ -75,12 +80,12 @@ def test_a_bad_option_is_named(options, message):
         onze.Game(**options)
 
 
-@pytest.mark.parametrize("action", [0, 62, 63, -1, 2**70])
-def test_an_illegal_action_changes_nothing_and_the_message_helps(action):
+@pytest.mark.parametrize("number", [0, 62, 63, -1, 2**70])
+def test_an_illegal_action_changes_nothing_and_the_message_helps(number):
     game = Table([1, 2], [7, 3]).deal(4).game
     before = snapshot(game)
     with pytest.raises(onze.IllegalActionError, match=r"\[10, 15\].*action_masks=.*MaskableEval"):
-        game.apply(action)
+        game.apply(number)
     assert snapshot(game) == before
 
 
@@ -112,3 +117,53 @@ def test_a_finished_game_takes_nothing_more():
 def test_only_a_seat_can_observe_and_only_as_a_seat(seat, kind):
     with pytest.raises(onze.OnzeError, match=r"(seat|observation) must be"):
         onze.Game().observe(seat, kind)
+
+
+def test_winners_lists_seats_and_winner_flags_has_one_for_each_seat():
+    table = Table([1, 2], [3, 4], episode="round")
+    assert (table.game.winners, table.game.winner_flags.tolist()) == ([], [False, False])
+    table.turn(6)
+    assert (table.game.winners, table.game.winner_flags.tolist()) == ([1], [False, True])
+
+
+def test_a_game_made_from_one_round_has_a_record_that_leads_to_it():
+    options = {"num_players": 3, "target_score": 30}
+    course = random_course(options, Random(0))
+    whole, versions = onze.Game(**options), set()
+    for _, choice in course:
+        whole.apply(choice)
+        game = game_at(Options.parse(options), all_rounds(whole), len(all_rounds(whole)) - 1)
+        again = onze.Game.from_record(game.record())
+        assert snapshot(again) == snapshot(game) == snapshot(whole)
+        assert np.array_equal(again.observe(1, "match_history"), game.observe(1, "match_history"))
+        versions.add(game.record()["version"])
+    assert versions == {1, 2}
+
+
+def test_a_game_prints_as_the_movers_view_of_its_table():
+    game = Table([1, 2], [7, 3]).deal(4).game
+    assert str(game) == game.table(0) != game.table(1)
+    assert "Player 0   0       7 4    -      to move\nPlayer 1   0       ?" in str(game)
+    assert repr(game) == "<onze.Game: scores [0, 0], seat 0 to move>"
+    assert "as everyone sees it" in str(onze.Game())
+
+
+def test_a_notebook_gets_a_picture_or_without_the_render_extra_none(monkeypatch):
+    game = Table([1, 2], [7, 3]).deal(4).game
+    assert game._repr_png_().startswith(b"\x89PNG")
+    for module in ("onze.rendering.picture", "onze.rendering.canvas"):
+        monkeypatch.delitem(sys.modules, module)
+    monkeypatch.setitem(sys.modules, "pygame", None)
+    assert game._repr_png_() is None
+
+
+def test_the_action_table_has_the_numbers_of_the_rules():
+    *moves, wait = onze.ACTIONS
+    assert [action(move.card, move.target, move.value) for move in moves] == list(range(62))
+    assert wait == (None, None, None, "wait")
+    assert len({move.words for move in onze.ACTIONS}) == onze.NUM_ACTIONS == 63
+
+
+def test_the_libraries_modules_are_imported_on_first_use():
+    assert onze.__getattr__("onze_v0") is sys.modules["onze.onze_v0"]
+    assert not hasattr(onze, "onze_v1")

@@ -157,6 +157,9 @@ def test_one_bad_action_changes_no_game(spoil, message):
         (lambda: onze.GameBatch(2).state(), "reset"),
         (lambda: onze.GameBatch(2).reset([1]), r"seeds must have shape \(2,\)"),
         (lambda: onze.GameBatch(2).reset([1, 2.5]), "a seed must be an integer"),
+        (lambda: onze.GameBatch(2).reset([1, [2, 3]]), "a seed must be an integer"),
+        (lambda: onze.GameBatch(None), "number of games must be an integer"),
+        (lambda: onze.GameBatch(2, observation=["history"]), "observation must be"),
     ],
 )
 def test_misuse_is_named(misuse, message):
@@ -164,7 +167,7 @@ def test_misuse_is_named(misuse, message):
         misuse()
 
 
-@pytest.mark.parametrize("seats", [2, -1, [0, 2], [0], 0.5])
+@pytest.mark.parametrize("seats", [2, -1, [0, 2], [0], 0.5, [0, [1]], "all"])
 def test_only_seats_at_the_table_can_observe(seats):
     batch = onze.GameBatch(2)
     batch.reset()

@@ -1,6 +1,7 @@
 """Records: replaying them, reading them as people save them, and saying what is wrong."""
 
 import json
+from random import Random
 
 import numpy as np
 import pytest
@@ -10,15 +11,17 @@ from onze.core.options import Options
 from onze.core.record import (
     MAX_ENTRIES,
     MAX_FILE_SIZE,
+    positions,
     read_record,
     read_records,
     record_from_seed,
     replay,
     write_records,
 )
-from scripted_games import DATA, recorded_games
+from scripted_games import DATA, random_course, random_options, record_of, recorded_games
 
 RECORD = json.loads((DATA / "record_v1.json").read_text())
+STARTED = json.loads((DATA / "record_v2.json").read_text())
 LINE = json.dumps(RECORD)
 FINISHED = {"options": {"episode": "round"}, "cards": [1, 2, 3, 4, 6], "actions": [14]}
 
@@ -27,6 +30,31 @@ def test_a_version_1_record_cut_short_is_a_position():
     (record,) = read_records(DATA / "record_v1.json")
     game = onze.Game.from_record(record)
     assert (game.actor, game.legal_actions()[0], game.winners) == (0, 17, [])
+
+
+def test_a_version_2_record_starts_within_a_match():
+    (record,) = read_records(DATA / "record_v2.json")
+    first, *_, last = (game.clone() for game in positions(record))
+    assert (first.scores, last.scores, last.winners) == ([3, 9], [3, 18], [1])
+    assert last.record() == record
+    assert replay(record | {"version": 1}).record() == record
+
+
+def test_in_version_1_a_start_without_scores_is_the_users_own(tmp_path):
+    own = [RECORD | {"start": {"hour": 12}}, {"cards": [], "start": "12:00"}]
+    write_records(tmp_path / "games", own)
+    for given, record in zip(own, read_records(tmp_path / "games"), strict=True):
+        assert (record["start"], any(replay(record).scores)) == (given["start"], False)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_game_gives_the_record_of_every_step_so_far(seed):
+    options = random_options(Random(seed))
+    game, course = onze.Game(**options), random_course(options, Random(seed))
+    for steps, (_, choice) in enumerate(course, start=1):
+        game.apply(choice)
+        assert game.record() == {"version": 1} | record_of(game.options, course[:steps])
+    assert replay(game.record()).record() == game.record()
 
 
 def test_finished_games_survive_a_round_trip_through_a_file(tmp_path):
@@ -55,6 +83,7 @@ def test_a_forfeit_is_marked_and_ends_the_replay():
     game = replay(json.loads(json.dumps(record)))
     assert (record["forfeit"], game.actor, game.legal_actions()) == (62, onze.OVER, [])
     assert (game.returns, game.winners) == ([-1, 0.5, 0.5], [1, 2])
+    assert game.clone().record() == record
 
 
 @pytest.mark.parametrize(
@@ -66,7 +95,11 @@ def test_a_forfeit_is_marked_and_ends_the_replay():
         f"\n \n{LINE}\r\r\t{LINE}  \n\n".encode(),
         (json.dumps(RECORD, indent=2) * 2).encode(),
         json.dumps([RECORD, RECORD], indent=4).encode(),
+        json.dumps([RECORD, RECORD]).encode("utf-16-be"),
+        f"[{LINE}]\n[[{LINE}], []]".encode(),
         (LINE.replace('"version": 1, ', "") * 2).encode(),
+        (json.dumps(json.loads(LINE, parse_int=float) | {"forfeit": None}) * 2).encode(),
+        (json.dumps(RECORD | {"forfeit": float("nan")}) * 2).encode(),
         (LINE.title().replace(": 3", ': 3, "EPISODE": "Match"') * 2).encode(),
     ],
 )
@@ -103,6 +136,17 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, content):
         (LINE[:40], "cut off"),
         ('{"cards": ' + "[" * 100_000, "cut off"),
         ("7", "must be a JSON object"),
+        (f"]],,{LINE}[[[", "is not JSON"),
+        (f"[{LINE}, {LINE}", "cut off"),
+        (RECORD | {"actions": [2**70]}, "move 1: .*numbered 0 to 61"),
+        (RECORD | {"actions": [True]}, "move 1 must be an integer"),
+        (RECORD | {"cards": [8, -1]}, "entry 2 .* card -1 is not in the deck"),
+        (RECORD | {"options": {"num_players": 3.5}}, "num_players must be an integer"),
+        (RECORD | {"options": {"deck": [[1]] * 11}}, "an entry of deck must be an integer"),
+        (STARTED | {"start": {"scores": [3, 15], "first_player": 0}}, "2 numbers from 0 to 14"),
+        (STARTED | {"start": {"scores": [3, 9], "first_player": 2}}, "from 0 to 1, not 2"),
+        (STARTED | {"start": {"scores": [3, 9]}}, 'must have "scores" and "first_player"'),
+        (STARTED | {"start": 7}, 'must have "scores" and "first_player"'),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",
 )
@@ -129,8 +173,57 @@ def test_a_file_without_that_game_is_named(tmp_path, make, message):
         read_record(tmp_path / "games", 2)
 
 
-def test_an_oversized_file_is_refused_unread(tmp_path):
+def test_an_oversized_file_that_is_not_json_lines_is_refused(tmp_path):
     with (tmp_path / "games").open("wb") as file:
         file.truncate(MAX_FILE_SIZE + 1)
     with pytest.raises(onze.OnzeError, match="the limit is 256 MB"):
         read_records(tmp_path / "games")
+
+
+def test_a_fault_in_a_list_is_named_by_its_place(tmp_path):
+    (tmp_path / "games").write_text(json.dumps([RECORD, RECORD | {"actions": [99]}]))
+    with pytest.raises(onze.OnzeError, match="line 1, item 2: move 1"):
+        read_records(tmp_path / "games")
+
+
+def test_whatever_is_written_is_read_however_large_the_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("onze.core.record.MAX_FILE_SIZE", 1000)
+    write_records(tmp_path / "games", (RECORD | {"deal": deal} for deal in np.arange(50)))
+    assert (tmp_path / "games").stat().st_size > 5000
+    assert [record["deal"] for record in read_records(tmp_path / "games")] == list(range(50))
+    assert read_record(tmp_path / "games", 50)[0]["deal"] == 49
+
+
+@pytest.mark.parametrize(
+    ("records", "message"),
+    [
+        ([RECORD, RECORD | {"actions": [99]}], "record 2: move 1"),
+        ([RECORD | {"note": {1, 2}}], "record 1 must hold only what JSON can"),
+        ([RECORD | {"note": "x" * 2**24}], "record 1 is too large"),
+        ([onze.Game()], "record 1: a record must be a JSON object"),
+        ([], "at least one"),
+        (RECORD, "put a single one in a list"),
+        (None, "must be a list of records"),
+    ],
+)
+def test_what_could_not_be_read_is_not_written_and_the_old_file_stays(tmp_path, records, message):
+    (tmp_path / "games").write_text(LINE)
+    with pytest.raises(onze.OnzeError, match=message):
+        write_records(tmp_path / "games", records)
+    assert [file.read_text() for file in tmp_path.iterdir()] == [LINE]
+
+
+def test_a_path_may_start_at_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    write_records("~/new/games.jsonl", [RECORD])
+    assert read_records("~/new/games.jsonl") == read_records(tmp_path / "new" / "games.jsonl")
+
+
+@pytest.mark.parametrize("path", [None, 3, "", "-", ".", "out/"])
+def test_what_is_no_files_path_is_refused(tmp_path, monkeypatch, path):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(onze.OnzeError, match=r"path|file"):
+        write_records(path, [RECORD])
+    with pytest.raises(onze.OnzeError, match=r"path|file"):
+        read_records(path)
+    assert not list(tmp_path.iterdir())

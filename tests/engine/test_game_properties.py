@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import onze
-from onze.core.game import engine_state
+from onze.core.game import all_rounds, engine_state
 from onze.core.observations import observation_bounds
 from onze.core.options import Options
 from onze.rendering import Renderer
@@ -149,6 +149,11 @@ def all_that_a_seat_gets(record, seat):
     )
 
 
+def differ_in_an_earlier_round(records):
+    first, second = (all_rounds(onze.Game.from_record(record))[:-1] for record in records)
+    return first.tobytes() != second.tobytes()
+
+
 def test_cards_that_a_seat_has_not_seen_change_nothing_it_gets(seeds):
     covered = Counter()
     for options, (course, original), (changed, twin) in twin_positions(seeds):
@@ -161,11 +166,12 @@ def test_cards_that_a_seat_has_not_seen_change_nothing_it_gets(seeds):
                 covered["out"] += seat in original.out
                 covered["face-down aside"] += sorted(original.aside) != sorted(twin.aside)
                 covered["over"] += original.actor == OVER
-    assert len(covered) == 5
+                covered["in an earlier round"] += differ_in_an_earlier_round(records)
+    assert len(covered) == 6
     assert min(covered.values()) >= 3, covered
 
 
-def test_history_tells_apart_any_two_rounds_that_a_seat_saw_differently(seeds):
+def test_the_histories_tell_apart_any_two_games_that_a_seat_saw_differently(seeds):
     compared = 0
     for options, (course, original), (changed, twin) in twin_positions(seeds):
         if CHANCE in (original.actor, twin.actor):
@@ -176,6 +182,9 @@ def test_history_tells_apart_any_two_rounds_that_a_seat_saw_differently(seeds):
             first, second = (game.observe(seat, "history") for game in games)
             assert np.array_equal(first, second) == saw_the_same, (seat, options, course, changed)
             compared += not saw_the_same
+            if all(len(all_rounds(game)) <= 8 for game in games):
+                first, second = (game.observe(seat, "match_history") for game in games)
+                assert np.array_equal(first, second) == (original.seen[seat] == twin.seen[seat])
     assert compared > 50
 
 

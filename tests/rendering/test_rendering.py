@@ -60,6 +60,39 @@ def test_how_a_round_ended_is_still_told_once_the_next_is_dealt():
     assert moments(record)[-1].scene(0).last_move.endswith("Player 1 won round 1 with 4.")
 
 
+def text_under_the_table(table, seat):
+    return " ".join(table.game.table(seat).splitlines()[3 + len(table.game.scores) :])
+
+
+def test_the_text_tells_a_seat_what_its_own_2_showed_and_nobody_else():
+    table = Table([8], [9, 4, 10]).turn(2, on=1).turn(7).turn(3, on=1).deal(1)
+    assert text_under_the_table(table, 0).startswith(
+        "Player 0 played 2 on Player 1. Player 0 saw that Player 1 held 4. Player 1 played 7"
+    )
+    assert text_under_the_table(table, 2).startswith("Player 2 played 3 on Player 0.")
+    assert "saw" not in text_under_the_table(table, 1) + text_under_the_table(table, 2)
+
+
+def test_the_text_tells_of_whole_rounds_in_which_a_seat_never_moved():
+    table = Table([1, 2], [3, 4]).turn(7).turn(6)
+    table.deal(1, 2, 3, 4).turn(6).deal(1, 2, 3, 4, 5)
+    assert text_under_the_table(table, 1) == (
+        "Player 1 played 6 (England). Player 1 went out with 4. Player 0 won round 1 with 3. "
+        "Round 2: Player 0 to start. Set aside: 1 and 2. Player 1 received 4. "
+        "Player 0 played 6 (England). Player 0 went out with 3. Player 1 won round 2 with 4. "
+        "Round 3: Player 1 to start. Set aside: 1 and 2. Player 1 received 3. Player 1 drew 5."
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_texts_at_a_seats_decisions_leave_nothing_of_its_story_out(seed):
+    options = random_options(Random(seed)) | {"episode": "match", "target_score": 15}
+    record = record_of(options, random_course(options, Random(seed)))
+    turns = [moment for moment in moments(record) if moment.game.actor in (1, onze.OVER)]
+    whole_story = " ".join(sentence.text for sentence in turns[-1].story(1))
+    assert " ".join(moment.news(1) for moment in turns) == whole_story
+
+
 def test_a_forfeit_is_told_and_shows_no_hand():
     scene = moments(RECORD | {"forfeit": 0})[-1].scene(1)
     assert scene.last_move == "Player 0 forfeited with an illegal action."

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
 from onze.core.errors import OnzeError
@@ -16,7 +17,6 @@ from onze.core.options import Options
 from onze.core.record_format import (
     MAX_ENTRIES,
     Record,
-    as_json,
     tidied,
     tidied_with_options,
     without_repeats,
@@ -174,10 +174,20 @@ def with_progress(found: Iterable[tuple[Any, str]]) -> Iterable[tuple[Any, str]]
 
 def _lines(found: Iterable[tuple[Any, str]]) -> Iterator[bytes]:
     for content, where in with_progress(found):
-        line = as_json(checked(content, where), where)
+        record = checked(content, where)
+        try:
+            line = json.dumps(record, separators=(",", ":"), default=_plain_value)
+        except (TypeError, ValueError, RecursionError) as error:
+            raise OnzeError(f"{where} must hold only what JSON can: {error}") from None
         if len(line) >= MAX_LINE_SIZE:
             raise OnzeError(f"{where} is too large: the limit is {MAX_LINE_SIZE // MEGABYTE} MB")
         yield line.encode() + b"\n"
+
+
+def _plain_value(value: Any) -> Any:
+    if not isinstance(value, np.ndarray | np.generic):
+        raise TypeError(f"{value!r:.40} has no form in it")
+    return value.tolist()
 
 
 def _entries_in_lines(lines: Iterable[str], file: Path) -> Iterator[tuple[Any, str]]:
@@ -199,18 +209,17 @@ def _entries_in_text(text: str, file: Path, line: int) -> Iterator[tuple[Any, st
         start, where = found.start(), f"{file}, line {line}"
         try:
             content, end = _DECODER.raw_decode(text, start)
+            in_value = list(_entries_in_value(content, where))
         except OnzeError as error:
             raise OnzeError(f"{where}: {error}") from None
         except (ValueError, RecursionError) as error:
             raise OnzeError(f"{where}: the record is cut off or is not JSON: {error}") from None
-        yield from _entries_in_value(content, where)
+        yield from in_value
 
 
 def _entries_in_value(content: Any, where: str) -> Iterator[tuple[Any, str]]:
-    if isinstance(content, dict):
-        yield content, where
-    elif isinstance(content, list):
+    if isinstance(content, list):
         for number, item in enumerate(content, start=1):
             yield from _entries_in_value(item, f"{where}, item {number}")
     else:
-        raise OnzeError(f"{where}: a record must be a JSON object, not {content!r:.40}")
+        yield content, where

@@ -1,7 +1,6 @@
 """What a record holds, and how one that a person typed or a program saved is put in order."""
 
 import functools
-import json
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NotRequired, TypedDict, cast
@@ -44,6 +43,8 @@ class Record(TypedDict):
         actions: Every action, in order.
         forfeit: The illegal action that ended the game, if one did.
         players: A name for each seat, if the record's maker gave names.
+        invalid_replies: The moves, counted from 1, that were made at random because a language
+            model gave no valid reply.
         start: The scores and the first player, if the record begins within a match.
     """
 
@@ -53,11 +54,12 @@ class Record(TypedDict):
     actions: list[int]
     forfeit: NotRequired[int]
     players: NotRequired[list[str]]
+    invalid_replies: NotRequired[list[int]]
     start: NotRequired[Start]
 
 
 def start_of(record: Record) -> Start | None:
-    """In version 1, a key "start" is the user's own."""
+    """A "start" without scores in a version-1 record is a key of the user's own."""
     return record.get("start") if record["version"] >= 2 else None
 
 
@@ -68,13 +70,12 @@ def tidied(record: Any) -> Record:
 
 def tidied_with_options(record: Any) -> tuple[Record, Options]:
     if not isinstance(record, Mapping):
-        raise OnzeError(f'a record must be an object with "cards", not {record!r:.40}')
+        raise OnzeError(f'a record must be a JSON object with "cards", not {record!r:.40}')
     tidy = dict(zip(_checked_keys(tuple(record)), record.values(), strict=True))
     for key in ("version", "options", "forfeit", "start"):
         if key in tidy and _is_empty_cell(tidy[key]):
             del tidy[key]
-    has_start = "start" in tidy and isinstance(tidy["start"], Mapping) and "scores" in tidy["start"]
-    tidy = {"version": 2 if has_start else 1} | tidy
+    tidy = {"version": 1} | tidy
     if type(tidy["version"]) is not int:
         tidy["version"] = read_integer(tidy["version"], "the record's format version")
     check_version(tidy, "the record", VERSION)
@@ -84,8 +85,8 @@ def tidied_with_options(record: Any) -> tuple[Record, Options]:
     tidy["actions"] = _integers(tidy.get("actions", []), "actions", "move {}")
     if "forfeit" in tidy:
         tidy["forfeit"] = read_integer(tidy["forfeit"], '"forfeit"')
-    if "start" in tidy and tidy["version"] >= 2:
-        tidy["start"] = _start(tidy["start"], options)
+    if "start" in tidy and (tidy["version"] >= 2 or _has_scores(tidy["start"])):
+        tidy["version"], tidy["start"] = VERSION, _start(tidy["start"], options)
     return cast(Record, tidy), options
 
 
@@ -98,37 +99,17 @@ def without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return content
 
 
-def _as_plain_value(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    if isinstance(value, Mapping):
-        return dict(value)
-    raise TypeError(f"{value!r:.40} has no form in JSON")
-
-
-_ENCODER = json.JSONEncoder(separators=(",", ":"), default=_as_plain_value)
-
-
-def as_json(content: Any, what: str) -> str:
-    try:
-        return _ENCODER.encode(content)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise OnzeError(f"{what} must hold only what JSON can: {error}") from None
-
-
 def _is_empty_cell(value: Any) -> bool:
     """A table of records, such as a pandas frame, has None or NaN where a record lacks a key."""
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
+def _has_scores(start: Any) -> bool:
+    return isinstance(start, Mapping) and "scores" in _plain_keys(start)
+
+
 def _plain_keys(keys: Iterable[Any]) -> list[str]:
     return list(without_repeats((str(key).strip().lower(), None) for key in keys))
-
-
-def _with_plain_keys(content: Any, name: str) -> dict[str, Any]:
-    if not isinstance(content, Mapping):
-        raise OnzeError(f'"{name}" must be an object, not {content!r:.40}')
-    return dict(zip(_plain_keys(content), content.values(), strict=True))
 
 
 @functools.lru_cache(maxsize=64)  # the records of a file have few sets of keys
@@ -148,16 +129,22 @@ def _checked_keys(given: tuple[Any, ...]) -> list[str]:
 
 
 def _options(given: Any) -> Options:
-    return _options_in_json(as_json(given, '"options"'))
+    if not isinstance(given, Mapping):
+        raise OnzeError(f'"options" must be an object, not {given!r:.40}')
+    values = [tuple(value) if isinstance(value, list) else value for value in given.values()]
+    try:
+        return _read_options(tuple(given), *values)
+    except TypeError:  # a value, such as an array, cannot be a key of the cache
+        return _read_options.__wrapped__(tuple(given), *values)
 
 
-@functools.lru_cache(maxsize=64)  # and few sets of options
-def _options_in_json(text: str) -> Options:
-    return Options.read(_with_plain_keys(json.loads(text), "options"))
+@functools.lru_cache(maxsize=64, typed=True)  # and few sets of options
+def _read_options(names: tuple[Any, ...], *values: Any) -> Options:
+    return Options.read(dict(zip(_plain_keys(names), values, strict=True)))
 
 
 def _integers(values: Any, key: str, entry: str) -> list[int]:
-    if not isinstance(values, list | tuple):
+    if not isinstance(values, (list, tuple)):
         if np.ndim(values) != 1:
             raise OnzeError(f'"{key}" must be a list of integers, not {values!r:.40}')
         values = np.asarray(values).tolist()
@@ -169,9 +156,10 @@ def _integers(values: Any, key: str, entry: str) -> list[int]:
 
 
 def _start(given: Any, options: Options) -> Start:
-    start, players = _with_plain_keys(given, "start"), options.num_players
-    if start.keys() != {"scores", "first_player"}:
-        raise OnzeError(f'"start" must have "scores" and "first_player", not {list(start)!r:.80}')
+    keys = _plain_keys(given) if isinstance(given, Mapping) else []
+    if sorted(keys) != ["first_player", "scores"]:
+        raise OnzeError(f'"start" must have "scores" and "first_player", not {given!r:.80}')
+    start, players = dict(zip(keys, given.values(), strict=True)), options.num_players
     scores = _integers(start["scores"], "scores", 'entry {} of "scores"')
     highest = options.target_score - 1 if options.episode == "match" else 0
     if len(scores) != players or not all(0 <= score <= highest for score in scores):

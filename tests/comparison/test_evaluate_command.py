@@ -190,7 +190,7 @@ def test_a_file_that_fails_costs_neither_the_others_nor_the_printout(tmp_path, m
 def test_saved_games_that_repeat_are_pointed_out(findings_of, capsys, players, times):
     words = ["--games", 6, "--save-games", "games.jsonl", "--num-players", players]
     [warning] = findings_of("greedy", "--against", "greedy", *words)["warnings"]
-    assert warning.startswith(f"every saved game is there {times}")
+    assert warning.startswith(f"every saved game of greedy against itself is there {times}")
     assert warning in capsys.readouterr().out
     assert "warnings" not in findings_of("greedy", "--against", "random", *words)
 

@@ -1,4 +1,5 @@
 import dataclasses
+import re
 
 import pytest
 
@@ -11,12 +12,11 @@ def findings():
 
 
 def test_one_policy_is_said_to_beat_only_those_that_its_intervals_exclude(findings):
-    weak, _, strong = (f"{row.win_rate:.1%}" for row in findings.results)
-    assert findings.verdict == (
-        f"In 1,000 matches against each opponent, greedy beats random (winning {weak}), and cannot "
-        f"be told apart from greedy (winning 50.0%), and loses to counter (winning {strong}). "
+    assert re.sub(r" ± \d\.\d", "", findings.verdict) == (
+        "In 1,000 matches against each opponent, greedy beats random (winning {:.1%}), cannot be "
+        "told apart from greedy (winning {:.1%}), and loses to counter (winning {:.1%}). "
         "The distance from perfect play, or exploitability, was not measured."
-    )
+    ).format(*(row.win_rate for row in findings.results))
 
 
 def test_a_lead_within_luck_is_not_called_clear():
@@ -30,7 +30,7 @@ def test_a_lead_within_luck_is_not_called_clear():
     ("result", "words"),
     [
         (Exploitability(0.2, (0.2, 0.2), "exact", 0), "and so wins 60.0% of the time"),
-        (Exploitability(0.2, (0.1, 0.3), "estimate", 9), "an estimated 0.2000 (0.1000 to 0.3000)"),
+        (Exploitability(0.2, (0.1, 0.3), "estimate", 9), "about 0.2000 (0.1000 to 0.3000)"),
         (Exploitability(0.2, (0.1019, 0.3), "lower_bound", 9), "wins at least 55.0% of the time"),
         (Exploitability(0.2, (-0.1, 0.5), "lower_bound", 9), "does not prove that it plays perf"),
     ],

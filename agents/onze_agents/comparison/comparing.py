@@ -12,7 +12,7 @@ from onze.core.errors import OnzeError
 from onze.core.files import check_outputs
 from onze.core.options import GameOptions
 from onze.core.user_input import read_choice, read_file_path
-from onze.core.words import printable
+from onze.core.words import joined, printable
 from onze_agents.comparison.entrants import Entrants, Specs, entries_of, every_checkpoint
 from onze_agents.comparison.findings import Findings, report_module
 from onze_agents.comparison.request import Files, Request, files_of
@@ -279,19 +279,21 @@ def _with_seed_summaries(
 
 def _repeated_games(records: Sequence[SavedGame]) -> list[str]:
     """Policies that choose alike play the same game in each seating of a deal."""
-    copies = collections.Counter((record["deal"], bytes(record["actions"])) for record in records)
-    repeats = len(records) - len(copies)
-    if repeats == 0:
-        return []
-    fewest, most = min(copies.values()), max(copies.values())
-    if fewest == most:
-        fact = f"every saved game is there {'twice' if most == 2 else f'{most} times'}"
-    else:
-        fact = f"{repeats:,} of the {len(records):,} saved games repeat another"
-    return [
-        f"{fact}, because policies that choose alike play a deal alike in each seating; "
-        'split a data set by "deal", or it leaks across the split'
-    ]
+    copies: dict[frozenset[str], collections.Counter[object]] = {}
+    for record in records:
+        games = copies.setdefault(frozenset(record["players"]), collections.Counter())
+        games[record["deal"], bytes(record["actions"])] += 1
+    warnings = []
+    for names, games in copies.items():
+        if (fewest := min(games.values())) > 1:
+            who = joined(sorted(names)) + (" against itself" if len(names) == 1 else "")
+            times = "twice" if fewest == 2 else f"{fewest} times"
+            at_least = "at least " if max(games.values()) > fewest else ""
+            warnings.append(
+                f"every saved game of {who} is there {at_least}{times}; "
+                'split a data set by "deal", or it will leak across the split'
+            )
+    return warnings
 
 
 def _outline(request: Request, entrants: Entrants, experiment: Experiment) -> str:

@@ -13,14 +13,18 @@ from onze_agents.evaluation.measurements import (
 )
 from onze_agents.reporting.wording import even_share
 
+_MOST_SENTENCES = 3
 _MOST_NAMED = 3  # in one list; more are counted
 
 
 def verdict(measured: Measurements) -> str:
     sentences = [*_on_strength(measured), _on_perfect_play(measured)]
     if measured.warnings:
-        caution = counted(len(measured.warnings), "warning")
-        sentences[-1] += f"; read these figures with the {caution} below"
+        caution = f"{counted(len(measured.warnings), 'warning')} below"
+        if len(sentences) < _MOST_SENTENCES:
+            sentences.append(f"Read these figures with the {caution}")
+        else:
+            sentences[-1] += f"; see also the {caution}"
     return " ".join(f"{sentence}." for sentence in sentences)
 
 
@@ -67,13 +71,15 @@ def _on_one_policy(measured: Measurements) -> str:
             outcome = "loses to"
         else:
             outcome = "cannot be told apart from"
-        by_outcome.setdefault(outcome, []).append(
-            f"{row.opponents[0]} (winning {row.win_rate:.1%})"
-        )
-    clauses = [f"{outcome} {_some(rows, 'opponents')}" for outcome, rows in by_outcome.items()]
+        margin = 100 * max(row.win_rate - low, high - row.win_rate)
+        told = f"{row.opponents[0]} (winning {row.win_rate:.1%} ± {margin:.1f})"
+        by_outcome.setdefault(outcome, []).append(told)
+    *clauses, last = (
+        f"{outcome} {_some(told, 'opponents')}" for outcome, told in by_outcome.items()
+    )
+    outcomes = ", ".join([*clauses, f"and {last}"]) if clauses else last
     games = _games(measured, measured.results[0].games)
     each = " against each opponent" if len(measured.results) > 1 else ""
-    outcomes = ", and ".join(clauses)
     return f"In {games}{each}, {measured.policies[0]} {outcomes}{_share_clause(measured)}"
 
 
@@ -186,16 +192,16 @@ def _on_perfect_play(measured: Measurements) -> str:
 def _on_one_exploitability(name: str, result: Exploitability, measured: Measurements) -> str:
     if result.kind == "lower_bound" and result.claim == 0:
         return f"No way to exploit {name} was shown, which does not prove that it plays perfectly"
-    prefix = {"exact": "", "estimate": "an estimated ", "lower_bound": ""}[result.kind]
+    hedge = {"exact": "", "estimate": "about ", "lower_bound": "at least "}[result.kind]
+    figure = f"about {result.figure}" if result.kind == "estimate" else result.figure
     sentence = (
-        f"A best response to {name} gains {prefix}{result.figure} in return, "
-        "where perfect play would give away 0"
+        f"The distance of {name} from perfect play is {figure}: a best response gains that much "
+        "return against it"
     )
     options = measured.options
     if options["num_players"] == 2 and options["reward"] == "win":  # return = 2 * win rate - 1
-        hedge = {"exact": "", "estimate": "about ", "lower_bound": "at least "}[result.kind]
         share = (1 + result.claim) / 2
         if result.kind == "lower_bound":
             share = int(1000 * share) / 1000  # rounded down, so that it stays a bound
-        sentence += f", and so wins {hedge}{share:.1%} of the time against it"
+        sentence += f", and so wins {hedge}{share:.1%} of the time"
     return sentence

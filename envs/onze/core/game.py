@@ -281,7 +281,3 @@ def all_rounds(game: Game) -> States:
 
 def checked_options(game: Game) -> Options:
     return game._options
-
-
-def forfeit_rewards(players: int, seat: int) -> list[float]:
-    return cast(list[float], forfeit_outcome(players, seat).rewards.tolist())

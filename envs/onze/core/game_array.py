@@ -27,8 +27,6 @@ from onze.engine.state import (
     States,
 )
 
-__all__ = ["MAX_GAMES", "MAX_SEED", "GameArray", "integer_array", "spread_seeds"]
-
 MAX_SEED = 2**64 - 1
 MAX_GAMES = 10_000_000
 

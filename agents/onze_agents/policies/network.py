@@ -53,14 +53,19 @@ class NetworkPolicy:
         probabilities = np.zeros(masks.shape, np.float32)
         for start in range(0, len(masks), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
-            logits = self._logits(take_columns(observations[rows], self._inputs))
+            logits = self._logits(observations[rows])
             masked_softmax(logits, masks[rows], probabilities[rows])
         return probabilities
 
-    def _logits(self, values: Floats) -> Floats:
-        for depth, (weight, bias) in enumerate(self._layers):
-            if depth:
-                ACTIVATIONS[self._activation](values)
+    def _logits(self, observations: Floats) -> Floats:
+        (weight, bias), *later_layers = self._layers
+        if self.observation == "features":
+            values = take_columns(observations, self._inputs) @ weight
+            values += bias
+        else:
+            values = _sparse_layer(observations, self._inputs, weight, bias)
+        for weight, bias in later_layers:
+            ACTIVATIONS[self._activation](values)
             values = values @ weight
             values += bias
         return values
@@ -112,6 +117,26 @@ def take_columns(rows: Floats, columns: Ints) -> Floats:
         for index in range(len(columns)):
             taken[row, index] = rows[row, np.uint64(columns[index])]
     return taken
+
+
+@kernel
+def _sparse_layer(rows: Floats, columns: Ints, weight: Floats, bias: Floats) -> Floats:
+    """`rows[:, columns] @ weight + bias`, for rows that are nearly all zeros, as histories are."""
+    sums = np.empty((len(rows), len(bias)), np.float32)
+    nonzero = np.empty(len(columns) + 1, np.uint64)
+    for row in range(len(rows)):
+        count = np.uint64(0)
+        for place in range(len(columns)):
+            nonzero[count] = place
+            count += np.uint64(rows[row, np.uint64(columns[place])] != 0)
+        for unit in range(len(bias)):
+            sums[row, unit] = bias[unit]
+        for index in range(count):
+            used = nonzero[index]
+            entry = rows[row, np.uint64(columns[used])]
+            for unit in range(len(bias)):
+                sums[row, unit] += entry * weight[used, unit]
+    return sums
 
 
 @kernel

@@ -17,12 +17,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.core.errors import OnzeError, one_of, require
+from onze.core.errors import OnzeError, require
 from onze.core.files import check_version, parse_json_object
-from onze.core.observations import KINDS, observation_size
+from onze.core.observations import KINDS, ObservationKind, observation_size
 from onze.core.options import Options
 from onze.core.policy import ask, checked_rows
-from onze.core.user_input import read_choice
+from onze.core.user_input import Choice, read_choice
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import Floats, Masks
 from onze_agents.policies.network import masked_softmax
@@ -139,7 +139,7 @@ class OnnxFile:
         policy.figure_warnings = tuple(map(str, self._warnings))
         return policy
 
-    def _observation_in(self, game: Options) -> str:
+    def _observation_in(self, game: Options) -> ObservationKind:
         width = _open_session(self._graph).width
         if width is None and self._observation is None:
             raise OnzeError("its input has no fixed width; add ?observation=KIND to its name")
@@ -163,12 +163,12 @@ class OnnxFile:
 
 
 def _setting(
-    header: dict[str, Any], name: str, typed: str | None, choices: tuple[str, ...]
-) -> str | None:
+    header: dict[str, Any], name: str, typed: str | None, choices: tuple[Choice, ...]
+) -> Choice | None:
     given = None if typed is None else read_choice(typed, name, choices)
     if name not in header:
         return given
-    stored = one_of(header[name], f"its {name}", choices)
+    stored = read_choice(header[name], f"its {name}", choices)
     if given not in (None, stored):
         raise OnzeError(f"its {name} is {stored!r}, not {given!r}")
     return stored
@@ -269,7 +269,7 @@ class _Session:
         for start in range(0, len(masks), at_once):
             rows = np.arange(start, min(start + at_once, len(masks)))
             fed_rows = np.resize(rows, self._fixed_rows or len(rows))  # repeats fill a fixed batch
-            feed = {
+            feed: dict[str, NDArray[Any]] = {
                 given.name: array[fed_rows].astype(_INPUT_TYPES[given.type], copy=False)
                 for given, array in zip(self._inputs, (observations, masks), strict=False)
             }

@@ -64,7 +64,8 @@ class _Probe:
         self.masks = masks
         self.fastest_seconds = math.inf  # of the latest batch
         self._answered = np.zeros(len(masks), np.bool_)
-        self._last_answer = self._last_answer_copy = np.empty(0)
+        self._last_answer: Floats = np.empty(0)
+        self._last_answer_copy: Floats = np.empty(0)
 
     def try_batch(self, size: int) -> None:
         rows = np.arange(min(size, len(self.masks)))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from onze.core.batch import GameBatch
 from onze.core.game_array import GameArray, spread_seeds
+from onze.core.observations import ObservationKind
 from onze.core.options import Options
 from onze.core.policy import Policy, ask, sample_actions
 from onze.engine.state import OVER, Floats, Masks
@@ -24,7 +25,7 @@ _DEALS = 4096  # about 75 of them share their cards aside
 _TIMING_SECONDS = 0.005
 
 
-def sample_decisions(options: Options, kind: str, most: int) -> Decisions:
+def sample_decisions(options: Options, kind: ObservationKind, most: int) -> Decisions:
     """Observations and masks, always the same ones, with no repeats and no forced moves."""
     generator = np.random.default_rng(0)
     batch = GameBatch(most // _STEPS, seed=0, observation=kind, **options.as_dict())
@@ -36,7 +37,7 @@ def sample_decisions(options: Options, kind: str, most: int) -> Decisions:
     return _distinct_choices(views)
 
 
-def first_round_decisions(options: Options, kind: str) -> Decisions:
+def first_round_decisions(options: Options, kind: ObservationKind) -> Decisions:
     """Like `sample_decisions`, but shuffled, and all with no points and the same cards aside.
 
     A policy that solves each round as it meets it then has only one to solve.

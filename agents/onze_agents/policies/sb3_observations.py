@@ -85,8 +85,8 @@ def last_observations(data: dict[str, Any], kind: str, game: Options) -> Floats 
     width, count = observation_size(kind, game), data.get("n_envs")
     if isinstance(count, int) and count > 0:
         for array in _byte_strings(data.get("_last_obs")):
-            for dtype in (np.dtype(np.float32), np.dtype(np.float64)):
-                if len(array) == count * width * dtype.itemsize:
+            for dtype in (np.float32, np.float64):
+                if len(array) == count * width * np.dtype(dtype).itemsize:
                     return np.frombuffer(array, dtype).reshape(count, width)
     return None
 

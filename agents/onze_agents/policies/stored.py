@@ -16,9 +16,11 @@ from onze_agents.policies.specs import Parameters, Source, Spec, path_of
 from onze_agents.storage.checkpoint import MAX_BYTES, read_checkpoint
 from onze_agents.storage.run_folder import RunFolder
 
+# Imported on demand, since the solver lies in a layer above this one.
 _CHECKPOINT_KINDS = {
     "network": ("onze_agents.policies.network", "NetworkPolicy"),
     "table": ("onze_agents.policies.table", "TablePolicy"),
+    "solution": ("onze_agents.solver.solution", "Solution"),
 }
 _CALLBACK_ZIP = re.compile(r"(?P<prefix>.*)_(?P<steps>\d+)_steps\.zip")
 

@@ -1,5 +1,10 @@
 """`onze_agents.save`. An export takes seconds, so most of these are slow."""
 
+import re
+import runpy
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -17,6 +22,7 @@ pytest.importorskip("onnxscript")
 from onze_agents.policies.torch_modules import ModulePolicy  # noqa: E402
 
 nn = torch.nn
+ROOT = Path(__file__).parents[2]
 GAME = Options.parse({})
 FEATURES = some_decisions()[0].shape[1]
 
@@ -206,3 +212,13 @@ def test_the_row_check_passes_honest_networks_in_bfloat16(build, observation, gr
             return answer / answer.sum(-1, keepdim=True)
 
     assert row_dependence(ModulePolicy(Coarse().eval(), observation), GAME) is None
+
+
+@pytest.mark.slow
+def test_the_example_learns_and_its_file_plays(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["any_network.py", "--updates", "100"])
+    runpy.run_path(str(ROOT / "examples" / "any_network.py"), run_name="__main__")
+    lowest = re.search(r"\(([\d.]+)% to", capsys.readouterr().out)[1]
+    assert float(lowest) > 65
+    assert load("gru.onnx").observation == "history"

@@ -1,0 +1,71 @@
+"""How much work it is to walk a round, counted on a thin random slice of it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from onze.core.options import Options, take_games
+from onze.core.policy import Policy
+from onze.engine.state import VALUES
+from onze_agents.gametree.belief_states import (
+    BeliefStates,
+    before_the_deal,
+    belief_states,
+    joined_states,
+)
+from onze_agents.gametree.endings import payoffs_for
+from onze_agents.gametree.parts import parts_by_aside
+from onze_agents.gametree.policy_answers import PolicyAnswers
+from onze_agents.gametree.walk import Walk, rarest_followed
+
+_PARTS = 3
+_WIDTH = 1000  # positions kept after each step
+
+
+class WalkSize(NamedTuple):
+    outcomes: float  # positions that the engine makes
+    questions: float  # rows that the policy is asked about
+
+
+# A slice misses the transpositions between its belief states and the others. These factors were
+# measured on the default round and on decks of nine cards.
+_OVERCOUNT = {"features": WalkSize(2.5, 5), "history": WalkSize(1.5, 1.7)}
+
+
+def walk_size(policy: Policy, options: Options) -> WalkSize:
+    """For every part and every seat. It is good to a factor of two or three."""
+    generator = np.random.default_rng(0)
+    parts = parts_by_aside(options)  # even if face down, when all the deals would be too many
+    count, width = (_PARTS, _WIDTH) if sum(options.deck) <= VALUES else (1, _WIDTH // 16)
+    chosen = parts[len(parts) // (2 * count) :: math.ceil(len(parts) / count)]
+    seats = range(options.num_players) if count > 1 else [0]
+    no_points = (0,) * options.num_players
+    states = joined_states([before_the_deal(options, no_points, p.aside, seats) for p in chosen])
+    scale = len(parts) * options.num_players / states.size
+
+    answers = PolicyAnswers(policy, options)
+    walk = Walk(options, answers, payoffs_for(options, {}), rarest=rarest_followed(options))
+    outcomes = questions = 0.0
+    while True:
+        walk.outcomes_made = answers.rows_asked = 0
+        steps = walk.steps(states, walk.list_moves(states), values_every_move=False)
+        batches = [step.children.take(np.arange(step.children.size)) for step in steps]
+        outcomes += scale * walk.outcomes_made
+        questions += scale * answers.rows_asked
+        if not batches:
+            overcount = _OVERCOUNT[policy.observation]
+            return WalkSize(outcomes / overcount.outcomes, questions / overcount.questions)
+        children = joined_states(batches)
+        states = _thinned(children, width, generator)
+        scale *= len(children.games) / len(states.games)
+
+
+def _thinned(states: BeliefStates, width: int, generator: np.random.Generator) -> BeliefStates:
+    """About `width` positions, in whole belief states if they fit."""
+    count = math.ceil(states.size * width / len(states.games))
+    kept = states.take(generator.permutation(states.size)[:count])
+    if len(kept.games) <= 2 * width:
+        return kept
+    rows = generator.permutation(kept.starts[1])[:width]
+    return belief_states([(take_games(kept.games, rows), kept.weights[rows])])

@@ -1,0 +1,133 @@
+"""Predictive CFR+ (Farina, Kroer and Sandholm, 2021), with alternating updates.
+
+It runs in single precision. No bound rests on it: `sequence_form` judges the strategy it gives.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from onze.engine.jit import compiled, in_place_kernel
+from onze.engine.state import Floats, State
+from onze_agents.solver.histories import Histories
+from onze_agents.solver.reduction import MIDDLE
+from onze_agents.solver.sequence_form import (
+    CERTAIN,
+    Assessment,
+    SequenceForm,
+    add_payoffs,
+    add_run,
+    clear,
+    run_of,
+)
+from onze_agents.solver.steps import SEATS
+
+_AVERAGING_POWER = 6  # iteration t counts t**6 times in the average
+_NEGLIGIBLE = np.float32(0.002)  # a smaller probability is left over from early iterations
+_ZERO, _ONE = np.float32(0), np.float32(1)
+
+
+class Regrets(NamedTuple):
+    """By seat and slot."""
+
+    regrets: Floats
+    current: Floats  # probabilities
+    average: Floats  # of the reach probabilities, unscaled
+    reach: Floats
+    values: Floats
+    totals: Floats  # by history, for the choice at hand
+
+
+def empty_regrets(histories: Histories) -> Regrets:
+    slots = histories.room.slots
+    by_seat = (np.empty((SEATS, slots), np.float32) for _ in Regrets._fields[1:])
+    return Regrets._make([*by_seat, np.empty(slots, np.float32)])
+
+
+@compiled
+def _sum_runs(step: State, sources: Floats, totals: Floats) -> None:
+    for history in range(np.uint64(step.length)):
+        totals[history] = sources[run_of(step, 0) + history] + sources[run_of(step, 1) + history]
+    for action in range(2, step.actions):
+        add_run(totals, 0, sources, run_of(step, action), 1.0, step.length)
+
+
+@in_place_kernel
+def _spread_reach(form: SequenceForm, seat: int, weight: float, slip: float, cfr: Regrets) -> None:
+    """Scale the seat's current strategy to sum to 1, follow it, and add it to the average."""
+    current, average, reach = cfr.current[seat], cfr.average[seat], cfr.reach[seat]
+    totals, share, least = cfr.totals, np.float32(weight), np.float32(slip)
+    clear(reach, form.slot_counts[seat])
+    reach[0] = 1
+    for step in form.steps[seat, : form.step_counts[seat]]:
+        if not step.actions:
+            add_run(reach, step.child, reach, step.parent, step.factor, step.length)
+            continue
+        _sum_runs(step, current, totals)
+        parent, even = np.uint64(step.parent), _ONE / np.float32(step.actions)
+        for action in range(step.actions):
+            run = run_of(step, action)
+            for history in range(np.uint64(step.length)):
+                total = totals[history]
+                probability = current[run + history] / total if total > _ZERO else even
+                reached = reach[parent + history] * (probability + least)
+                current[run + history], reach[run + history] = probability, reached
+                average[run + history] += share * reached
+
+
+@in_place_kernel
+def _update_regrets(form: SequenceForm, seat: int, cfr: Regrets) -> None:
+    """Leave the next strategy, unscaled, in `current`. The prediction is the latest regret."""
+    regrets, current, values = cfr.regrets[seat], cfr.current[seat], cfr.values[seat]
+    add_payoffs(form, seat, MIDDLE, cfr.reach[1 - seat], values)
+    for index in range(form.step_counts[seat] - 1, -1, -1):
+        step = form.steps[seat, index]
+        if not step.actions:
+            add_run(values, step.parent, values, step.child, step.factor, step.length)
+            continue
+        parent, length = np.uint64(step.parent), np.uint64(step.length)
+        for action in range(step.actions):
+            run = run_of(step, action)
+            for history in range(length):
+                values[parent + history] += current[run + history] * values[run + history]
+        for action in range(step.actions):
+            run = run_of(step, action)
+            for history in range(length):
+                latest = values[run + history] - values[parent + history]
+                regret = max(regrets[run + history] + latest, _ZERO)
+                regrets[run + history] = regret
+                current[run + history] = max(regret + latest, _ZERO)
+
+
+@compiled
+def start_afresh(form: SequenceForm, slip: float, cfr: Regrets) -> None:
+    for seat in range(SEATS):
+        clear(cfr.regrets[seat], form.slot_counts[seat])
+        clear(cfr.current[seat], form.slot_counts[seat])
+        clear(cfr.average[seat], form.slot_counts[seat])
+        _spread_reach(form, seat, 0.0, slip, cfr)
+
+
+@compiled
+def iterate(form: SequenceForm, iteration: int, slip: float, cfr: Regrets) -> None:
+    for seat in range(SEATS):
+        _update_regrets(form, seat, cfr)
+        _spread_reach(form, seat, float(iteration) ** _AVERAGING_POWER, slip, cfr)
+
+
+@in_place_kernel
+def write_average(form: SequenceForm, seat: int, cfr: Regrets, assessment: Assessment) -> None:
+    """Where the seat's own play never leads, take its current strategy."""
+    average, current, totals = cfr.average[seat], cfr.current[seat], cfr.totals
+    weights = assessment.weights[seat]
+    for step in form.steps[seat, : form.step_counts[seat]]:
+        if not step.actions:
+            continue
+        _sum_runs(step, average, totals)
+        for action in range(step.actions):
+            run = run_of(step, action)
+            for history in range(np.uint64(step.length)):
+                total, latest = totals[history], current[run + history]
+                probability = average[run + history] / total if total > _ZERO else latest
+                probability = probability if probability > _NEGLIGIBLE else _ZERO
+                weights[run + history] = np.int32(probability * np.float32(CERTAIN))

@@ -34,6 +34,7 @@ class Room(NamedTuple):
     slots: int
     steps: int
     entries: int
+    places: int
 
 
 class Histories(NamedTuple):
@@ -103,7 +104,7 @@ def _children_first(tree: PublicTree) -> Ints:
 @kernel
 def _unfold(
     tree: PublicTree, order: Ints, subgames: Ints, stages: States, crossings: States
-) -> tuple[int, int, int, int, int, int]:
+) -> tuple[int, int, int, int, int, int, int]:
     count = len(tree.nodes)
     outside = count + 1  # a mark for subgames, and for chance nodes that lead only to subgames
     marks = np.zeros(count, np.int64)
@@ -117,22 +118,22 @@ def _unfold(
 
     found, stack = np.empty(count, np.int32), np.empty((count, 2), np.int64)
     stage_of = np.full(count, NO_STAGE, np.int64)
-    first = crossed = size = most_slots = most_steps = most_entries = 0
+    first = crossed = size = most_slots = most_steps = most_entries = most_places = 0
     for root in range(count):
         if not is_subgame(tree.nodes[root]):
             continue
         end = first + _walk(tree, root, root + 1, marks, stack, found)
         if end > len(stages):
-            return NO_STAGE, 0, 0, 0, 0, 0
+            return NO_STAGE, 0, 0, 0, 0, 0, 0
         for index in range(first, end):
             stages[index].node = found[end - 1 - index]
             stage_of[stages[index].node] = index
         stages[first].histories = 1
-        slots = steps = entries = 0
+        slots = steps = entries = places = 0
         for stage in stages[first:end]:
             node = tree.nodes[stage.node]
             if crossed + len(span(node.edges)) > len(crossings):
-                return NO_STAGE, 0, 0, 0, 0, 0
+                return NO_STAGE, 0, 0, 0, 0, 0, 0
             stage.crossings, stage.strategy = crossed, size
             for edge in tree.edges[node.edges[0] : node.edges[1]]:
                 crossing, crossed = crossings[crossed], crossed + 1
@@ -145,8 +146,9 @@ def _unfold(
             size += stage.histories * len(span(node.sequences))
             slots += stage.histories * (states + len(span(node.sequences)))
             steps += states
+            places += states + len(span(node.sequences))
             entries += row_count(node, 0) * row_count(node, 1)
         subgames[root, 0], subgames[root, 1], first = first, end, end
         most_slots, most_steps = max(most_slots, slots), max(most_steps, steps)
-        most_entries = max(most_entries, entries)
-    return first, crossed, size, most_slots, most_steps, most_entries
+        most_entries, most_places = max(most_entries, entries), max(most_places, places)
+    return first, crossed, size, most_slots, most_steps, most_entries, most_places

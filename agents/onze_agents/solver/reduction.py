@@ -137,7 +137,7 @@ def _assign_slots(tree: PublicTree, node: State, prunes: bool, reduction: Reduct
                     slots[start + earlier], kept = DROPPED, kept - 1
             row += 1
         for sequence in range(start + first, start + row):
-            if kept > 1 and slots[sequence] != DROPPED:
+            if (kept > 1 or not prunes) and slots[sequence] != DROPPED:
                 slots[sequence], used = used, used + 1
     return used
 
@@ -160,13 +160,13 @@ def settle(index: int, cells: int, reduction: Reduction) -> int:
 def reduce_node(
     tree: PublicTree, index: int, payoffs: Floats, prunes: bool, reduction: Reduction
 ) -> None:
-    """Call this after it was called for the node's children."""
+    """Call this for the children first. Unless it `prunes`, every sequence gets a slot."""
     node, counts = tree.nodes[index], reduction.slot_counts
     has_choices = _gather_payoffs(tree, node, payoffs, reduction)
     counts[index, 0], counts[index, 1] = node.states[0], node.states[1]
     if node.mover != CHANCE:
         counts[index, node.mover] = _assign_slots(tree, node, prunes, reduction)
-        has_choices |= counts[index, node.mover] > node.states[node.mover] or not prunes
+        has_choices |= counts[index, node.mover] > node.states[node.mover]
 
     if has_choices:
         start = end = reduction.used[1]

@@ -12,7 +12,8 @@ from onze.engine.state import Floats, State
 from onze_agents.solver.histories import Histories
 from onze_agents.solver.reduction import MIDDLE
 from onze_agents.solver.sequence_form import (
-    CERTAIN,
+    SLOTS,
+    STEPS,
     Assessment,
     SequenceForm,
     add_payoffs,
@@ -23,7 +24,6 @@ from onze_agents.solver.sequence_form import (
 from onze_agents.solver.steps import SEATS
 
 _AVERAGING_POWER = 6  # iteration t counts t**6 times in the average
-_NEGLIGIBLE = np.float32(0.002)  # a smaller probability is left over from early iterations
 _ZERO, _ONE = np.float32(0), np.float32(1)
 
 
@@ -57,9 +57,9 @@ def _spread_reach(form: SequenceForm, seat: int, weight: float, slip: float, cfr
     """Scale the seat's current strategy to sum to 1, follow it, and add it to the average."""
     current, average, reach = cfr.current[seat], cfr.average[seat], cfr.reach[seat]
     totals, share, least = cfr.totals, np.float32(weight), np.float32(slip)
-    clear(reach, form.slot_counts[seat])
+    clear(reach, form.counts[SLOTS, seat])
     reach[0] = 1
-    for step in form.steps[seat, : form.step_counts[seat]]:
+    for step in form.steps[seat, : form.counts[STEPS, seat]]:
         if not step.actions:
             add_run(reach, step.child, reach, step.parent, step.factor, step.length)
             continue
@@ -79,21 +79,28 @@ def _spread_reach(form: SequenceForm, seat: int, weight: float, slip: float, cfr
 def _update_regrets(form: SequenceForm, seat: int, cfr: Regrets) -> None:
     """Leave the next strategy, unscaled, in `current`. The prediction is the latest regret."""
     regrets, current, values = cfr.regrets[seat], cfr.current[seat], cfr.values[seat]
+    expected = cfr.totals
     add_payoffs(form, seat, MIDDLE, cfr.reach[1 - seat], values)
-    for index in range(form.step_counts[seat] - 1, -1, -1):
+    for index in range(form.counts[STEPS, seat] - 1, -1, -1):
         step = form.steps[seat, index]
         if not step.actions:
             add_run(values, step.parent, values, step.child, step.factor, step.length)
             continue
-        parent, length = np.uint64(step.parent), np.uint64(step.length)
+        first, second, length = run_of(step, 0), run_of(step, 1), np.uint64(step.length)
+        for history in range(length):
+            expected[history] = (
+                current[first + history] * values[first + history]
+                + current[second + history] * values[second + history]
+            )
+        for action in range(2, step.actions):
+            run = run_of(step, action)
+            for history in range(length):
+                expected[history] += current[run + history] * values[run + history]
+        add_run(values, step.parent, expected, 0, 1.0, length)
         for action in range(step.actions):
             run = run_of(step, action)
             for history in range(length):
-                values[parent + history] += current[run + history] * values[run + history]
-        for action in range(step.actions):
-            run = run_of(step, action)
-            for history in range(length):
-                latest = values[run + history] - values[parent + history]
+                latest = values[run + history] - expected[history]
                 regret = max(regrets[run + history] + latest, _ZERO)
                 regrets[run + history] = regret
                 current[run + history] = max(regret + latest, _ZERO)
@@ -102,9 +109,9 @@ def _update_regrets(form: SequenceForm, seat: int, cfr: Regrets) -> None:
 @compiled
 def start_afresh(form: SequenceForm, slip: float, cfr: Regrets) -> None:
     for seat in range(SEATS):
-        clear(cfr.regrets[seat], form.slot_counts[seat])
-        clear(cfr.current[seat], form.slot_counts[seat])
-        clear(cfr.average[seat], form.slot_counts[seat])
+        clear(cfr.regrets[seat], form.counts[SLOTS, seat])
+        clear(cfr.current[seat], form.counts[SLOTS, seat])
+        clear(cfr.average[seat], form.counts[SLOTS, seat])
         _spread_reach(form, seat, 0.0, slip, cfr)
 
 
@@ -116,11 +123,16 @@ def iterate(form: SequenceForm, iteration: int, slip: float, cfr: Regrets) -> No
 
 
 @in_place_kernel
-def write_average(form: SequenceForm, seat: int, cfr: Regrets, assessment: Assessment) -> None:
-    """Where the seat's own play never leads, take its current strategy."""
+def write_average(
+    form: SequenceForm, seat: int, negligible: float, cfr: Regrets, assessment: Assessment
+) -> None:
+    """Drop negligible probabilities, which are left over from early iterations.
+
+    Where the seat's own play never led, take its current strategy.
+    """
     average, current, totals = cfr.average[seat], cfr.current[seat], cfr.totals
-    weights = assessment.weights[seat]
-    for step in form.steps[seat, : form.step_counts[seat]]:
+    weights, least = assessment.weights[seat], np.float32(negligible)
+    for step in form.steps[seat, : form.counts[STEPS, seat]]:
         if not step.actions:
             continue
         _sum_runs(step, average, totals)
@@ -129,5 +141,4 @@ def write_average(form: SequenceForm, seat: int, cfr: Regrets, assessment: Asses
             for history in range(np.uint64(step.length)):
                 total, latest = totals[history], current[run + history]
                 probability = average[run + history] / total if total > _ZERO else latest
-                probability = probability if probability > _NEGLIGIBLE else _ZERO
-                weights[run + history] = np.int32(probability * np.float32(CERTAIN))
+                weights[run + history] = probability if probability > least else _ZERO

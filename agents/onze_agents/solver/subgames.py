@@ -21,27 +21,28 @@ from onze_agents.solver.reduction import (
 )
 from onze_agents.solver.regrets import Regrets, iterate, start_afresh, write_average
 from onze_agents.solver.sequence_form import (
-    CERTAIN,
     Assessment,
     SequenceForm,
     best_response,
     follow_strategy,
+    place_of,
     write_form,
 )
 from onze_agents.solver.steps import SEATS
 
 ROOT = 0
+_PATIENCE = 50  # iterations, after which the root may blame its gap on what it inherits
 
 
 class Goal(NamedTuple):
-    """Gaps are between the two best responses, and so twice the exploitability."""
+    """A gap lies between the two best responses, and so is twice the exploitability."""
 
     gap: float  # of the whole round, with all that it inherits from subgames and later rounds
-    subgame_gap: float  # that a subgame may add
+    subgame_gap: float  # that one subgame may add
+    negligible: float  # a probability
     max_iterations: int
     slip: float
     first: int
-    growth: float
 
 
 class Workspace(NamedTuple):
@@ -51,33 +52,64 @@ class Workspace(NamedTuple):
 
 
 @compiled
-def _solve_form(work: Workspace, cfr: Regrets, goal: Goal, is_root: bool, value: Floats) -> int:
-    """Leave the strategies in the assessment, and return the number of iterations."""
-    form, assessment = work.form, work.assessment
-    start_afresh(form, goal.slip, cfr)
-    done = 0
+def _find_bounds(work: Workspace, value: Floats) -> float:
+    """Return the gap."""
+    value[UPPER] = best_response(work.form, np.int64(0), np.int64(UPPER), work.assessment)
+    value[LOWER] = best_response(work.form, np.int64(1), np.int64(LOWER), work.assessment)
+    return float(value[UPPER] - value[LOWER])
+
+
+@compiled
+def _find_middle(work: Workspace, value: Floats) -> float:
+    """Return the gap that this subgame adds."""
+    most = best_response(work.form, np.int64(0), np.int64(MIDDLE), work.assessment)
+    least = best_response(work.form, np.int64(1), np.int64(MIDDLE), work.assessment)
+    value[MIDDLE] = (most + least) / 2
+    return float((most - least) / value[MASS])
+
+
+@compiled
+def _solve_form(work: Workspace, cfr: Regrets, goal: Goal, is_root: bool, value: Floats) -> None:
+    """Leave the strategies in the assessment."""
+    start_afresh(work.form, goal.slip, cfr)
+    done, due = 0, goal.first * (2 if is_root else 1)
     while True:
-        due = min(max(int(done * goal.growth) + 2, goal.first if is_root else 3), goal.max_iterations)
-        while done < due:
+        while done < min(due, goal.max_iterations):
             done += 1
-            iterate(form, done, goal.slip, cfr)
+            iterate(work.form, done, goal.slip, cfr)
         for seat in range(SEATS):
-            write_average(form, seat, cfr, assessment)
-            follow_strategy(form, seat, 0.0, assessment)
+            write_average(work.form, seat, goal.negligible, cfr, work.assessment)
+            follow_strategy(work.form, seat, 0.0, work.assessment)
         if is_root:
-            value[UPPER] = best_response(form, 0, UPPER, assessment)
-            value[LOWER] = best_response(form, 1, LOWER, assessment)
-            if value[UPPER] - value[LOWER] <= goal.gap:
-                return done
-            if done < 60 and done < goal.max_iterations:
-                continue
-        most = best_response(form, 0, MIDDLE, assessment)
-        least = best_response(form, 1, MIDDLE, assessment)
-        if most - least <= goal.subgame_gap * value[MASS] or done == goal.max_iterations:
-            value[MIDDLE] = (most + least) / 2
-            value[UPPER] = best_response(form, 0, UPPER, assessment)
-            value[LOWER] = best_response(form, 1, LOWER, assessment)
-            return done
+            finished = _find_bounds(work, value) <= goal.gap or (
+                done > _PATIENCE and _find_middle(work, value) <= goal.gap / 10
+            )
+        else:
+            finished = _find_middle(work, value) <= goal.subgame_gap
+        if finished or done == goal.max_iterations:
+            break
+        due = done + done // 4 + 3  # a check costs more than an iteration
+    if not is_root:
+        _find_bounds(work, value)
+
+
+@in_place_kernel
+def _write_strategy(
+    tree: PublicTree, histories: Histories, root: int, work: Workspace, strategy: Floats
+) -> None:
+    for index in span(histories.subgames[root]):
+        stage = histories.stages[index]
+        node, start = tree.nodes[stage.node], stage.strategy
+        for sequence in span(node.sequences):
+            slot, run = work.reduction.slots[sequence], strategy[start : start + stage.histories]
+            if slot >= node.states[node.mover]:
+                first = place_of(work.form, index, node.mover, slot).start
+                for history in range(len(run)):
+                    run[history] = work.assessment.weights[node.mover, first + history]
+            else:
+                for history in range(len(run)):
+                    run[history] = slot != DROPPED
+            start += stage.histories
 
 
 @in_place_kernel
@@ -88,23 +120,22 @@ def solve_subgames(
     goal: Goal,
     work: Workspace,
     cfr: Regrets,
-    stats: Floats,
-) -> tuple[float, float, int]:
-    """Return the round's bounds and its iterations."""
-    reduction, iterations = work.reduction, 0
+    strategy: Floats,
+) -> tuple[float, float]:
+    """Return the bounds on the round's value, and fill in `strategy` unless it is empty."""
+    reduction = work.reduction
     reduction.used[0] = reduction.used[1] = 0
-    for index in histories.order:
-        reduce_node(tree, np.int64(index), payoffs, np.bool_(True), reduction)
-        if is_subgame(tree.nodes[index]) and not reduction.settled[index] and goal.max_iterations:
-            write_form(tree, histories, np.int64(index), reduction, work.form)
+    for place in range(len(histories.order)):
+        index = np.int64(histories.order[place])
+        reduce_node(tree, index, payoffs, np.bool_(True), reduction)
+        if not is_subgame(tree.nodes[index]):
+            continue
+        if not reduction.settled[index]:
+            write_form(tree, histories, index, reduction, work.form)
             value = reduction.matrices[settle(index, 1, reduction)]
             value[MASS] = tree.nodes[index].weight
-            iterations = _solve_form(work, cfr, goal, index == ROOT, value)
-            k = 4 * (index == ROOT)
-            size = work.form.step_counts[0] + work.form.step_counts[1] + work.form.step_counts[2]
-            stats[k] += iterations
-            stats[k + 1] += size
-            stats[k + 2] += size * iterations
-            stats[k + 3] += work.form.slot_counts[0] + work.form.slot_counts[1]
+            _solve_form(work, cfr, goal, index == ROOT, value)
+        if len(strategy):
+            _write_strategy(tree, histories, index, work, strategy)
     value = reduction.matrices[reduction.ranges[ROOT, 0]]
-    return value[LOWER], value[UPPER], iterations
+    return value[LOWER], value[UPPER]

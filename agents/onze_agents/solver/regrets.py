@@ -10,7 +10,7 @@ import numpy as np
 from onze.engine.jit import compiled, in_place_kernel
 from onze.engine.state import Floats, State
 from onze_agents.solver.histories import Histories
-from onze_agents.solver.reduction import MIDDLE
+from onze_agents.solver.reduction import MASS, MIDDLE
 from onze_agents.solver.sequence_form import (
     SLOTS,
     STEPS,
@@ -18,7 +18,9 @@ from onze_agents.solver.sequence_form import (
     SequenceForm,
     add_payoffs,
     add_run,
+    best_response,
     clear,
+    follow_strategy,
     run_of,
 )
 from onze_agents.solver.steps import SEATS
@@ -112,6 +114,25 @@ def start_afresh(form: SequenceForm, slip: float, cfr: Regrets) -> None:
         clear(cfr.regrets[seat], form.counts[SLOTS, seat])
         clear(cfr.current[seat], form.counts[SLOTS, seat])
         clear(cfr.average[seat], form.counts[SLOTS, seat])
+        _spread_reach(form, seat, 0.0, slip, cfr)
+
+
+@in_place_kernel
+def start_again(
+    form: SequenceForm, slip: float, memory: float, assessment: Assessment, cfr: Regrets
+) -> None:
+    """Start from the assessment's strategies, with regrets as small as each choice is rare.
+
+    Where only a slip leads, the regrets of the first iterations would outweigh all later ones.
+    """
+    for seat in range(SEATS):
+        follow_strategy(form, 1 - seat, slip, assessment)
+        best_response(form, seat, np.int64(MASS), assessment)
+        weights, masses = assessment.weights[seat], assessment.values[seat]
+        for step in form.steps[seat, : form.counts[STEPS, seat]]:
+            for slot in range(step.child, step.child + step.actions * step.length):
+                cfr.current[seat, slot], cfr.average[seat, slot] = weights[slot], 0
+                cfr.regrets[seat, slot] = memory * weights[slot] * abs(masses[slot])
         _spread_reach(form, seat, 0.0, slip, cfr)
 
 

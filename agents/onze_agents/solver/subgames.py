@@ -19,7 +19,7 @@ from onze_agents.solver.reduction import (
     reduce_node,
     settle,
 )
-from onze_agents.solver.regrets import Regrets, iterate, start_afresh, write_average
+from onze_agents.solver.regrets import Regrets, iterate, start_afresh, start_again, write_average
 from onze_agents.solver.sequence_form import (
     Assessment,
     SequenceForm,
@@ -31,6 +31,8 @@ from onze_agents.solver.sequence_form import (
 from onze_agents.solver.steps import SEATS
 
 ROOT = 0
+_FIRST_CHECK = 4  # iterations; twice as many at the root
+_MOST_NEGLIGIBLE = 0.005
 _PATIENCE = 50  # iterations, after which the root may blame its gap on what it inherits
 
 
@@ -41,8 +43,21 @@ class Goal(NamedTuple):
     subgame_gap: float  # that one subgame may add
     negligible: float  # a probability
     max_iterations: int
-    slip: float
-    first: int
+    slip: float  # the probability that is added to each action while solving
+    memory: float = 1.0
+    least: int = 0
+
+    def tighter(self) -> "Goal":
+        """For another attempt, when the subgames used up too much of the gap."""
+        return self._replace(subgame_gap=self.subgame_gap / 4, negligible=self.negligible / 4)
+
+
+def goal_for(gap: float, own_gap: float, max_iterations: int, slip: float = 0.0) -> Goal:
+    """`own_gap` is the share of the gap that the round should add to those after it.
+
+    Each subgame may use all of it, since most are solved exactly or are seldom reached.
+    """
+    return Goal(gap, own_gap, min(own_gap, _MOST_NEGLIGIBLE), max_iterations, slip)
 
 
 class Workspace(NamedTuple):
@@ -68,11 +83,12 @@ def _find_middle(work: Workspace, value: Floats) -> float:
     return float((most - least) / value[MASS])
 
 
-@compiled
-def _solve_form(work: Workspace, cfr: Regrets, goal: Goal, is_root: bool, value: Floats) -> None:
-    """Leave the strategies in the assessment."""
-    start_afresh(work.form, goal.slip, cfr)
-    done, due = 0, goal.first * (2 if is_root else 1)
+@in_place_kernel
+def _converge(
+    work: Workspace, cfr: Regrets, goal: Goal, is_root: bool, due: int, value: Floats
+) -> None:
+    """Iterate, at least `due` times, and leave the strategies in the assessment."""
+    done = 0
     while True:
         while done < min(due, goal.max_iterations):
             done += 1
@@ -87,8 +103,17 @@ def _solve_form(work: Workspace, cfr: Regrets, goal: Goal, is_root: bool, value:
         else:
             finished = _find_middle(work, value) <= goal.subgame_gap
         if finished or done == goal.max_iterations:
-            break
+            return
         due = done + done // 4 + 3  # a check costs more than an iteration
+
+
+@compiled
+def _solve_form(work: Workspace, cfr: Regrets, goal: Goal, is_root: bool, value: Floats) -> None:
+    start_afresh(work.form, goal.slip, cfr)
+    _converge(work, cfr, goal, is_root, _FIRST_CHECK * (1 + is_root), value)
+    for _ in range(goal.least // 100):
+        start_again(work.form, goal.slip, goal.memory, work.assessment, cfr)
+        _converge(work, cfr, goal, is_root, goal.least % 100, value)
     if not is_root:
         _find_bounds(work, value)
 

@@ -1,0 +1,145 @@
+"""`perfect`: an equilibrium for two players, which also plays well where only a blunder leads."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onze.core.errors import OnzeError
+from onze.core.options import GameOptions, Options
+from onze.core.user_input import read_switch
+from onze.engine.actions import WAIT
+from onze.engine.state import Floats, Masks
+from onze_agents.gametree.rounds import Scores
+from onze_agents.solver.induction import MAX_ITERATIONS, METHOD, TOLERANCE
+from onze_agents.solver.judging import SequenceValues, sequence_values
+from onze_agents.solver.match_values import match_values, seconds_to_solve
+from onze_agents.solver.part_solver import PartTree, part_tree, solve_part
+from onze_agents.solver.playing import SolvingPolicy, remembered
+from onze_agents.solver.reduction import LOWER, MIDDLE, UPPER
+from onze_agents.solver.subgames import goal_for
+from onze_agents.solver.values import Aside, MatchValues
+from onze_agents.storage import cache
+
+_SLIP = 1e-6
+_GOAL = goal_for(2 * TOLERANCE, TOLERANCE / 2, MAX_ITERATIONS, _SLIP)
+
+
+class ActionValues(NamedTuple):
+    """What each action is worth to the seat that is to move.
+
+    Attributes:
+        values: By row and action, the return still to come against `perfect`, with best play
+            afterwards. It is NaN for an illegal action.
+        after_slip: By row, whether the mover's beliefs rest on a move of the other seat that
+            `perfect` never makes.
+    """
+
+    values: NDArray[np.float64]
+    after_slip: Masks
+
+
+class PerfectPolicy(SolvingPolicy):
+    """Perfect play for two players, to an exploitability of 0.001 in each round.
+
+    It solves a round when it first meets its scores and cards aside, and keeps the solution in the
+    cache. Later releases will keep that tolerance, but may give other probabilities.
+
+    Args:
+        progress: Whether to show a progress bar while it solves.
+        **options: The game's options.
+
+    Raises:
+        OnzeError: If the game has more than two players, or is too large to solve.
+    """
+
+    rows_are_independent = True
+
+    def __init__(self, *, progress: bool | str = True, **options: Unpack[GameOptions]) -> None:
+        super().__init__(Options.parse(options), read_switch(progress, "progress"))
+
+    def action_values(self, observations: NDArray[np.float32], masks: Masks) -> ActionValues:
+        """Value each legal action from the mover's view alone.
+
+        Every move is taken to have a tiny probability, so that there are always beliefs.
+
+        Args:
+            observations: "history" rows of seats that are to move.
+            masks: Their legal actions.
+
+        Returns:
+            The values, in units of return, and a flag for the rows that only a slip leads to.
+
+        Raises:
+            OnzeError: If a row has no move to make, or no game under these options gives it.
+        """
+        observations, masks = self._checked(observations, masks)
+        if not masks[:, :WAIT].any(axis=1).all():
+            raise OnzeError("there is no move to value: the game is over, or another seat is to move")
+        values, after_slip = np.empty(masks.shape), np.empty(len(masks), np.bool_)
+        for asked in self._by_part(observations, masks, np.arange(len(masks))):
+            name = "values of " + self._entry_name(asked.scores, asked.aside)
+            found = remembered(name, functools.partial(self._judge, asked.scores, asked.aside))
+            values[asked.rows] = found.values[asked.indices]
+            after_slip[asked.rows] = found.after_slip[asked.indices.max(axis=1)]
+        return ActionValues(np.where(masks, values, np.nan), after_slip)
+
+    def round_value(self, scores: Sequence[int], aside: Sequence[int] | None = None) -> float:
+        """The return still to come for a round's first player, before the deal.
+
+        Args:
+            scores: The scores at the start of the round, with that of its first player first.
+            aside: The cards that lie face up aside, if they have been turned up.
+
+        Returns:
+            The middle of the proven bounds on it.
+
+        Raises:
+            OnzeError: If no round can start like that.
+        """
+        return self._values.value(scores, aside)
+
+    def solving_seconds(self, games: float) -> float:
+        """Project how long it would take to solve what some games need.
+
+        Args:
+            games: The number of episodes.
+
+        Returns:
+            Seconds on one core, if the cache has none of their rounds.
+        """
+        needs_values = self._game.episode == "match"
+        return super().solving_seconds(games) + (seconds_to_solve(self._game) if needs_values else 0)
+
+    @functools.cached_property
+    def _values(self) -> MatchValues:
+        return match_values(self._game, self._execution)
+
+    @functools.cached_property
+    def _payoffs_by_start(self) -> dict[Scores, Floats]:
+        return {}
+
+    def _payoffs(self, scores: Scores) -> Floats:
+        """Later rounds count at the middle of their bounds."""
+        if scores not in self._payoffs_by_start:
+            if self._game.episode == "round":  # nothing follows, so no value is needed
+                payoffs = MatchValues.unsolved(self._game, TOLERANCE, 1).payoffs(scores)
+            else:
+                payoffs = self._values.payoffs(scores)
+            payoffs[:, LOWER] = payoffs[:, UPPER] = payoffs[:, MIDDLE]
+            self._payoffs_by_start[scores] = payoffs
+        return self._payoffs_by_start[scores]
+
+    def _entry_name(self, scores: Scores, aside: Aside) -> str:
+        payoffs = self._payoffs(scores)[:, MIDDLE].tolist()
+        return cache.entry_name("perfect", METHOD, _GOAL, self.options, payoffs, aside)
+
+    def _solve(self, part: PartTree, scores: Scores, aside: Aside) -> NDArray[np.float32]:
+        return solve_part(part, self._payoffs(scores), _GOAL, with_strategy=True).strategy
+
+    def _judge(self, scores: Scores, aside: Aside) -> SequenceValues:
+        part, strategy = part_tree(self._game, aside), self._strategy(scores, aside)
+        payoffs = self._payoffs(scores)
+        return sequence_values(part.tree, part.histories, part.workspace(), payoffs, strategy)

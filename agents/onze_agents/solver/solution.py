@@ -1,0 +1,133 @@
+"""What `solve` returns: the proven values, and a policy that keeps to them."""
+
+import hashlib
+import os
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onze.core.errors import OnzeError
+from onze.core.files import MEGABYTE
+from onze.core.user_input import read_file_path
+from onze_agents.gametree.rounds import Scores
+from onze_agents.solver.induction import METHOD, round_goal
+from onze_agents.solver.judging import exact_bounds
+from onze_agents.solver.part_solver import PartTree, part_tree, solve_part
+from onze_agents.solver.playing import SolvingPolicy
+from onze_agents.solver.values import Aside, MatchValues
+from onze_agents.storage import cache
+from onze_agents.storage.checkpoint import Checkpoint, write_checkpoint
+
+MOST_BYTES_SAVED = 64 * MEGABYTE  # of strategies
+_ROUNDING = 1e-9
+_ATTEMPTS = 6
+
+
+class Solution(SolvingPolicy):
+    """A solved game for two players, which is also a Policy on "history" observations.
+
+    It holds the values. Each round's strategy is solved again, to the same bounds, when it is
+    first needed, unless it came with the file.
+
+    Attributes:
+        value: The game's value to seat 0, in units of return. It is off by at most
+            `exploitability`.
+        exploitability: The mean gain of the two seats' best responses to this policy. It is exact
+            for a round, and a proven upper bound for a match.
+        options: The game's options.
+    """
+
+    def __init__(self, values: MatchValues, progress: bool = True) -> None:
+        super().__init__(values.options, progress)
+        lower, upper = values.bounds((0, 0))
+        self.value = (lower + upper) / 2
+        self.exploitability = max((upper - lower) / 2, 0.0)
+        self._values = values
+        self._digest = hashlib.sha256(values.lower.tobytes() + values.upper.tobytes()).hexdigest()
+        self._stored: dict[Aside, tuple[str, NDArray[np.float32]]] = {}  # a layout, and by start
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a checkpoint that `onze_agents.load` and every command can open.
+
+        The file holds the values, and also the strategies if these take at most 64 MB.
+
+        Args:
+            path: The file, which is replaced if it exists.
+
+        Raises:
+            OnzeError: If `path` is not a file's name.
+        """
+        target = read_file_path(path, "path")
+        values = self._values
+        header, tensors = values.as_checkpoint()
+        if self._fits_whole():
+            header["layouts"] = [part_tree(self._game, aside).layout for aside in values.asides]
+            with self._execution.progress_bar("save", len(values.asides), "part") as bar:
+                for column, aside in enumerate(values.asides):
+                    strategies = [self._strategy(scores, aside) for scores in values.starts]
+                    tensors[f"strategies_{column}"] = np.stack(strategies)
+                    bar.update()
+        write_checkpoint(target, Checkpoint(header, tensors))
+
+    @classmethod
+    def from_checkpoint(cls, checkpoint: Checkpoint) -> "Solution":
+        """Open what `save` wrote. Use `onze_agents.load` instead.
+
+        Args:
+            checkpoint: The file's header and tensors.
+
+        Returns:
+            The solution.
+
+        Raises:
+            KeyError: If a part of the file is missing.
+            OnzeError: If the parts do not fit together.
+        """
+        values = MatchValues.from_checkpoint(checkpoint)
+        if not values.is_complete or (values.lower > values.upper + _ROUNDING).any():
+            raise OnzeError("its bounds must be numbers, and each lower one at most the upper")
+        solution = cls(values)
+        layouts = checkpoint.header.get("layouts", [])
+        if not isinstance(layouts, list) or len(layouts) not in (0, len(values.asides)):
+            raise OnzeError("its layouts do not fit its options")
+        for column, layout in enumerate(layouts):
+            strategies = checkpoint.tensors[f"strategies_{column}"]
+            if strategies.ndim != 2 or len(strategies) != len(values.starts):
+                raise OnzeError("its strategies have the wrong shapes")
+            if not ((strategies >= 0) & (strategies <= 1)).all():
+                raise OnzeError("its strategies hold probabilities outside 0 to 1")
+            solution._stored[values.asides[column]] = layout, strategies
+        return solution
+
+    def _fits_whole(self) -> bool:
+        size = 0
+        for aside in self._values.asides:
+            sequences = part_tree(self._game, aside).histories.strategy_size
+            size += len(self._values.starts) * sequences * np.float32().itemsize
+            if size > MOST_BYTES_SAVED:
+                return False
+        return True
+
+    def _strategy(self, scores: Scores, aside: Aside) -> NDArray[np.float32]:
+        if aside in self._stored:
+            # A release that lays its tree out differently solves again from the values.
+            (layout, strategies), part = self._stored[aside], part_tree(self._game, aside)
+            if layout == part.layout and strategies.shape[1] == part.histories.strategy_size:
+                return np.asarray(strategies[self._values.row_of(scores)])
+        return super()._strategy(scores, aside)
+
+    def _entry_name(self, scores: Scores, aside: Aside) -> str:
+        settings = self.options, self._values.tolerance, self._values.max_iterations
+        return cache.entry_name("solution", METHOD, settings, self._digest, scores, aside)
+
+    def _solve(self, part: PartTree, scores: Scores, aside: Aside) -> NDArray[np.float32]:
+        """The first attempt repeats the work that gave the values, if this release gave them."""
+        payoffs, goal = self._values.payoffs(scores), round_goal(self._values, scores)
+        promised_lower, promised_upper = self._values.bounds(scores, aside)
+        for _ in range(_ATTEMPTS):
+            strategy = solve_part(part, payoffs, goal, with_strategy=True).strategy
+            lower, upper = exact_bounds(part.tree, part.histories, part.workspace(), payoffs, strategy)
+            if lower >= promised_lower - _ROUNDING and upper <= promised_upper + _ROUNDING:
+                return strategy
+            goal = goal.tighter()._replace(gap=goal.gap / 4)
+        raise OnzeError("no strategy was found that keeps to this solution's bounds; solve it again")

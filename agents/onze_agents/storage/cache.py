@@ -1,0 +1,169 @@
+"""A folder of results that can be worked out again, of bounded size and shared by processes.
+
+Entries are checkpoints, so each is written whole or not at all, and carries a digest. The cache
+only saves time: an entry that is damaged counts as missing, and a failed write gives a warning.
+"""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import os
+import time
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+import platformdirs
+
+from onze.core.errors import OnzeError, OnzeWarning
+from onze.core.files import MEGABYTE, PARTIAL_SUFFIX
+from onze.core.user_input import read_number, read_path
+from onze_agents.storage.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+
+FOLDER_VARIABLE = "ONZE_CACHE_DIR"
+LIMIT_VARIABLE = "ONZE_CACHE_MB"
+DEFAULT_MEGABYTES = 2048
+_SUFFIX = ".onze-cache"  # no other file in the folder is ever counted or deleted
+_LOCKS = 256  # entries share them, so that their number is bounded too
+_LOCK_SECONDS = 120  # after that, a process does the work itself
+_ABANDONED_SECONDS = 600  # a partial file this old was left by a kill
+
+
+@dataclasses.dataclass(frozen=True)
+class CacheInfo:
+    """What the cache of solutions holds.
+
+    Attributes:
+        folder: Where it is: `ONZE_CACHE_DIR`, or else the platform's usual place.
+        entries: The number of stored solutions.
+        size: The bytes that they take.
+        limit: The most bytes that they may take: `ONZE_CACHE_MB` megabytes, or else 2,048.
+    """
+
+    folder: Path
+    entries: int
+    size: int
+    limit: int
+
+
+def cache_info() -> CacheInfo:
+    """Look at the cache in which `perfect` and `solve` keep their solutions.
+
+    Returns:
+        Its folder, its number of entries, its size and its limit.
+
+    Raises:
+        OnzeError: If `ONZE_CACHE_MB` is not a number.
+
+    Example:
+        >>> import onze_agents
+        >>> info = onze_agents.cache_info()
+        >>> info.size <= info.limit
+        True
+    """
+    sizes = [status.st_size for status in _statuses(f"*{_SUFFIX}").values()]
+    return CacheInfo(_folder(), len(sizes), sum(sizes), _limit())
+
+
+def clear_cache() -> CacheInfo:
+    """Delete every solution in the cache, and nothing else. They are solved again when needed.
+
+    Returns:
+        What the cache held before.
+
+    Raises:
+        OnzeError: If an entry cannot be deleted.
+    """
+    before = cache_info()
+    try:
+        for path in _statuses(f"*{_SUFFIX}") | _statuses(f".*{_SUFFIX}.*{PARTIAL_SUFFIX}"):
+            path.unlink(missing_ok=True)
+    except OSError as error:
+        raise OnzeError(f"cannot clear the cache in {before.folder}: {error.strerror}") from None
+    return before
+
+
+def entry_name(*description: Any) -> str:
+    """Name an entry after all that its content depends on, given as values that JSON takes."""
+    return hashlib.sha256(json.dumps(description).encode()).hexdigest()[:32]
+
+
+def has_entry(name: str) -> bool:
+    return os.path.isfile(_path(name))  # noqa: PTH113 (pathlib's raises for a locked folder)
+
+
+def read_entry(name: str) -> Checkpoint | None:
+    path = _path(name)
+    try:
+        entry = read_checkpoint(path)
+    except (OnzeError, OSError):
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(path)  # the least recently used go first
+    return entry if entry.header.get("entry") == name else None
+
+
+def write_entry(name: str, entry: Checkpoint) -> None:
+    limit = _limit()
+    if sum(tensor.nbytes for tensor in entry.tensors.values()) >= limit:
+        return
+    try:
+        write_checkpoint(_path(name), Checkpoint(entry.header | {"entry": name}, entry.tensors))
+        _trim(limit)
+    except OSError as error:
+        cause = os.strerror(error.errno or 0)
+        warnings.warn(
+            f"cannot write to the cache in {_folder()} ({cause}), so solutions are not kept; "
+            f"set {FOLDER_VARIABLE} to another folder",
+            OnzeWarning,
+            stacklevel=1,
+        )
+
+
+@contextlib.contextmanager
+def working_on(name: str) -> Iterator[None]:
+    """Make other processes wait for this entry, so that they do not work it out as well."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError, NotImplementedError):  # a timeout is an OSError too
+            path = _folder() / "locks" / f"{int(name, 16) % _LOCKS}.lock"
+            stack.enter_context(filelock.FileLock(path, _LOCK_SECONDS))
+        yield
+
+
+def _folder() -> Path:
+    chosen = os.environ.get(FOLDER_VARIABLE, "").strip()
+    if chosen:
+        return read_path(chosen, FOLDER_VARIABLE)
+    return platformdirs.user_cache_path("onze", appauthor=False)
+
+
+def _limit() -> int:
+    megabytes = os.environ.get(LIMIT_VARIABLE, "").strip() or DEFAULT_MEGABYTES
+    return int(read_number(megabytes, LIMIT_VARIABLE, 0, 1e9) * MEGABYTE)
+
+
+def _path(name: str) -> Path:
+    return _folder() / f"{name}{_SUFFIX}"
+
+
+def _statuses(pattern: str) -> dict[Path, os.stat_result]:
+    statuses = {}
+    for path in _folder().glob(pattern):
+        with contextlib.suppress(OSError):  # another process may just have deleted it
+            statuses[path] = path.stat()
+    return statuses
+
+
+def _trim(limit: int) -> None:
+    for path, status in _statuses(f".*{_SUFFIX}.*{PARTIAL_SUFFIX}").items():
+        if status.st_mtime < time.time() - _ABANDONED_SECONDS:
+            path.unlink(missing_ok=True)
+    entries = _statuses(f"*{_SUFFIX}")
+    size = 0
+    for path in sorted(entries, key=lambda path: entries[path].st_mtime_ns, reverse=True):
+        size += entries[path].st_size
+        if size > limit:
+            path.unlink(missing_ok=True)

@@ -66,7 +66,6 @@ class SolvingPolicy(abc.ABC):
     """A part's strategy depends on that part alone, and so not on what was asked or stored."""
 
     observation = "history"
-    rows_are_independent = True
     ignores_draw_order = True
 
     def __init__(self, options: Options, progress: bool) -> None:
@@ -157,7 +156,7 @@ class SolvingPolicy(abc.ABC):
         with self._execution.progress_bar("solve", len(groups), "part", leave=False) as bar:
             for (scores, aside), some in groups.items():
                 held = self._game.four_trigger == "held"
-                tree, histories = part_tree(self._game, aside)
+                tree, histories, _ = part_tree(self._game, aside)
                 indices, lowest = find_sequences(tree, histories, observations, some, held)
                 if not np.array_equal(indices != NOWHERE, masks[some]):
                     raise self._no_such_position()

@@ -37,6 +37,8 @@ class Solution(SolvingPolicy):
         options: The game's options.
     """
 
+    rows_are_independent = True
+
     def __init__(self, values: MatchValues, progress: bool = True) -> None:
         super().__init__(values.options, progress)
         lower, upper = values.bounds((0, 0))

@@ -1,4 +1,4 @@
-"""A policy that looks its probabilities up: what the solver returns."""
+"""A policy that looks its probabilities up by a hash of the observation: a "table" checkpoint."""
 
 import math
 import os
@@ -15,7 +15,8 @@ from onze.core.policy import checked_rows
 from onze.engine import history
 from onze.engine.actions import ENGLAND, NUM_ACTIONS
 from onze.engine.jit import kernel
-from onze.engine.state import VALUES, Floats, Ints, Masks
+from onze.engine.state import VALUES, Floats, Masks
+from onze_agents.policies.draw_order import order_matters
 from onze_agents.policies.row_keys import multipliers, row_keys
 from onze_agents.storage.checkpoint import Checkpoint, write_checkpoint
 
@@ -31,17 +32,11 @@ class Table(NamedTuple):
     probabilities: NDArray[np.float32]
 
 
-def sorted_table(keys: NDArray[np.uint64], starts: Ints, probabilities: Floats) -> Table:
-    order = np.argsort(keys)
-    return Table(keys[order], starts[order].astype(np.uint32), probabilities.astype(np.float32))
-
-
 def key_factors(options: Options) -> NDArray[np.uint64]:
-    """Hash a "history" without the order of the seat's own cards, as the solver's tree does."""
+    """Hash a "history" without the order of the seat's own cards."""
     factors = multipliers(observation_size("history", options))
-    forgotten = np.arange(VALUES)
-    if options.deck[ENGLAND - 1] > 1:
-        forgotten = np.delete(forgotten, ENGLAND - 1)
+    englands = options.deck[ENGLAND - 1]
+    forgotten = np.flatnonzero([not order_matters(card, englands) for card in range(1, VALUES + 1)])
     factors[history.DEALT + forgotten] = 0
     draws = factors[history.HEADER_SIZE :].reshape(-1, history.DRAW_SIZE)
     draws[:, history.CARD + forgotten] = draws[:, history.REDRAWN + forgotten] = 0
@@ -52,6 +47,8 @@ class TablePolicy:
     """`value` is the game's value to seat 0, and is off by at most `exploitability`."""
 
     observation = "history"
+    rows_are_independent = True
+    ignores_draw_order = True
 
     def __init__(
         self,

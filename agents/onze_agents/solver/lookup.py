@@ -101,7 +101,9 @@ def _walk(
     for start in range(history.HEADER_SIZE, len(row), history.DRAW_SIZE):
         label = draw_label(label, _read_draw(row, start, viewer, not four_when_held))
         draw, later = _read_draw(row, start, viewer, False), start + history.DRAW_SIZE
-        is_latest = later == len(row) or not (row[later + history.SEAT] or row[later + history.SEAT + 1])
+        is_latest = later == len(row) or not (
+            row[later + history.SEAT] or row[later + history.SEAT + 1]
+        )
         if draw.action == NO_ACTION and not is_latest:
             continue  # a discarded card that applied itself
         if not _cross(tree, histories, viewer, cursor[_STATE], label, cursor):

@@ -7,15 +7,21 @@ from pathlib import Path
 
 from onze.core.options import Options
 from onze_agents.solver.cost import check_solvable, is_solvable, whole_seconds
-from onze_agents.solver.induction import MAX_ITERATIONS, TOLERANCE, solve_values, values_entry
-from onze_agents.solver.induction import cached_values
+from onze_agents.solver.induction import (
+    MAX_ITERATIONS,
+    TOLERANCE,
+    cached_values,
+    solve_values,
+    values_entry,
+)
 from onze_agents.solver.values import MatchValues
 from onze_agents.storage.checkpoint import read_checkpoint
 from onze_agents.workers.execution import Execution
 
 __all__ = ["MatchValues", "match_values", "seconds_to_solve", "winning_chance"]
 
-# Each file's header has the command that made it.
+# Made by `onze solve --out round.safetensors`
+# and `onze solve --episode match --tolerance 0.002 --out match.safetensors`.
 _FOLDER = Path(__file__).with_name("solved")
 _SHIPPED = {Options.parse({"episode": episode}): episode for episode in ("match", "round")}
 

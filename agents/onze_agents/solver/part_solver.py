@@ -39,7 +39,9 @@ class PartTree(NamedTuple):
 
     def workspace(self) -> Workspace:
         histories = self.histories
-        return Workspace(empty_reduction(self.tree), empty_form(histories), empty_assessment(histories))
+        return Workspace(
+            empty_reduction(self.tree), empty_form(histories), empty_assessment(histories)
+        )
 
 
 class PartSolution(NamedTuple):
@@ -91,7 +93,9 @@ def solve_part(part: PartTree, payoffs: Floats, goal: Goal, with_strategy: bool)
     strategy = np.empty(part.histories.strategy_size if with_strategy else 0, np.float32)
     work, regrets = part.workspace(), empty_regrets(part.histories)
     for _ in range(_ATTEMPTS):
-        lower, upper = solve_subgames(part.tree, part.histories, payoffs, goal, work, regrets, strategy)
+        lower, upper = solve_subgames(
+            part.tree, part.histories, payoffs, goal, work, regrets, strategy
+        )
         if upper - lower <= goal.gap:
             break
         goal = goal.tighter()

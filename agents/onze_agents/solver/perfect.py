@@ -77,7 +77,9 @@ class PerfectPolicy(SolvingPolicy):
         """
         observations, masks = self._checked(observations, masks)
         if not masks[:, :WAIT].any(axis=1).all():
-            raise OnzeError("there is no move to value: the game is over, or another seat is to move")
+            raise OnzeError(
+                "there is no move to value: the game is over, or another seat is to move"
+            )
         values, after_slip = np.empty(masks.shape), np.empty(len(masks), np.bool_)
         for asked in self._by_part(observations, masks, np.arange(len(masks))):
             name = "values of " + self._entry_name(asked.scores, asked.aside)
@@ -111,7 +113,9 @@ class PerfectPolicy(SolvingPolicy):
             Seconds on one core, if the cache has none of their rounds.
         """
         needs_values = self._game.episode == "match"
-        return super().solving_seconds(games) + (seconds_to_solve(self._game) if needs_values else 0)
+        return super().solving_seconds(games) + (
+            seconds_to_solve(self._game) if needs_values else 0
+        )
 
     @functools.cached_property
     def _values(self) -> MatchValues:

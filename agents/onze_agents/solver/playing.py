@@ -36,7 +36,9 @@ Arrays = TypeVar("Arrays", bound=tuple[NDArray[Any], ...])
 _KEPT_BYTES = 512 * MEGABYTE
 _CACHED_FROM = 20_000  # sequences; a smaller part is solved faster than it is written
 _MANY_ROWS = 200  # a caller that asks about so many at once will meet most rounds
-_SOLVES_FOR_EACH_STRATEGY = 4  # a part that is played is solved more closely than one that is valued
+_SOLVES_FOR_EACH_STRATEGY = (
+    4  # a part is solved more closely for play than for its value
+)
 
 _kept: OrderedDict[str, tuple[NDArray[Any], ...]] = OrderedDict()
 
@@ -196,7 +198,9 @@ def _group_by_part(
     is_second = observations[rows, history.FIRST_PLAYER] == 0
     scores[is_second] = scores[is_second, ::-1]
     aside = observations[rows, history.ASIDE : history.ASIDE + VALUES]
-    table = np.nan_to_num(np.hstack([aside, scores])).round().clip(0, 127).astype(np.int8, order="C")
+    table = (
+        np.nan_to_num(np.hstack([aside, scores])).round().clip(0, 127).astype(np.int8, order="C")
+    )
     _, firsts, group = np.unique(table.view(f"V{VALUES + 2}")[:, 0], True, True)
     members = np.split(rows[np.argsort(group, kind="stable")], np.cumsum(np.bincount(group))[:-1])
     return {

@@ -103,7 +103,9 @@ def build_public_tree(options: Options, aside: tuple[int, ...], room: int) -> Pu
     work.used[_NODES] = work.used[_WAITING] = 1
     if not _expand_all(tree, work):
         return None
-    return PublicTree._make(table[:used].copy() for table, used in zip(tree, work.used, strict=False))
+    return PublicTree._make(
+        table[:used].copy() for table, used in zip(tree, work.used, strict=False)
+    )
 
 
 @kernel
@@ -227,7 +229,10 @@ def _common_knowledge(first: Ints, second: Ints) -> Ints:
 @kernel
 def _add_children(tree: PublicTree, work: _Work, results: States) -> None:
     used, count = work.used, len(results)
-    views = _find_views(work.later, results, np.int64(0)), _find_views(work.later, results, np.int64(1))
+    views = (
+        _find_views(work.later, results, np.int64(0)),
+        _find_views(work.later, results, np.int64(1)),
+    )
     keys = np.empty(count, np.uint64)
     for index, result in enumerate(results):
         keys[index] = mix(mix(result.key, views[0][index]), views[1][index])

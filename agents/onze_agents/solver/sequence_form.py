@@ -233,7 +233,11 @@ def best_response(form: SequenceForm, seat: int, column: int, assessment: Assess
         if not step.actions:
             add_run(values, step.parent, values, step.child, step.factor, step.length)
             continue
-        first, last, length = run_of(step, 0), run_of(step, step.actions - 1), np.uint64(step.length)
+        first, last, length = (
+            run_of(step, 0),
+            run_of(step, step.actions - 1),
+            np.uint64(step.length),
+        )
         for history in range(length):
             best[history] = max(values[first + history], values[last + history])
         for action in range(1, step.actions - 1):

@@ -128,8 +128,12 @@ class Solution(SolvingPolicy):
         promised_lower, promised_upper = self._values.bounds(scores, aside)
         for _ in range(_ATTEMPTS):
             strategy = solve_part(part, payoffs, goal, with_strategy=True).strategy
-            lower, upper = exact_bounds(part.tree, part.histories, part.workspace(), payoffs, strategy)
+            lower, upper = exact_bounds(
+                part.tree, part.histories, part.workspace(), payoffs, strategy
+            )
             if lower >= promised_lower - _ROUNDING and upper <= promised_upper + _ROUNDING:
                 return strategy
             goal = goal.tighter()._replace(gap=goal.gap / 4)
-        raise OnzeError("no strategy was found that keeps to this solution's bounds; solve it again")
+        raise OnzeError(
+            "no strategy was found that keeps to this solution's bounds; solve it again"
+        )

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from onze.engine.jit import compiled, in_place_kernel
-from onze.engine.state import Floats, Masks
+from onze.engine.state import Floats
 from onze_agents.solver.histories import Histories, is_subgame, span
 from onze_agents.solver.public_tree import PublicTree
 from onze_agents.solver.reduction import (

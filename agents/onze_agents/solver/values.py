@@ -139,7 +139,9 @@ class MatchValues:
 
 def check_two_players(options: Options) -> None:
     if options.num_players != 2:
-        raise OnzeError(f"only the game for 2 players is solved, not that for {options.num_players}")
+        raise OnzeError(
+            f"only the game for 2 players is solved, not that for {options.num_players}"
+        )
 
 
 def read_tolerance(value: object) -> float:

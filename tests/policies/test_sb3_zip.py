@@ -185,6 +185,8 @@ def test_assumed_options_are_named_and_so_is_the_game_that_it_last_saw(tmp_path,
     last_seen, assumed = warnings_about(path)
     assert all(f"{name}={value!r}" in last_seen for name, value in options.items())
     assert "assumed num_players=2, episode='match' and the defaults" in assumed
+    [seated], _ = resolve([path], {}, implied={"num_players": 4})
+    assert "assumed num_players=4" in warnings_of(seated)[-1]
     assert warnings_about(path, target_score=7) == (last_seen,)
     assert warnings_about(path, **options) == warnings_about(f"{path}?transfer=true") == ()
 

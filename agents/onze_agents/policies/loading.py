@@ -73,9 +73,18 @@ def load(spec: Spec, deterministic: bool = False, **options: Unpack[GameOptions]
 
 
 def resolve(
-    specs: Sequence[Spec], options: Mapping[str, Any], deterministic: bool = False
+    specs: Sequence[Spec],
+    options: Mapping[str, Any],
+    deterministic: bool = False,
+    implied: Mapping[str, Any] | None = None,
 ) -> tuple[list[Policy], Options]:
-    """Load policies for one game. Those made for certain options fill in the omitted ones."""
+    """Load policies for one game. Those made for certain options fill in the omitted ones.
+
+    `implied` holds options that follow from the request but that the user did not state, such as
+    the number of players at a table.
+    """
+    none_stated = all(value is None for value in options.values())
+    options = {**options, **(implied or {})}
     deterministic = read_switch(deterministic or False, "deterministic")
     sources = [_source(spec, options) for spec in specs]
     game = _agreed_options(sources, options)
@@ -88,7 +97,7 @@ def resolve(
     for source in sources:
         policy = source.build(game)
         check_options(source.name, own_options(policy), game)
-        if source.lacks_options and all(value is None for value in options.values()):
+        if source.lacks_options and none_stated:
             _note_assumed_options(policy, source.name, game)
         policies.append(Deterministic(policy) if deterministic or source.deterministic else policy)
     return policies, game
@@ -175,7 +184,7 @@ def _differing(options: Mapping[str, Any], game: Options) -> dict[str, Any]:
 
 
 def _note_assumed_options(policy: Any, name: str, game: Options) -> None:
-    unusual = _differing(game.as_dict(), Options.parse({}))
+    unusual = _differing(game.as_dict(), Options.parse({"num_players": game.num_players}))
     shown = {"num_players": game.num_players, "episode": game.episode} | unusual
     assumed = ", ".join(f"{option}={value!r}" for option, value in shown.items())
     policy.figure_warnings = (

@@ -34,5 +34,8 @@ from .reporting.spreadsheet import FigureRow as FigureRow
 from .search.beliefs import sample_worlds as sample_worlds
 from .solver import solve as solve
 from .solver.match_values import winning_chance as winning_chance
+from .solver.match_values import winning_chance_bounds as winning_chance_bounds
+from .storage.cache import cache_info as cache_info
+from .storage.cache import clear_cache as clear_cache
 from .training.run import Run as Run
 from .training.trainer import train as train

@@ -1,6 +1,8 @@
 """`onze play`: what a person types, and what they are shown."""
 
+import io
 import itertools
+import json
 import re
 import shlex
 import shutil
@@ -16,16 +18,24 @@ from onze.core.record import read_records, replay
 from onze.core.words import move_words, player_names
 from onze.rendering.scene import moments
 from onze_agents.cli import main
-from onze_agents.interactive.typed_moves import Choice
+from onze_agents.interactive.playing import play as play_in_python
+from onze_agents.policies.move_parser import PartialMove
+from onze_agents.policies.scripted import RandomPolicy
+from onze_agents.policies.text import TextPolicy
 from reference_game import action
 from scripted_games import Table, recorded_games
 
 DOCS = Path(__file__).parents[2] / "docs"
 AGAINST_COUNTER = ["--against", "counter", "--hints-from", "counter", "--seed", "1"]
+SMALL_MATCH = ["--deck", "0,1,1,0,1,0,1,0,0,1,1", "--target-score", 12]
+
+
+def any_move(game):
+    return PartialMove.among(game.legal_actions(), game.actor, len(game.scores))
 
 
 def typed(table, *lines):
-    choice = Choice.at(table.game)
+    choice = any_move(table.game)
     for line in lines:
         assert choice.action is None
         choice = choice.answered(line)
@@ -74,11 +84,11 @@ def test_a_mistyped_move_says_what_is_wrong(line, message):
 
 def test_any_move_can_be_typed_as_it_is_printed():
     for record in recorded_games()[:25]:
-        for game, _ in moments(record):
+        for game in (moment.game for moment in moments(record)):
             names = player_names(len(game.scores), you=game.actor)
             for legal in game.legal_actions():
                 words = move_words(legal, game.actor, names)
-                assert Choice.at(game).answered(words).action == legal, words
+                assert any_move(game).answered(words).action == legal, words
 
 
 def answer_to(screen):
@@ -114,17 +124,20 @@ def test_a_whole_match_in_a_real_terminal(tmp_path):
         child.expect("\n.{0,12}> ")
         child.sendline(line)
         child.expect(reply)
+    screen = ""
     while child.expect([r"\n.{0,12}> ", pexpect.EOF]) == 0:
+        screen += child.before
         child.sendline(answer_to(child.before))
     assert child.wait() == 0
     (record,) = read_records(tmp_path / "mine.jsonl")
-    assert f"won the match with {max(replay(record).scores)} points" in child.before
+    assert f"won the match with {max(replay(record).scores)} points" in screen
 
 
 @pytest.mark.parametrize(("players", "seat"), [(2, 1), (3, 0), (4, 2)])
 def test_a_person_is_told_their_seats_story_and_no_other_card(play, tmp_path, players, seat):
-    flags = ["--num-players", players, "--seat", seat, "--no-aside-face-up", "--target-score", 25]
-    screen = play(*AGAINST_COUNTER, *flags, "--save", tmp_path / "game", lines=["hint", "table"])
+    flags = ["--num-players", players, "--seat", seat, "--no-aside-face-up", "--target-score", 12]
+    lines = ["hint", "table", "moves"]
+    screen = play(*AGAINST_COUNTER, *flags, "--save", tmp_path / "game", lines=lines)
     story = moments(read_records(tmp_path / "game")[0])[-1].story(seat, you=seat)
     rest = " ".join(screen.split())
     for _, text in story:
@@ -147,19 +160,86 @@ def test_games_are_added_to_the_file_even_if_broken_off(play, tmp_path):
     assert broken_off["cards"] == whole["cards"][:5]
 
 
-def test_the_seed_is_told_even_if_the_game_cannot_be_saved(monkeypatch, tmp_path, capsys):
+def test_a_game_that_cannot_be_saved_is_printed(monkeypatch, tmp_path, capsys):
     def spoil_the_file(prompt):
         (tmp_path / "games").write_text("no record")
         return "quit"
 
     monkeypatch.setattr("builtins.input", spoil_the_file)
     assert main(["play", *AGAINST_COUNTER, "--save", str(tmp_path / "games")]) == 1
-    assert "The seed was 1." in capsys.readouterr().out
+    *_, seed, _, record = capsys.readouterr().out.splitlines()
+    assert seed == "The seed was 1."
+    assert replay(json.loads(record)).actor >= 0
 
 
-def test_a_hint_from_a_deterministic_adviser_has_second_choices(play):
-    screen = play(*AGAINST_COUNTER, "--seat", 0, lines=["hint", "quit"])
-    assert re.search(r"100.0%  .+\n    else  ", screen)
+def test_the_game_is_saved_even_if_nothing_more_can_be_printed(monkeypatch, tmp_path):
+    def close_the_output(prompt):
+        sys.stdout.close()
+        return "quit"
+
+    monkeypatch.setattr("sys.stdout", io.StringIO())
+    monkeypatch.setattr("builtins.input", close_the_output)
+    with pytest.raises(ValueError, match="closed file"):
+        play_in_python("counter", seat=0, save=tmp_path / "games")
+    assert len(read_records(tmp_path / "games")) == 1
+
+
+def test_flags_are_read_as_people_type_them(play, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    screen = play("--against", "random", "--seed", "1e3", "--save=~/games", lines=["quit"])
+    assert "The seed was 1000." in screen
+    assert len(read_records(tmp_path / "games")) == 1
+
+
+def test_a_hint_has_the_chances_of_winning_and_the_advisers_choice(play):
+    screen = play(*AGAINST_COUNTER, *SMALL_MATCH, "--seat", 0, lines=["hint", "quit"])
+    assert re.search(r"Chance of winning, against perfect play.*:\n +[\d.]+%  \d", screen)
+    assert "How often counter would make each move:\n  100.0%" in screen
+    assert "For a review" not in screen
+
+
+def test_a_match_against_perfect_ends_with_the_offer_of_a_review(monkeypatch, capsys):
+    monkeypatch.setattr("builtins.input", lambda ask: "Yes" if "review" in ask else answer_to(ask))
+    words = ["play", "--against", "perfect", *SMALL_MATCH, "--seat", 1, "--seed", 2]
+    assert main([str(word) for word in words]) == 0
+    graded = capsys.readouterr().out.split("The seed was 2.")[1]
+    assert "Player 1 (a person)" in graded
+    assert "Result without luck" in graded
+    assert "Player 0 (perfect)" not in graded
+
+
+def test_an_opponent_that_solves_says_so_first_and_once_in_each_round(monkeypatch, capsys):
+    solver = RandomPolicy()
+    solver.solving_seconds = lambda games: 7200
+    solver.announce = lambda games: "it takes two hours"
+    monkeypatch.setattr("builtins.input", answer_to)
+    play_in_python(solver, seat=1, seed=1)
+    welcome, *rounds = re.split(r"Round \d+: ", capsys.readouterr().out)
+    assert "Note about RandomPolicy: it takes two hours." in welcome
+    assert max(told.count("Player 0 is solving this round") for told in rounds) == 1
+
+
+def test_python_plays_the_commands_game_and_returns_its_record(play, tmp_path):
+    play(*AGAINST_COUNTER, "--save", tmp_path / "game")
+    assert [play_in_python("counter", seed=1)] == read_records(tmp_path / "game")
+
+
+def test_an_opponents_warnings_are_shown(monkeypatch, capsys):
+    doubtful = RandomPolicy()
+    doubtful.figure_warnings = ["it was trained on other rules"]
+    monkeypatch.setattr("builtins.input", lambda _: "quit")
+    play_in_python(doubtful)
+    assert "Warning about RandomPolicy: it was trained on other rules" in capsys.readouterr().out
+
+
+def test_the_record_says_which_moves_a_language_model_left_to_chance(monkeypatch):
+    monkeypatch.setattr("builtins.input", answer_to)
+    mute = TextPolicy(lambda prompt: "")
+    record = play_in_python(mute, seat=0, seed=1)
+    games = [moment.game for moment in moments(record) if moment.game.legal_actions()]
+    asked = [n for n, game in enumerate(games, 1) if game.actor == 1 and game.legal_actions()[1:]]
+    assert record["invalid_replies"] == asked
+    assert mute.invalid_replies == len(asked) > 0
 
 
 def test_the_manuals_commands_run_as_printed(monkeypatch, tmp_path, capsys):
@@ -174,8 +254,16 @@ def test_the_manuals_commands_run_as_printed(monkeypatch, tmp_path, capsys):
             Path(words[-1]).write_text(words[0])
         else:
             assert main(words) == 0, line
-    printed_advice = re.search(r"```text\n(How often.*?) +\.\.\.", page, re.DOTALL)[1]
-    assert printed_advice in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    shown = re.findall(r"```text\n(Chance of winning.*?)```", page, re.DOTALL)
+    assert len(shown) == 2
+    for piece in shown:
+        assert without_figures(piece) in without_figures(printed)
+
+
+def without_figures(text):
+    """The solver keeps its tolerance from one release to the next, and not its probabilities."""
+    return re.sub(r" +-?[\d.]+%", " %", text)
 
 
 def test_several_opponents_set_the_number_of_players(play):
@@ -184,7 +272,7 @@ def test_several_opponents_set_the_number_of_players(play):
 
 
 def test_the_shipped_agent_plays_by_default(play):
-    assert "(ppo)" in play("--seed", 1, lines=["hint", "quit"])
+    assert "(ppo)" in play("--seed", 1, lines=["quit"])
 
 
 def test_counter_stands_in_where_no_agent_is_shipped(play):
@@ -196,11 +284,14 @@ def test_counter_stands_in_where_no_agent_is_shipped(play):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["--seat", "2"], "--seat must be from 0 to 1"),
-        (["--seed", "-1"], "--seed must be from 0"),
+        (["--seat", "2"], "seat must be from 0 to 1"),
+        (["--seed", "-1"], "seed must be from 0"),
         (["--against", "random", "random", "--num-players", "4"], "one for each other seat"),
-        (["--save", "notes.txt"], "adds only to a file of records"),
+        (["--save", "notes.txt"], "added only to a file of records"),
         (["--save", "notes.txt/game"], "notes.txt"),
+        (["--save", "."], "not a plain file"),
+        (["--against", "perfect", "--num-players", "3"], "2 players|two players|two-player"),
+        (["--against", "perfect", "--deck", "3,3,3,3,3,3,3,3,3,3,2"], "too large"),
     ],
 )
 def test_bad_flags_stop_it_before_the_game(capsys, monkeypatch, tmp_path, words, message):
@@ -209,4 +300,5 @@ def test_bad_flags_stop_it_before_the_game(capsys, monkeypatch, tmp_path, words,
     assert main(["play", *AGAINST_COUNTER, *words]) == 1
     output, error = capsys.readouterr()
     assert (output, (tmp_path / "notes.txt").read_text()) == ("", "keep me")
-    assert message in error
+    assert re.search(message, error)
+    assert error.count("\n") == 1

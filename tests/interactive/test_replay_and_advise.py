@@ -1,6 +1,7 @@
 """`onze replay` and `onze advise`."""
 
 import json
+import re
 import sys
 
 import numpy as np
@@ -8,14 +9,19 @@ import pexpect
 import pytest
 from PIL import Image
 
-from onze import Game
+from onze import Game, OnzeError, sample_actions
 from onze.rendering import Renderer
 from onze_agents.cli import main
-from onze_agents.interactive.advice import ranked_moves
+from onze_agents.interactive.advice import advise
+from onze_agents.interactive.replays import replay
 from scripted_games import DATA
 
 POSITION, GAMES = DATA / "record_v1.json", DATA / "games.jsonl"
 RECORD = json.loads(POSITION.read_text())
+SMALL = {
+    "options": {"episode": "round", "deck": [0, 1, 0, 0, 1, 1, 1, 0, 0, 1, 1]},
+    "cards": [2, 7, 5, 6, 11],
+}
 
 
 @pytest.fixture
@@ -83,58 +89,98 @@ def test_a_gif_with_a_policy_has_a_panel_for_it(onze, tmp_path):
         assert gif.size == (1232, 576)
 
 
-def test_advise_ranks_every_legal_move_with_the_sure_hit_first(onze):
-    ranking = onze("advise", POSITION, "--policy", "counter").split("each move:\n")[1].splitlines()
-    assert len(ranking) == 24
-    assert ranking[0].endswith("11 on Player 2, naming 10 (France)")
-    assert {line.split()[0] for line in ranking[1:]} == {"else"}
+def test_python_replays_and_draws_as_the_command_does(onze, tmp_path):
+    game = replay(RECORD, view=1, policy="greedy")
+    assert (
+        onze("replay", POSITION, "--view", "1.0", "--policy", "greedy") == f"Game 1 of 1\n{game}\n"
+    )
+    game.save(tmp_path / "game.PNG")
+    with Image.open(tmp_path / "game.PNG") as png:
+        assert np.array_equal(png, game.picture())
+    with pytest.raises(OnzeError, match=r"must end in \.gif or \.png"):
+        game.save(tmp_path / "game.jpg")
 
 
-class Highest:
+def test_no_picture_is_drawn_unless_all_can_be_and_the_record_is_kept(tmp_path, capsys):
+    record = tmp_path / "record.png"
+    record.write_text(POSITION.read_text())
+    assert (
+        main(["replay", str(record), "--gif", str(tmp_path / "a.gif"), "--png", str(record)]) == 1
+    )
+    assert "would overwrite" in capsys.readouterr().err
+    assert (list(tmp_path.iterdir()), record.read_text()) == ([record], POSITION.read_text())
+
+
+def test_advise_values_every_legal_move_and_shows_what_the_policy_makes(onze):
+    _, values, habits = onze("advise", POSITION, "--policy", "counter").split("\n\n")
+    assert "estimated by search" in values
+    assert len(re.findall(r"% \([\d.]+% to [\d.]+%\)", values)) == 24
+    assert habits.splitlines()[1:] == ["  100.0%  11 on Player 2, naming 10 (France)"]
+
+
+class Listener:
+    """Makes its first legal move, and notes the masks that come with one position."""
+
     observation = "features"
+    figure_warnings = ("it was made for other rules",)
+
+    def __init__(self):
+        self.masks = []
 
     def __call__(self, observations, masks):
-        return np.eye(63)[62 - masks[:, ::-1].argmax(axis=1)]
+        position = Game.from_record(SMALL).observe(0)
+        self.masks += [
+            mask for row, mask in zip(observations, masks, strict=True) if (row == position).all()
+        ]
+        return np.eye(63)[masks.argmax(axis=1)]
 
 
-def test_the_moves_that_a_deterministic_policy_never_makes_are_ranked_too():
-    game = Game.from_record(RECORD)
-    first, *others = moves = list(ranked_moves(Highest(), game))
-    assert [move.action for move in moves] == game.legal_actions()[::-1]
-    assert (first.probability, first.is_next_choice) == (1, False)
-    assert all(move.is_next_choice and move.probability == 0 for move in others)
+def test_an_adviser_is_asked_only_under_the_games_own_mask():
+    listener = Listener()
+    advise(SMALL, policy=listener)
+    assert listener.masks
+    for mask in listener.masks:
+        assert np.flatnonzero(mask).tolist() == Game.from_record(SMALL).legal_actions()
 
 
-def test_a_policy_that_ignores_the_mask_leaves_the_rest_unranked():
-    game = Game.from_record(RECORD)
-    *rest, favourite = game.legal_actions()
-
-    def stubborn(observations, masks):
-        return np.eye(63)[[favourite]]
-
-    stubborn.observation = "features"
-    moves = list(ranked_moves(stubborn, game))
-    assert [move.action for move in moves] == [favourite, *rest]
-    assert not any(move.is_next_choice for move in moves)
+@pytest.mark.parametrize("show", [advise, replay])
+def test_a_policys_warnings_come_with_its_probabilities(show):
+    assert "Warning about Listener: it was made for other" in str(show(SMALL, policy=Listener()))
 
 
-@pytest.mark.parametrize("policy", ["counter", "greedy"])
-def test_advice_does_not_depend_on_cards_that_the_mover_has_not_seen(onze, tmp_path, policy):
+def test_a_policy_that_draws_its_own_move_is_not_shown_as_certain():
+    dice = np.random.default_rng(0)
+
+    def sampler(observations, masks):
+        return np.eye(63)[sample_actions(masks, dice)]
+
+    sampler.observation = "features"
+    assert "return probabilities" in str(advise(SMALL, policy=sampler))
+
+
+def test_advice_does_not_depend_on_cards_that_the_mover_has_not_seen(onze, tmp_path):
     other_hand = RECORD | {"cards": [8, 9, 6, 10, 2, 7, 5, 11]}
-    advice = onze("advise", saved(tmp_path, other_hand), "--policy", policy)
-    assert advice == onze("advise", POSITION, "--policy", policy)
+    advice = onze("advise", saved(tmp_path, other_hand), "--policy", "counter")
+    assert advice == onze("advise", POSITION, "--policy", "counter")
 
 
 def test_advise_can_go_back_to_any_move_of_a_finished_game(onze):
-    assert "as seen by Player 1" in onze("advise", GAMES, "--move", 2, "--policy", "random")
+    output = onze("advise", GAMES, "--move", 2, "--policy", "random", "--method", "Search")
+    assert "as seen by Player 1" in output
 
 
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["advise", GAMES], "the game is over; choose one of its 6 moves"),
-        (["advise", GAMES, "--move", 7], "--move must be from 1 to 6"),
+        (["advise", GAMES], "the game is over; choose a move from 1 to 6"),
+        (["advise", GAMES, "--move", 7], "move must be from 1 to 6"),
         (["advise", {"cards": [1, 2, 3, 4]}], "stops before a card is taken"),
+        (["advise", SMALL | {"forfeit": 0}], "ended in a forfeit; choose a move from 1 to 1"),
+        (["advise", POSITION, "--method", "solver"], "players"),
+        (["review", SMALL], "has no move"),
+        (["review", SMALL | {"forfeit": 0}], "forfeited before its first move"),
+        (["review", POSITION, "--seat", 3], "--seat must be from 0 to 2"),
+        (["review", RECORD | {"invalid_replies": [4]}], "must be from 1 to 3"),
         (["replay", RECORD | {"actions": [5, 28]}], "line 1: move 2: action 28 is illegal"),
         (["replay", DATA / "absent.jsonl"], "does not exist"),
         (["replay", GAMES, "--game", 0], "numbered 1 to 460"),

@@ -1,79 +1,86 @@
-"""What a policy would do in one position, given only what the mover has seen."""
+"""Advice on one position: what each move is worth, and what a policy would do."""
 
-import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+import dataclasses
 
-import numpy as np
-
-from onze.core.errors import OnzeError
-from onze.core.game import Game
 from onze.core.options import Options
-from onze.core.policy import Policy, ask
-from onze.core.words import move_words, player_names
-from onze.engine.actions import NUM_ACTIONS
-from onze.engine.state import Floats
-from onze_agents.policies.loading import load
-
-SHIPPED, FALLBACK = "ppo", "counter"
-
-
-class RankedMove(NamedTuple):
-    action: int
-    words: str
-    probability: float
-    is_next_choice: bool = False  # never made, but preferred once the moves above it are barred
+from onze.rendering.text import table_text
+from onze_agents.interactive.advisers import (
+    Adviser,
+    LikelyMove,
+    default_policy,
+    probability_lines,
+    warning_lines,
+)
+from onze_agents.interactive.decisions import RecordOrGame, as_record, decision_at
+from onze_agents.interactive.move_values import Method, MoveValues, Valuer
+from onze_agents.policies.loading import Spec
 
 
-def probabilities_at(policy: Policy, game: Game, among: Sequence[int] = ()) -> Floats:
-    """The policy's answer for the seat to move, as a batch of one. By default, among all moves."""
-    masks = np.zeros((1, NUM_ACTIONS), np.bool_)
-    masks[0, list(among) or game.legal_actions()] = True
-    return ask(policy, game.observe(game.actor, policy.observation)[None], masks)
+@dataclasses.dataclass(frozen=True)
+class Advice:
+    """What `advise` found. It prints as `onze advise` does.
+
+    Attributes:
+        table: The table as the mover sees it, as text.
+        values: What each legal action is worth.
+        policy: The name of the policy that was asked.
+        probabilities: Its probability for each legal action, the likeliest first.
+        warnings: What may make those probabilities wrong.
+    """
+
+    table: str
+    values: MoveValues
+    policy: str
+    probabilities: dict[int, float]
+    warnings: tuple[str, ...]
+
+    def __str__(self) -> str:
+        moves = [
+            LikelyMove(action, self.values.words[action], probability)
+            for action, probability in self.probabilities.items()
+        ]
+        return f"{self.table}\n\n{self.values}\n\n{habits_text(self.policy, moves, self.warnings)}"
 
 
-def likeliest_moves(
-    policy: Policy, game: Game, you: int | None = None, among: Sequence[int] = ()
-) -> list[RankedMove]:
-    """The moves with their probabilities, the likeliest first."""
-    names = player_names(len(game.scores), you)
-    probabilities = probabilities_at(policy, game, among)[0]
-    moves = [
-        RankedMove(action, move_words(action, game.actor, names), float(probabilities[action]))
-        for action in among or game.legal_actions()
-    ]
-    return sorted(moves, key=lambda move: -move.probability)
+def advise(
+    record: RecordOrGame,
+    move: int | None = None,
+    *,
+    policy: Spec | None = None,
+    method: Method = "auto",
+) -> Advice:
+    """Show a position as its mover sees it, what each move is worth, and what a policy would do.
+
+    Args:
+        record: A record of a game, or a `Game`.
+        move: The decision, counted from 1. By default, the one where the record stops.
+        policy: Anything that `load` takes. By default the shipped agent, or else "counter".
+        method: How the moves are valued, as for `move_values`.
+
+    Returns:
+        The advice. Its values are chances of winning, or expected returns under `reward="points"`.
+
+    Raises:
+        OnzeError: If the record is faulty, no seat is to move, or the policy cannot be loaded.
+
+    Example:
+        >>> options = {"episode": "round", "deck": [0, 1, 0, 0, 1, 1, 1, 0, 0, 1, 1]}
+        >>> advice = advise({"options": options, "cards": [2, 7, 5, 6, 11]}, policy="greedy")
+        >>> advice.probabilities[advice.values.best]
+        1.0
+    """
+    record = as_record(record)
+    options, moment = Options.parse(record["options"]), decision_at(record, move)
+    adviser = Adviser(default_policy(record["options"]) if policy is None else policy, options)
+    values = Valuer(options, method=method).values(moment.game)
+    moves = adviser.likeliest_moves(moment.game)
+    probabilities = {likely.action: likely.probability for likely in moves}
+    table = table_text(moment.scene("mover"))
+    return Advice(table, values, adviser.name, probabilities, adviser.warnings)
 
 
-def ranked_moves(policy: Policy, game: Game, you: int | None = None) -> Iterator[RankedMove]:
-    """Every legal move, best first. Those that the policy never makes are offered to it again."""
-    moves = likeliest_moves(policy, game, you)
-    yield from (move for move in moves if move.probability > 0)
-    while rest := [move for move in moves if move.probability == 0]:
-        try:
-            moves = likeliest_moves(policy, game, you, among=[move.action for move in rest])
-        except Exception:  # no policy promises to cope with a mask that the game would not give
-            yield from rest
-            return
-        for move in moves:
-            if move.probability > 0:
-                yield move._replace(probability=0.0, is_next_choice=True)
-
-
-def ranking_text(moves: Iterable[RankedMove], played: int | None = None) -> str:
-    return "\n".join(
-        f"  {'else' if is_next_choice else format(probability, '.1%'):>6}  {words}"
-        + "   <- played" * (action == played)
-        for action, words, probability, is_next_choice in moves
-    )
-
-
-def default_policy(options: Mapping[str, Any]) -> str:
-    """The shipped agent if there is one for this game, and otherwise the best script."""
-    Options.parse(options)  # a wrong option is no reason to fall back
-    try:
-        load(SHIPPED, **options)
-    except OnzeError as reason:
-        print(f"Using {FALLBACK}, because {reason}.", file=sys.stderr)
-        return FALLBACK
-    return SHIPPED
+def habits_text(name: str, moves: list[LikelyMove], warnings: tuple[str, ...]) -> str:
+    """The moves that a policy makes, without those whose probability would print as zero."""
+    made = [move for move in moves if round(move.probability, 3) > 0]
+    heading = f"How often {name} would make each move:"
+    return "\n".join([heading, *probability_lines(made), *warning_lines(name, warnings)])

@@ -1,52 +1,54 @@
 """The dialogue with a person at the table. All that it prints comes from their own seat's view."""
 
 import contextlib
-import itertools
 import sys
 import textwrap
 from collections.abc import Iterable, Mapping
 
 from onze.core.errors import OnzeError
+from onze.core.game import Game
 from onze.core.observations import observation_layout
 from onze.core.options import Options
-from onze.core.policy import Policy
-from onze.core.words import card_rule, card_words, joined
+from onze.core.words import card_rule, card_words, joined, player_names
 from onze.engine.actions import ARGENTINA
 from onze.rendering.scene import Moment
 from onze.rendering.story import Sentence
 from onze.rendering.text import WIDTH, table_text
-from onze_agents.interactive.advice import default_policy, ranked_moves, ranking_text
-from onze_agents.interactive.typed_moves import CARD, TARGET, Choice
-from onze_agents.policies.loading import load
+from onze_agents.interactive.advice import habits_text
+from onze_agents.interactive.advisers import Adviser
+from onze_agents.interactive.move_values import Valuer
+from onze_agents.policies.move_parser import Part, PartialMove
+from onze_agents.policies.text_prompt import cards_in_play, general_rules, move_lines
 
 _HINTS = 3
 _HELP = """\
 Type a card, and you are asked for the rest. Or type the whole move:
   5 on 2      1 on me      11 on 1 naming 7      9 taking 3      italia
-hint    what a strong player would do      log     all that you have seen
-rules   every card's rule                  table   the table again
-back    choose another card                quit    leave the game"""
+hint    the best moves and their odds      log     all that you have seen
+moves   every legal move                   table   the table again
+rules   the rules, and every card's        back    choose another card
+quit    leave the game"""
 
 
 class Person:
-    def __init__(self, seat: int, options: Options, adviser: Policy | None) -> None:
+    def __init__(self, seat: int, options: Options, adviser: Adviser | None) -> None:
         self.seat = seat
         self.options = options
         self._adviser = adviser
+        self._valuer: Valuer | None = None  # made for the first hint
         self._sentences_told = 0
+        self._pauses_explained: list[tuple[str, list[int]]] = []
         if sys.stdin.isatty():
             with contextlib.suppress(ImportError):
                 import readline  # noqa: F401  (gives `input` the arrow keys)
 
-    def welcome(self, opponents: Mapping[int, str]) -> None:
+    def welcome(self, opponents: Mapping[int, str], notices: Iterable[str]) -> None:
         others = joined([f"Player {seat} ({name})" for seat, name in opponents.items()])
-        goal = f" and scores its value. The first to {self.options.target_score} wins the match"
-        introduction = (
-            f"You are Player {self.seat}, against {others}. On your turn you draw a card and play "
-            "one of your two. When the deck runs out or one player is left, the highest card in "
-            f"hand wins the round{goal if self.options.episode == 'match' else ''}."
-        )
-        print(f"{textwrap.fill(introduction, WIDTH, break_long_words=False)}\n\n{_HELP}")
+        _say(f"You are Player {self.seat}, against {others}.")
+        _say(general_rules(self.options))
+        for notice in notices:
+            print(notice)
+        print(f"\n{_HELP}")
 
     def catch_up(self, moment: Moment) -> None:
         story = moment.story(self.seat, you=self.seat)
@@ -59,44 +61,65 @@ class Person:
 
     def choose(self, moment: Moment) -> int:
         """Ask until the answer is a legal move. Leaving the game raises EOFError."""
-        choice = first_choice = Choice.at(moment.game)
+        any_move = PartialMove.among(
+            moment.game.legal_actions(), self.seat, self.options.num_players
+        )
         self.show_table(moment)
         print()
         hand = moment.scene(self.seat).seats[self.seat].hand
-        self._show_rules(sorted({*hand, *choice.options(CARD)}))
-        while choice.action is None:
+        self._show_rules(sorted({*hand, *any_move.choices(Part.CARD)}))
+        move = any_move
+        while move.action is None:
             try:
-                text = input(f"{self._question(choice, moment)}\n> ").strip().lower()
+                text = input(f"{self._question(move, moment)}\n> ").strip().lower()
                 if text in ("back", "b"):
-                    choice = first_choice
+                    move = any_move
                 elif not self._obey(text, moment):
-                    choice = choice.answered(text)
+                    move = move.answered(text)
             except (OnzeError, UnicodeDecodeError) as mistake:
                 print(mistake)
         print()
-        return choice.action
+        return move.action
 
-    def _question(self, choice: Choice, moment: Moment) -> str:
-        options, seats = choice.options(choice.asking), moment.scene(self.seat).seats
-        if choice.asking == CARD and len(options) > 1:
-            return f"Play which card, {joined(options, 'or')}?"
-        if choice.asking == CARD:
-            is_discard = self._own_features(moment, "forced_discard")
-            card = f"{'apply the discarded' if is_discard else 'play'} {card_words(options[0])}"
-            return f"You must {card}. Press Enter."
-        if choice.asking == TARGET:
-            targets = [
-                seats[seat].name + " (protected)" * ("protected" in seats[seat].status)
-                for seat in options
-                if seat != self.seat
-            ]
-            return f"On whom: {joined(targets + ['yourself'] * (self.seat in options), 'or')}?"
-        if choice.options(CARD) == [ARGENTINA]:
-            return f"Take back which card: {joined([*options[1:], 'nothing'], 'or')}?"
-        unseen = self._own_features(moment, "unseen")
+    def ask_for_patience(self, game: Game, reason: str) -> None:
+        """Explain a pause, once in a round. Every round changes the scores."""
+        if (reason, game.scores) not in self._pauses_explained:
+            self._pauses_explained.append((reason, game.scores))
+            print(f"  ({reason} ...)", flush=True)
+
+    def wants_review(self) -> bool:
+        try:
+            answer = input("\nFor a review of your moves, type yes. Press Enter to leave.\n> ")
+        except (EOFError, UnicodeDecodeError):
+            return False
+        return answer.strip().lower() in ("y", "yes", "review")
+
+    def _question(self, move: PartialMove, moment: Moment) -> str:
+        choices = move.choices(move.asking)
+        if move.asking == Part.CARD and len(choices) > 1:
+            return f"Play which card, {joined(choices, 'or')}?"
+        if move.asking == Part.CARD:
+            verb = "apply the discarded" if self._marked(moment, "forced_discard") else "play"
+            return f"You must {verb} {card_words(choices[0])}. Press Enter."
+        if move.asking == Part.TARGET:
+            return f"On whom: {joined(self._target_words(choices, moment), 'or')}?"
+        if move.choices(Part.CARD) == [ARGENTINA]:
+            return f"Take back which card: {joined([*choices[1:], 'nothing'], 'or')}?"
+        unseen = self._marked(moment, "unseen")
         return f"Name which card? Not in sight: {' '.join(map(str, unseen))}"
 
-    def _own_features(self, moment: Moment, block: str) -> list[int]:
+    def _target_words(self, targets: list[int], moment: Moment) -> list[str]:
+        words = []
+        for target, seat in enumerate(moment.scene(self.seat).seats):
+            if target in targets and target != self.seat:
+                words.append(
+                    f"{seat.name} (protected)" if "protected" in seat.status else seat.name
+                )
+        if self.seat in targets:
+            words.append("yourself")
+        return words
+
+    def _marked(self, moment: Moment, block: str) -> list[int]:
         """The values that are marked in a block of the seat's own observation."""
         entries = moment.game.observe(self.seat)[observation_layout()[block]]
         return [value for value, copies in enumerate(entries, start=1) if copies]
@@ -109,24 +132,37 @@ class Person:
             case "help" | "?":
                 print(_HELP)
             case "rules" | "r":
-                self._show_rules(card for card, n in enumerate(self.options.deck, start=1) if n)
+                _say(general_rules(self.options))
+                self._show_rules(cards_in_play(self.options))
+            case "moves" | "m":
+                names = player_names(self.options.num_players, you=self.seat)
+                print(move_lines(moment.game.legal_actions(), self.seat, names))
             case "log" | "l":
                 _tell(moment.story(self.seat, you=self.seat))
             case "table" | "t":
                 self.show_table(moment)
             case "hint" | "h":
-                options = self.options.as_dict()
-                self._adviser = self._adviser or load(default_policy(options), **options)
-                moves = ranked_moves(self._adviser, moment.game, you=self.seat)
-                print(ranking_text(itertools.islice(moves, _HINTS)))
+                self._hint(moment)
             case _:
                 return False
         return True
+
+    def _hint(self, moment: Moment) -> None:
+        self.ask_for_patience(moment.game, "Working out the odds")
+        self._valuer = self._valuer or Valuer(self.options)
+        print(self._valuer.values(moment.game, you=self.seat).text(_HINTS))
+        if self._adviser:
+            moves = self._adviser.likeliest_moves(moment.game, you=self.seat)[:_HINTS]
+            print(habits_text(self._adviser.name, moves, self._adviser.warnings))
 
     def _show_rules(self, cards: Iterable[int]) -> None:
         for card in cards:
             label, rule = f"  {card_words(card):<15}", card_rule(card, self.options)
             print(textwrap.fill(rule, WIDTH, initial_indent=label, subsequent_indent=" " * 17))
+
+
+def _say(paragraph: str) -> None:
+    print(textwrap.fill(paragraph, WIDTH, break_long_words=False))
 
 
 def _tell(story: Iterable[Sentence]) -> None:

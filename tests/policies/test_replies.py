@@ -1,5 +1,8 @@
 """Reading the move out of a language model's reply."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -58,6 +61,11 @@ GUESS = "11 on Player 1, naming 5"
         f"### Options\n1. **7 (Italia)**: safe\n2. **{GUESS}**: 14%\n\n### Final Answer:\n\n7",
         f"The options:\n7 (Italia)\n{GUESS}\nThe first is safer.\n7 (Italia)",
         f"Player 1 played {GUESS} last round. My best move is 7.",
+        f"I want to play {GUESS}, but that gives up my best card. Instead, 7.",
+        f"Answer: {GUESS}\nHmm, that loses.\n7 (Italia)",
+        "Move: 7\nMy reasons:\n1. It is safe.\n2.",
+        "1. I hold 7 and 11.\n2. A guess is a long shot.\n7. It protects me.",
+        "After considering all the options I choose 7.",
         "I don't know their card and I'll play 7",
     ],
 )
@@ -71,6 +79,7 @@ def test_a_reply_that_settles_on_a_plain_card(reply):
         GUESS,
         GUESS.upper(),
         "11 1 5",
+        "Card: 11\nTarget: Player 1\nGuess: 5",
         "11 naming 5",
         "I play **11** on **Player 1**, naming **5**!",
         "I'll use the 11 against my opponent and guess 5.",
@@ -135,3 +144,16 @@ def test_every_legal_move_is_read_back_alone_and_after_reasoning():
 def test_wrong_arguments_are_refused(reply, mask):
     with pytest.raises(onze.OnzeError, match="must be"):
         parse_move(reply, mask)
+
+
+def test_the_manuals_replies_are_read_as_it_says():
+    page = (Path(__file__).parents[2] / "docs" / "language-models.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `(.+)` \| (\d.+|invalid.+) \|$", page, re.MULTILINE)
+    mask = mask_of(Table([8, 9], [7, 3]).deal(5).game)
+    assert len(rows) == 6
+    for reply, meaning in rows:
+        if meaning.startswith("invalid"):
+            with pytest.raises(onze.OnzeError):
+                parse_move(reply, mask)
+        else:
+            assert move_words(parse_move(reply, mask), 0, player_names(2, you=0)) == meaning

@@ -181,6 +181,13 @@ def test_a_wrong_argument_or_kind_of_reply_is_refused(reply, arguments, message)
         TextPolicy(reply, **arguments)(*decisions())
 
 
+def test_a_win_rate_counts_the_invalid_replies_apart():
+    policy = TextPolicy(mute, **SMALL)
+    result = onze_agents.evaluate(policy, "random", games=20)
+    assert result.invalid_replies == policy.invalid_replies > 0
+    assert policy.prompts_sent == 2 * policy.invalid_replies <= 2 * 20  # one move in each game
+
+
 def test_exploitability_refuses_it_without_a_call():
     with pytest.raises(onze.OnzeError, match="cost"):
         onze_agents.exploitability(TextPolicy(never, **SMALL))

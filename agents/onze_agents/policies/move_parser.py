@@ -89,7 +89,8 @@ class PartialMove(NamedTuple):
         if choices == [NO_TARGET if part == Part.TARGET else NO_CARD]:
             return f"The {card} has no such choice now."
         if part == Part.TARGET:
-            return f"Choose player {joined(choices, 'or')}."
+            targets = ["yourself" if seat == self.seat else f"player {seat}" for seat in choices]
+            return f"Choose {joined(targets, 'or')}."
         verb = "take back" if card == ARGENTINA else "name"
         return f"You can {verb} {joined([value or 'nothing' for value in choices], 'or')}."
 

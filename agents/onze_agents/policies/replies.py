@@ -7,7 +7,6 @@ again costs one call, while a misread move is charged to the model as a mistake.
 
 import contextlib
 import re
-import unicodedata
 from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple, Unpack
@@ -17,13 +16,8 @@ from numpy.typing import ArrayLike
 from onze.core.errors import OnzeError
 from onze.core.options import GameOptions, Options
 from onze.engine.actions import NO_TARGET
-from onze_agents.policies.move_parser import (
-    NOTHING,
-    ONESELF,
-    Part,
-    PartialMove,
-    with_cards_as_numbers,
-)
+from onze_agents.policies.move_parser import NOTHING, ONESELF, Part, PartialMove
+from onze_agents.policies.reply_text import LABEL, plain_sentences
 from onze_agents.policies.text_prompt import OWN_SEAT, legal_actions_in
 
 
@@ -31,7 +25,7 @@ class _Stance(IntEnum):
     REJECTED = 0  # "not 7", "7 is a mistake"
     NAMED = 1  # "playing 7 protects me"
     DECIDED = 2  # "I will play 7", or "7" on its own
-    LABELLED = 3  # "Answer: 7"
+    LABELLED = 3  # "Answer: 7", or "7" on its own at the end
 
 
 class _Mention(NamedTuple):
@@ -44,19 +38,6 @@ class _Mention(NamedTuple):
     def move(self) -> tuple[str, str | None, str | None]:
         return self.card, self.target, self.value
 
-
-# What a reply is cleared of.
-_THINK = "(?:think|thinking|thoughts?|reasoning|analysis|scratchpad)"
-_THOUGHTS = (
-    re.compile(rf"[<\[]({_THINK})[>\]].*?(?:[<\[]/\1[>\]]|\Z)", re.DOTALL),
-    re.compile(rf"\A.*[<\[]/{_THINK}[>\]]", re.DOTALL),  # a chat template wrote the opening tag
-)
-_ANSWER_TAG = re.compile(r"<(?:final_)?(?:answer|move|action)>\s*|\\boxed\{")
-_OTHER_TAG = re.compile(r"</?[a-z_|]{1,30}>|~~.{1,80}?~~")
-_MARKUP = re.compile(r"\\text\w*|\\[()]|[*_`#\"“”{}\[\]$\\>|]|(?<![a-z0-9])'|'(?![a-z])")
-_BULLET = re.compile(r"^ ?(?:[-+•] |\d+[.)] (?=\d))", re.MULTILINE)
-_LIST_NUMBER = re.compile(r"^ ?\d+[.)] (?=\S)", re.MULTILINE)
-_NUMBER_WORDS = "two three four five six seven eight nine ten eleven".split()  # noqa: SIM905
 
 # A move, as models word it.
 _ARTICLES = r"(?:(?:the|an?|my|your|card|number|value):? )*"
@@ -87,13 +68,9 @@ _SUBJECT = (
     r"(?:i|we|you|let's|let me)(?:'ll|'d|'m|'ve)?"
     r"(?: (?:will|would|shall|should|must|am|have|going|want|like|decided?|to|just|now|\w+ly))*"
 )
-_LABEL = (
-    r"(?:^|\b(?:my|your|final|best|chosen|selected) )"
-    r"(?:answer|move|choice|decision|action|reply|response|output|card)"
-)
-_BEST = "(?:best|better|safest|safer|strongest|optimal|right|correct)"
+_BEST = "(?:best|better|safest|safer|strongest|stronger|optimal|right|correct)"
 _LABELLED = re.compile(
-    rf"(?:{_LABEL} ?[:=]|\bfinal \w+ is:?) (?:(?:{_SUBJECT} )?{_CHOOSE} )?{_ARTICLES}$"
+    rf"(?:{LABEL} ?[:=]|\bfinal \w+ is:?) (?:(?:{_SUBJECT} )?{_CHOOSE} )?{_ARTICLES}$"
 )
 _DECIDED = re.compile(
     rf"(?:(?:\b{_SUBJECT} |^|\b{_BEST} to )(?!(?<!\w )playing){_CHOOSE}"
@@ -101,10 +78,10 @@ _DECIDED = re.compile(
     rf"(?: to play| playing)?) {_ARTICLES}$"
 )
 _NAMED = re.compile(rf"\b{_CHOOSE} {_ARTICLES}$")
-_COMES_FIRST = re.compile(rf"(?:^|\b(?:so|therefore|thus),? ){_ARTICLES}$")
+_COMES_FIRST = re.compile(rf"(?:^|\b(?:so|therefore|thus|instead|actually),? ){_ARTICLES}$")
 _NEGATED = re.compile(r"n't\b|\b(?:not|never|cannot|avoid\w*|instead of|than|over|rule out)\b")
 _NOT_THIS_TURN = re.compile(
-    r"\b(?:if|unless|whether|either|could|might|suppose|consider\w*|next turn|later"
+    r"\b(?:if|unless|whether|either|could|might|suppose|consider|next turn|later"
     r"|played|plays|drew|applied|discarded)\b"
 )
 
@@ -157,33 +134,12 @@ def parse_move(reply: str, mask: ArrayLike, **options: Unpack[GameOptions]) -> i
         raise OnzeError(f"a reply must be text, not {reply!r:.80}")
     players = Options.parse(options).num_players
     legal = PartialMove.among(legal_actions_in(mask), OWN_SEAT, players)
-    sentences = _sentences(reply)
+    sentences = plain_sentences(reply)
     if len(sentences) == 1:  # it may be a short form, as a person types it
         with contextlib.suppress(OnzeError):
             if (action := legal.answered(sentences[0]).action) is not None:
                 return action
     return _settled_action(_mentions(sentences), legal)
-
-
-def _sentences(reply: str) -> list[str]:
-    """The reply without thoughts and markup, in lower case and with every card as its number."""
-    text = (
-        unicodedata.normalize("NFKC", reply).lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
-    )
-    for thoughts in _THOUGHTS:
-        text = thoughts.sub("\n", text)
-    text = _OTHER_TAG.sub("\n", _ANSWER_TAG.sub("\nanswer: ", text))
-    text = re.sub("[\N{EN DASH}\N{EM DASH}]", " - ", _MARKUP.sub("", text))
-    text = "\n".join(" ".join(line.split()) for line in text.splitlines() if line.strip())
-    if len(_LIST_NUMBER.findall(text)) > 1:  # a single "7. It protects me." is an answer
-        text = _LIST_NUMBER.sub("", text)
-    text = _BULLET.sub("", text)
-    text = re.sub(rf"({_LABEL}:|,)\n", r"\1 ", text, flags=re.MULTILINE)
-    text = re.sub(r"\b(player|card|naming|play|play the) one\b(?! of)", r"\1 1", text)
-    for number, word in enumerate(_NUMBER_WORDS, start=2):
-        text = re.sub(rf"\b{word}\b(?! cards)", str(number), text)
-    sentences = re.split(r"\n|(?<=[.!?;]) ", with_cards_as_numbers(text))
-    return [words for sentence in sentences if (words := sentence.strip(" .!;"))]
 
 
 def _mentions(sentences: list[str]) -> list[_Mention]:
@@ -198,8 +154,12 @@ def _mentions(sentences: list[str]) -> list[_Mention]:
         for mention in _mentions_in(sentence):
             if mention.stance == _Stance.REJECTED:
                 mentions = [earlier for earlier in mentions if earlier.move != mention.move]
+            elif place in options:
+                mentions.append(_at_most(mention, _Stance.NAMED))
+            elif place == len(sentences) - 1 and _MOVE.fullmatch(sentence):
+                mentions.append(mention._replace(stance=_Stance.LABELLED))  # as the prompt asks
             else:
-                mentions.append(_at_most(mention, _Stance.NAMED) if place in options else mention)
+                mentions.append(mention)
     return mentions
 
 

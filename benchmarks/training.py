@@ -1,8 +1,9 @@
-"""Learner steps a second: `onze train` against stock MaskablePPO on the single env.
+"""Learner steps a second: both algorithms of `onze train`, and MaskablePPO on the single env.
 
-Both run on one core. With --all-cores, only Onze's trainer runs, as `onze train` would.
+All run on one core. With --all-cores, only the default algorithm runs, as `onze train` would.
 """
 
+import itertools
 import sys
 
 from timing import Work, pin_to_one_core, rates, report, report_rates
@@ -13,22 +14,23 @@ if not ALL_CORES:
 
 import gymnasium  # noqa: E402
 from sb3_contrib import MaskablePPO  # noqa: E402
-from stable_baselines3.common.logger import Logger  # noqa: E402
 
 from onze.core.options import Options  # noqa: E402
-from onze_agents.training.learner import Learner  # noqa: E402
+from onze_agents.training.algorithm import Algorithm  # noqa: E402
+from onze_agents.training.maskable_ppo import StockMaskablePpo  # noqa: E402
+from onze_agents.training.onze_ppo.learner import OnzePpo  # noqa: E402
 from onze_agents.training.settings import Settings  # noqa: E402
-from onze_agents.training.view import View  # noqa: E402
 
-OURS, STOCK = "onze train", "stock MaskablePPO"
+OURS, MASKABLE, STOCK = "onze-ppo", "maskable-ppo", "MaskablePPO with SB3's defaults"
 SECONDS = 10
 
 
-def our_rollout(learner: Learner) -> Work:
+def one_rollout(algorithm: Algorithm, settings: Settings) -> Work:
+    starts = itertools.cycle(range(0, settings.total_steps, settings.rollout_size))
+
     def work() -> int:
-        learner.num_timesteps %= learner.settings.total_steps  # the schedules end there
-        learner.improve()
-        return learner.settings.rollout_size
+        algorithm.improve(next(starts))
+        return settings.rollout_size
 
     return work
 
@@ -44,18 +46,18 @@ def stock_rollout() -> Work:
 
 
 def main() -> None:
-    learner = Learner(View(Options.parse({}), "features"), Settings(device="cpu"), None)
-    learner.set_logger(Logger(None, []))
-    work, stopwatch = our_rollout(learner), learner.collector.stopwatch
-    work()
+    options, settings = Options.parse({}), Settings.parse({"device": "cpu"})
+    ours = OnzePpo(settings, options, None)
+    contenders, stopwatch = {OURS: one_rollout(ours, settings)}, ours.collector.stopwatch
+    contenders[OURS]()
     stopwatch.clear()  # of the time spent compiling
-    if ALL_CORES:
-        rate = rates({OURS: work}, SECONDS)[OURS]
-        report(f"{OURS}, all cores", f"{rate:,.0f}/s", "50,000 on two", rate >= 50_000)
-    else:
-        report_rates(rates({OURS: work, STOCK: stock_rollout()}, SECONDS), {STOCK: 10})
+    if not ALL_CORES:
+        settings = Settings.parse({"algorithm": MASKABLE, "device": "cpu"})
+        contenders[MASKABLE] = one_rollout(StockMaskablePpo(settings, options, None), settings)
+        contenders[STOCK] = stock_rollout()
+    report_rates(rates(contenders, SECONDS), list(contenders)[1:])
     for part, spent in stopwatch.items():
-        report(f"  share of {part}", f"{spent / stopwatch.total():.0%}")
+        report(f"  {OURS}'s share of {part}", f"{spent / stopwatch.total():.0%}")
 
 
 if __name__ == "__main__":

@@ -2,76 +2,107 @@
 
 import argparse
 import sys
-from pathlib import Path
+import warnings
 from typing import Any
 
-from onze.core.errors import OnzeError, require
+from onze.core.errors import OnzeError, OnzeWarning, require
+from onze.core.options import Options
 from onze.core.words import printable
-from onze_agents.cli import evaluate
-from onze_agents.cli.game_flags import add_game_flags, game_options, integer_list
-from onze_agents.storage.run_folder import RunFolder
-from onze_agents.training.settings import FIELDS, read_toml
+from onze_agents.cli import flag_types
+from onze_agents.cli.game_flags import add_game_flags, game_options
+from onze_agents.comparison.comparing import BASELINES, compare
+from onze_agents.evaluation.exploitability import plan_exploitability
+from onze_agents.storage.run_folder import Progress, RunFolder
+from onze_agents.training.run import Run
+from onze_agents.training.settings import ALGORITHMS, FIELDS
+from onze_agents.training.trainer import train
+
+# The values stay text here, because `train` reads flags, TOML keys and keywords alike.
+_FLAG_FORMS: dict[Any, dict[str, Any]] = {
+    int: {"metavar": "N"},
+    float: {"metavar": "X"},
+    str: {"metavar": "NAME"},
+    bool: {"action": argparse.BooleanOptionalAction},
+    tuple[int, ...]: {"metavar": "N,N"},
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, metavar="FOLDER", help="default: a new one in runs/")
-    parser.add_argument("--config", type=Path, metavar="FILE.toml", help="flags override it")
-    existing = parser.add_mutually_exclusive_group()
-    existing.add_argument("--resume", action="store_true", help="go on with the run in --out")
-    existing.add_argument("--overwrite", action="store_true", help="replace the run in --out")
-    parser.add_argument("--report", action="store_true", help="end by writing FOLDER/report.html")
+    add = parser.add_argument
+    add("--out", type=flag_types.path, metavar="FOLDER", help="default: a new one in runs/")
+    add("--config", type=flag_types.file_path, metavar="FILE.toml", help="flags override it")
+    existing = parser.add_mutually_exclusive_group().add_argument
+    existing("--resume", action="store_true", help="go on with the run in --out")
+    existing("--overwrite", action="store_true", help="replace the run in --out")
+    add("--report", action="store_true", help="end with a rough exploitability and report.html")
     group = parser.add_argument_group("settings")
-    kinds: dict[Any, dict[str, Any]] = {
-        int: {"type": _number, "metavar": "N"},
-        float: {"type": _number, "metavar": "X"},
-        str: {"metavar": "NAME"},
-        bool: {"action": argparse.BooleanOptionalAction},
-        tuple[int, ...]: {"type": integer_list, "metavar": "N,N"},
-    }
     for name, field in FIELDS.items():
-        meaning = f"{field.metadata['help']} (default: {field.default})"
-        group.add_argument("--" + name.replace("_", "-"), help=meaning, **kinds[field.type])
+        meaning = f"{field.metadata['help']} ({_defaults_in_words(name)})"
+        group.add_argument("--" + name.replace("_", "-"), help=meaning, **_FLAG_FORMS[field.type])
     add_game_flags(parser)
 
 
+def _defaults_in_words(name: str) -> str:
+    parts = [f"default: {FIELDS[name].default}"]
+    for algorithm, entry in ALGORITHMS.items():
+        if name in entry.defaults:
+            parts.append(f"for {algorithm}: {entry.defaults[name]}")
+        if name in entry.own_settings:
+            parts.append(f"only for {algorithm}")
+    return "; ".join(parts)
+
+
 def run(arguments: argparse.Namespace) -> None:
-    choices = read_toml(arguments.config) if arguments.config else {}
-    choices |= {name: value for name in FIELDS if (value := getattr(arguments, name)) is not None}
-    choices |= game_options(arguments)
-    if arguments.resume and arguments.out is None:
-        raise OnzeError("--resume needs --out, the run to go on with")
-    for module in ("torch", "sb3_contrib", "tensorboard"):
-        require(module, "train")
-    for module in ("matplotlib", "jinja2") if arguments.report else ():
-        require(module, "plot")
-    from onze_agents.training import folder, trainer
-
-    target = RunFolder(arguments.out or folder.fresh_folder())
+    if arguments.report:  # before the training, not after it
+        require("matplotlib", "plot")
+        require("jinja2", "plot")
+    given = {name: value for name in FIELDS if (value := getattr(arguments, name)) is not None}
     command = ["onze", *arguments.words]
-    spent = trainer.train(target, choices, command, arguments.resume, arguments.overwrite)
-    total = sum(spent.values())
-    shares = ", ".join(f"{part} {seconds / total:.0%}" for part, seconds in spent.items())
-    took = f"Trained for {total:.0f} s ({shares})" if spent else "Training was complete already"
-    print(printable(f"{took}. The run is in {target.folder}"), file=sys.stderr)
-
-    if target.description()["settings"]["eval_games"] or arguments.report:
-        _print_results(target, arguments.report)
-
-
-def _print_results(target: RunFolder, report: bool) -> None:
-    # A bare folder name could be taken for a flag, or for a policy's name.
-    spec = str(target.folder) if len(target.folder.parts) > 1 else f"./{target.folder}"
-    words = ["evaluate", spec, *(["--report", str(target.report_file)] if report else [])]
-    parser = argparse.ArgumentParser()
-    evaluate.add_arguments(parser)
-    evaluate.run(parser.parse_args(words[1:], argparse.Namespace(words=words)))
+    new_rows: list[Progress] = []
+    trained = train(
+        arguments.out,
+        new_rows.append,
+        arguments.resume,
+        overwrite=arguments.overwrite,
+        config=arguments.config,
+        command=command,
+        **(given | game_options(arguments)),
+    )
+    took = _time_in_words(new_rows[-1]) if new_rows else "Training was complete already"
+    print(printable(f"{took}. The run is in {trained.folder}"), file=sys.stderr)
+    if trained.settings["eval_games"] or arguments.report:
+        _print_results(trained, arguments.report, command)
 
 
-def _number(text: str) -> float:
-    """Takes 5000000, 5_000_000 and 5e6 alike."""
-    for kind in (int, float):
-        try:
-            return kind(text)
-        except ValueError:
-            continue
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number")
+def _time_in_words(row: Progress) -> str:
+    shares = [
+        f"{name.removeprefix('time_share/')} {share:.0%}"
+        for name, share in row["metrics"].items()
+        if name.startswith("time_share/")
+    ]
+    took = f"Trained for {row['seconds']:.0f} s"
+    return f"{took} ({', '.join(shares)})" if shares else took
+
+
+def _print_results(trained: Run, report: bool, command: list[str]) -> None:
+    with_exploitability = report and _has_exploitability(trained)
+    findings = compare(
+        {str(trained.folder): trained.folder},
+        against=BASELINES,
+        exploitability=with_exploitability,
+        rough=with_exploitability,
+        styles=False,
+        save=[RunFolder(trained.folder).report_file] if report else [],
+        command=command,
+    )
+    print(findings)
+
+
+def _has_exploitability(trained: Run) -> bool:
+    """A policy that cannot be measured still gets its report."""
+    try:
+        plan_exploitability(trained.policy, Options.parse(trained.options), rough=True)
+    except OnzeError as error:
+        warnings.warn(f"the report leaves exploitability out: {error}", OnzeWarning, stacklevel=2)
+        return False
+    return True

@@ -1,1 +1,1 @@
-"""Self-play on sb3-contrib's MaskablePPO. Only `settings` can be imported without torch."""
+"""The run loop, and the algorithms that it drives. Only the algorithms need torch to import."""

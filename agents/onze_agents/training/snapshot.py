@@ -1,57 +1,58 @@
-"""All that a learner needs to go on as if it had never stopped, as a checkpoint."""
+"""The resume file: all that a run needs to go on from where it stopped."""
 
+import dataclasses
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
-import torch
+from typing import Any
 
 from onze.core.errors import OnzeError
 from onze_agents.storage.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
-from onze_agents.training.learner import Learner
-from onze_agents.training.stored_games import fill_games, games_by_name, version_1_by_name
+from onze_agents.storage.run_folder import Progress, checked_progress
+from onze_agents.training.algorithm import Algorithm
+from onze_agents.training.onze_ppo import version_1
+from onze_agents.training.plan import Plan
 
-VERSION = 2  # version 1 held the games as raw bytes
+VERSION = 2
 KIND = "resume"
-_MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 
 
-class Progress(NamedTuple):
-    seconds: float  # spent training, without evaluations
-    rows: list[dict[str, Any]]  # of the run's progress log
+@dataclasses.dataclass
+class Position:
+    """How far a run has come."""
+
+    steps: int = 0
+    seconds: float = 0.0  # spent training, without evaluations
+    rows: list[Progress] = dataclasses.field(default_factory=list)
 
 
-def save(path: Path, learner: Learner, progress: Progress) -> None:
-    policy = learner.policy
-    tensors = {f"policy.{name}": tensor for name, tensor in policy.state_dict().items()}
-    for index, state in policy.optimizer.state_dict()["state"].items():
-        tensors |= {f"optimizer.{index}.{name}": state[name] for name in _MOMENTS}
-    arrays = {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
-    arrays |= games_by_name(learner.collector.game_array.games) | {"inputs": policy.view.inputs}
-    header = {"version": VERSION, "kind": KIND, "steps": learner.num_timesteps} | progress._asdict()
-    write_checkpoint(path, Checkpoint(header, arrays))
+def save(path: Path, plan: Plan, algorithm: Algorithm, position: Position) -> None:
+    header = {"version": VERSION, "kind": KIND, "run": plan.fixed_choices()} | vars(position)
+    write_checkpoint(path, Checkpoint(header, dict(algorithm.state())))
 
 
-def restore(path: Path, learner: Learner) -> Progress:
-    header, arrays = read_checkpoint(path, VERSION)
-    policy = learner.policy
+def restore(path: Path, plan: Plan, algorithm: Algorithm) -> Position:
+    """Refuse a file that is damaged, or that was written under other settings than the plan's."""
+    header, arrays = read_checkpoint(path, VERSION)  # checks the digest
+    if header["version"] > 1 and header.get("kind") == KIND:
+        _check_same_run(path, header.get("run"), plan)
     try:
-        if header["kind"] != KIND or not np.array_equal(arrays["inputs"], policy.view.inputs):
-            raise ValueError("it belongs to something else")
-        policy.load_state_dict(
-            {name: torch.tensor(arrays[f"policy.{name}"]) for name in policy.state_dict()}
-        )
-        optimizer = policy.optimizer.state_dict()
-        optimizer["state"] = {
-            index: {name: torch.tensor(arrays[f"optimizer.{index}.{name}"]) for name in _MOMENTS}
-            for index in optimizer["param_groups"][0]["params"]
-        }
-        policy.optimizer.load_state_dict(optimizer)
+        if header["kind"] != KIND:
+            raise ValueError("it is not a resume file")
         if header["version"] == 1:
-            arrays |= version_1_by_name(arrays["games"])
-        fill_games(learner.collector.game_array.games, arrays)
-        learner.num_timesteps = int(header["steps"])
-        return Progress(float(header["seconds"]), list(header["rows"]))
-    except (KeyError, RuntimeError, TypeError, ValueError) as error:
-        cause = " ".join(str(error).split())
-        raise OnzeError(f"{path} does not fit this run's settings: {cause:.200}") from None
+            arrays = dict(version_1.migrated(arrays, header["steps"], plan.settings, plan.options))
+        algorithm.restore(arrays)
+        rows = [checked_progress(row, "a row") for row in header["rows"]]
+        return Position(int(header["steps"]), float(header["seconds"]), rows)
+    except (KeyError, TypeError, ValueError) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
+        raise OnzeError(f"{path} is damaged, or run.json has been edited: {cause:.200}") from None
+
+
+def _check_same_run(path: Path, trained_with: Any, plan: Plan) -> None:
+    if not isinstance(trained_with, dict):
+        raise OnzeError(f"{path} is damaged: it does not say which run it belongs to")
+    for name, value in plan.fixed_choices().items():
+        if trained_with.get(name) != value:
+            raise OnzeError(
+                f"run.json has {name}={value!r}, but {path} was trained with "
+                f"{trained_with.get(name)!r}; undo the edit, or start a new run"
+            )

@@ -13,21 +13,18 @@ from typing import NamedTuple
 import numpy as np
 
 from onze.core.game_array import GameArray
-from onze.core.options import take_games
-from onze.core.policy import Policy, ask, sample_actions
+from onze.core.policy import Policy
+from onze.core.streams import TRAINING_DEALS
 from onze.engine.jit import kernel
-from onze.engine.state import Floats, Ints, Masks
+from onze.engine.state import Floats, Ints, Masks, States
+from onze_agents.training.onze_ppo.view import View
 from onze_agents.training.settings import Settings
-from onze_agents.training.view import View
-
-_TRAINING_DEALS = 1  # keeps them apart from every seed of an evaluation
-_ALWAYS_TRIED = 0.02  # under 1/43, so some legal action is at least this likely
 
 Actor = Callable[[Floats, Masks], Floats]  # rows of a view to probabilities
 Critic = Callable[[Floats], Floats]  # rows of a view to each seat's value, from the mover on
 
 
-class Step(NamedTuple):
+class Decisions(NamedTuple):
     """One decision in every game. Seats are absolute."""
 
     rows: Floats
@@ -35,13 +32,15 @@ class Step(NamedTuple):
     movers: Ints
     probabilities: Floats
     advantages: Floats  # by action, times the weight with which it was tried
-    values: Floats  # by seat: the mean over the actions tried
-    taken: Ints
+    returns: Floats  # by seat: the mean over the actions tried
+    taken: Ints  # the action that the game went on with
     next_values: Floats  # by seat: the critic's, after the action taken
     done: Masks
 
 
 class Stopwatch(collections.Counter[str]):
+    """Nanoseconds by part."""
+
     @contextlib.contextmanager
     def timing(self, part: str) -> Iterator[None]:
         start = time.perf_counter_ns()
@@ -54,15 +53,24 @@ class Collector:
 
     def __init__(self, view: View, settings: Settings, opponent: Policy | None) -> None:
         self._view, self._opponent = view, opponent
-        self._gamma = np.float32(settings.gamma)
+        self._gamma, self._always_tried = np.float32(settings.gamma), settings.always_tried
         self.stopwatch = Stopwatch()
-        self.game_array = GameArray(view.options, settings.num_envs)
-        seeds = np.random.SeedSequence(settings.seed, spawn_key=[_TRAINING_DEALS])
+        kinds = [view.observation] if opponent is None else [view.observation, opponent.observation]
+        self.game_array = GameArray(view.options, settings.num_envs, kinds=kinds)
+        seeds = np.random.SeedSequence(settings.seed, spawn_key=[TRAINING_DEALS])
         self.game_array.games["seed"] = seeds.generate_state(settings.num_envs, np.uint64)
         self._restart(self.game_array.all_rows, np.random.default_rng(seeds))
         self.stopwatch.clear()
 
-    def step(self, actor: Actor, critic: Critic, generator: np.random.Generator) -> Step:
+    def stored_games(self) -> dict[str, States]:
+        """The arrays that hold its state, under their names in a resume file."""
+        games, earlier_rounds = self.game_array.games, self.game_array.earlier_rounds
+        if earlier_rounds is None:
+            return {"games": games}
+        return {"games": games, "earlier_rounds": earlier_rounds}
+
+    def step(self, actor: Actor, critic: Critic, generator: np.random.Generator) -> Decisions:
+        """Try the likely actions in every game, and go on with one of them."""
         game_array, view, timing = self.game_array, self._view, self.stopwatch.timing
         with timing("engine"):
             movers = game_array.actors(game_array.all_rows)
@@ -70,10 +78,12 @@ class Collector:
         with timing("inference"):
             probabilities = actor(rows, masks)
         with timing("engine"):
-            luck = generator.random((len(rows), masks.shape[1] + 1), np.float32)
-            parents, places, weights, taken = _choose_trials(probabilities, luck)
-            trials = GameArray.of(view.options, take_games(game_array.games, parents))
-            rewards, done = trials.play(trials.all_rows, view.actions[places])
+            uniforms = generator.random((len(rows), masks.shape[1] + 1), np.float32)
+            parents, actions, weights, taken = _choose_trials(
+                probabilities, uniforms, self._always_tried
+            )
+            trials = game_array.take(parents)
+            rewards, done = trials.play(trials.all_rows, view.actions[actions])
         self._let_opponents_move(trials, (~done).nonzero()[0], rewards, done, generator)
         with timing("engine"):
             going_on = (~done).nonzero()[0]
@@ -85,14 +95,23 @@ class Collector:
         with timing("engine"):
             outcomes = rewards + self._gamma * next_values
             advantages = np.zeros_like(probabilities)
-            values = _compare_trials(parents, places, weights, outcomes, movers, advantages)
-            game_array.games = take_games(trials.games, taken)
+            returns = _compare_trials(parents, actions, weights, outcomes, movers, advantages)
+            self.game_array = trials.take(taken)
         self._restart(done[taken].nonzero()[0], generator)
-        after = places[taken], next_values[taken], done[taken]
-        return Step(rows, masks, movers, probabilities, advantages, values, *after)
+        return Decisions(
+            rows,
+            masks,
+            movers,
+            probabilities,
+            advantages,
+            returns,
+            taken=actions[taken],
+            next_values=next_values[taken],
+            done=done[taken],
+        )
 
     def _restart(self, games: Ints, generator: np.random.Generator) -> None:
-        """An episode that ends before the learner moves has nothing to teach."""
+        """Deal again, also where an episode ends before the learner moves: it teaches nothing."""
         rewards = np.zeros((len(self.game_array.games), self._view.options.num_players), np.float32)
         while len(games):
             with self.stopwatch.timing("engine"):
@@ -110,19 +129,18 @@ class Collector:
         generator: np.random.Generator,
     ) -> None:
         """Play up to the learner's next decision, and add to `rewards` and `done`."""
-        while self._opponent is not None:
+        if self._opponent is None:
+            return
+        while True:
             with self.stopwatch.timing("inference"):
                 # An episode's seed also draws the learner's seat.
                 seats = game_array.games["seed"][games] % np.uint64(game_array.options.num_players)
                 games = games[game_array.actors(games) != seats]
                 if not len(games):
                     return
-                seen = game_array.observe(
-                    self._opponent.observation, games, game_array.actors(games)
-                )
-                actions = sample_actions(ask(self._opponent, *seen), generator)
+                actions = game_array.choose(self._opponent, games, generator.random(len(games)))
             with self.stopwatch.timing("engine"):
-                earned, done[games] = game_array.play(games, np.asarray(actions, np.int64))
+                earned, done[games] = game_array.play(games, actions)
                 rewards[games] += earned
                 games = games[~done[games]]
 
@@ -134,52 +152,59 @@ def rotated(by_seat: Floats, firsts: Ints) -> Floats:
 
 
 @kernel
-def _choose_trials(probabilities: Floats, luck: Floats) -> tuple[Ints, Ints, Floats, Ints]:
+def _choose_trials(
+    probabilities: Floats, uniforms: Floats, always_tried: float
+) -> tuple[Ints, Ints, Floats, Ints]:
     """Each trial's game, action and weight, and for each game the trial that it goes on with.
 
     An unlikely action is tried now and then, and weighs that much more when it is.
     """
     games, width = probabilities.shape
-    parents, places = np.empty(games * width, np.int64), np.empty(games * width, np.int64)
+    parents, actions = np.empty(games * width, np.int64), np.empty(games * width, np.int64)
     weights, taken = np.empty(games * width, np.float32), np.empty(games, np.int64)
     count = 0
     for game in range(games):
         first, total = count, 0.0
-        for place in range(width):
-            if probabilities[game, place] > luck[game, place] * _ALWAYS_TRIED:
-                parents[count], places[count] = game, place
-                weights[count] = max(probabilities[game, place], _ALWAYS_TRIED)
+        for action in range(width):
+            if probabilities[game, action] > uniforms[game, action] * always_tried:
+                parents[count], actions[count] = game, action
+                weights[count] = max(probabilities[game, action], always_tried)
                 total += weights[count]
                 count += 1
-        taken[game], remaining = first, luck[game, width]
+        taken[game], remaining = first, uniforms[game, width]
         for trial in range(first, count):
             weights[trial] /= total
             remaining -= weights[trial]
             taken[game] += remaining >= 0 and trial < count - 1
-    return parents[:count], places[:count], weights[:count], taken
+    return parents[:count], actions[:count], weights[:count], taken
 
 
 @kernel
 def _compare_trials(
-    parents: Ints, places: Ints, weights: Floats, outcomes: Floats, movers: Ints, advantages: Floats
+    parents: Ints,
+    actions: Ints,
+    weights: Floats,
+    outcomes: Floats,
+    movers: Ints,
+    advantages: Floats,
 ) -> Floats:
     """Return each game's mean outcome, and fill in how much better each trial is for the mover."""
-    values = np.zeros((len(movers), outcomes.shape[1]), np.float32)
+    means = np.zeros((len(movers), outcomes.shape[1]), np.float32)
     for trial, game in enumerate(parents):
         for seat in range(outcomes.shape[1]):
-            values[game, seat] += weights[trial] * outcomes[trial, seat]
+            means[game, seat] += weights[trial] * outcomes[trial, seat]
     for trial, game in enumerate(parents):
-        gain = outcomes[trial, movers[game]] - values[game, movers[game]]
-        advantages[game, places[trial]] = weights[trial] * gain
-    return values
+        gain = outcomes[trial, movers[game]] - means[game, movers[game]]
+        advantages[game, actions[trial]] = weights[trial] * gain
+    return means
 
 
-def add_hindsight(steps: list[Step], decay: float) -> None:
-    """GAE: correct each step by the critic's error on what followed. `decay` is gamma * lambda."""
-    games = np.arange(len(steps[0].movers))
-    later_values = steps[-1].next_values
-    for step in reversed(steps):
-        error = decay * (later_values - step.next_values) * ~step.done[:, None]
-        step.values[:] += error
-        step.advantages[games, step.taken] += error[games, step.movers]
-        later_values = step.values
+def apply_gae(by_step: list[Decisions], decay: float) -> None:
+    """Turn one-step returns and advantages into GAE's, in place. `decay` is gamma * lambda."""
+    games = np.arange(len(by_step[0].movers))
+    later_returns = by_step[-1].next_values
+    for step in reversed(by_step):
+        correction = decay * (later_returns - step.next_values) * ~step.done[:, None]
+        step.returns[:] += correction
+        step.advantages[games, step.taken] += correction[games, step.movers]
+        later_returns = step.returns

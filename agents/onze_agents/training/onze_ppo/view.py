@@ -1,5 +1,7 @@
 """What the networks are given: only the entries and actions that matter under the options."""
 
+import functools
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -61,9 +63,10 @@ def _possible_actions(options: Options) -> NDArray[np.int64]:
     )
 
 
+@functools.lru_cache(maxsize=16)  # a sweep asks again for every run
 def _varying_entries(options: Options, observation: str) -> NDArray[np.int64]:
     """Survey random play. With two players, half of "features" is constant."""
-    game_array = GameArray(options, _SURVEY_GAMES)
+    game_array = GameArray(options, _SURVEY_GAMES, kinds=[observation])
     rows, generator = game_array.all_rows, np.random.default_rng(0)
     game_array.start(rows, spread_seeds(0, _SURVEY_GAMES))
     reference = game_array.observe(observation, rows, game_array.actors(rows))[0][0]

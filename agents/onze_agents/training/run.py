@@ -1,0 +1,253 @@
+"""A run as its user sees it, and a run folder for any training loop. This needs no torch."""
+
+import json
+import os
+import tempfile
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, SupportsFloat, Unpack
+
+from onze.core.errors import OnzeError
+from onze.core.files import write_atomically
+from onze.core.observations import ObservationKind
+from onze.core.options import GameOptions, Options
+from onze.core.policy import Policy, warnings_of
+from onze.core.user_input import read_integer, read_path, read_switch
+from onze_agents.policies.loading import load, resolve, stored_file
+from onze_agents.policies.network import NetworkPolicy
+from onze_agents.policies.onnx_export import save
+from onze_agents.policies.table import TablePolicy
+from onze_agents.storage.checkpoint import SUFFIX, write_checkpoint
+from onze_agents.storage.run_folder import ONNX_SUFFIX, Progress, RunFolder
+from onze_agents.training import monitoring
+from onze_agents.training.folder import check_free, clear, locked, versions
+from onze_agents.training.settings import MAX_STEPS, Settings, read_setting
+
+if TYPE_CHECKING:
+    import torch
+    from sb3_contrib import MaskablePPO
+
+
+class Run:
+    """A training run in its folder: checkpoints, settings and a log of progress.
+
+    `train` returns one, `Run(folder)` opens one, and `Run.create` starts one for a training loop
+    of your own. It stands for its folder wherever a policy or a path is taken, as in
+    `compare([run])`.
+
+    Args:
+        folder: A folder that holds a run.
+
+    Attributes:
+        folder: The run's folder.
+
+    Raises:
+        OnzeError: If the folder holds no run.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder: Path = read_path(folder, "folder")
+        self._files = RunFolder(self.folder)
+        self._files.description()
+        self._training_since = time.monotonic()
+
+    @classmethod
+    def create(
+        cls,
+        folder: str | os.PathLike[str],
+        algorithm: str = "mine",
+        seed: int = 0,
+        observation: ObservationKind = "features",
+        *,
+        settings: Mapping[str, object] | None = None,
+        eval_games: int = Settings.eval_games,
+        log_exploitability: bool = False,
+        overwrite: bool = False,
+        **options: Unpack[GameOptions],
+    ) -> "Run":
+        """Start a run folder for a training loop of your own, which fills it with `add`.
+
+        Args:
+            folder: Where the run is kept.
+            algorithm: The name of your algorithm, as tables and reports will show it.
+            seed: The seed that your loop uses. It is only recorded.
+            observation: The kind of observation that your network reads.
+            settings: Your hyperparameters, as anything that JSON can hold. Runs that agree in
+                these, in the algorithm and in the options form one group of seeds.
+            eval_games: How many games each checkpoint plays against `random` and against
+                `counter`, for the run's curves. With 0 it plays none.
+            log_exploitability: Whether to measure each checkpoint's exploitability too.
+            overwrite: Replace the run in `folder`. Files that are not its own are left alone.
+            **options: The options of the game that you train on.
+
+        Returns:
+            The run, without a checkpoint yet.
+
+        Raises:
+            OnzeError: If an argument is wrong, or the folder already holds a run.
+
+        Example:
+            >>> import onze_agents
+            >>> run = onze_agents.Run.create("runs/mine", "dqn", settings={"lr": 0.001})
+            >>> run.algorithm, run.settings["lr"], run.progress
+            ('dqn', 0.001, [])
+        """
+        if not isinstance(algorithm, str) or not algorithm.strip():
+            raise OnzeError(f"algorithm must be a name, not {algorithm!r:.80}")
+        common = {
+            "seed": read_integer(seed, "seed", 0),
+            "observation": read_setting("observation", observation),
+            "eval_games": read_setting("eval_games", eval_games),
+            "log_exploitability": read_setting("log_exploitability", log_exploitability),
+        }
+        description = {
+            "algorithm": algorithm,
+            "own_loop": True,
+            "command": [],
+            "versions": versions(),
+            "options": Options.parse(options).as_dict(),
+        }
+        description["settings"] = _merged_settings(common, settings or {})
+        files, overwrite = (
+            RunFolder(read_path(folder, "folder")),
+            read_switch(overwrite, "overwrite"),
+        )
+        check_free(files, overwrite)
+        with locked(files):
+            clear(files, overwrite)
+            files.describe(description)
+        return cls(files.folder)
+
+    def add(
+        self,
+        network: "torch.nn.Module | MaskablePPO | str | os.PathLike[str]",
+        steps: int,
+        **metrics: SupportsFloat,
+    ) -> Progress:
+        """Store a checkpoint of your own loop, evaluate it, and log a row of progress.
+
+        Add the untrained network at step 0 to make the curves start there. After a restart, open
+        the run with `Run(folder)` and go on adding.
+
+        Args:
+            network: A torch module or a MaskablePPO model, as `save` takes them, or the path of a
+                checkpoint, an ONNX file or a MaskablePPO zip. It is copied as it is now.
+            steps: How long it has trained. This must be more than at the last call.
+            **metrics: Your own figures, such as a loss, each one number.
+
+        Returns:
+            The new row, with the checkpoint's win rates.
+
+        Raises:
+            OnzeError: If the network cannot be stored, reads another observation or was made for
+                another game; if `steps` has not grown; or if `train` made the run. The run is
+                then unchanged.
+        """
+        description, rows = self._files.description(), self.progress
+        if not description.get("own_loop"):
+            raise OnzeError(f"`train` made the run {self.folder}; start yours with `Run.create`")
+        steps = read_integer(steps, "steps", 0, MAX_STEPS)
+        seconds = time.monotonic() - self._training_since + (rows[-1]["seconds"] if rows else 0)
+        row = monitoring.new_progress(steps, seconds, metrics)
+        options, settings = Options.parse(description["options"]), description["settings"]
+        observation, games, with_exploitability = (
+            read_setting(name, settings.get(name))
+            for name in ("observation", "eval_games", "log_exploitability")
+        )
+        with locked(self._files), tempfile.TemporaryDirectory() as scratch:
+            rows = self.progress
+            if rows and steps <= rows[-1]["steps"]:
+                raise OnzeError(
+                    f"steps must be more than {rows[-1]['steps']:,}, where run {self.folder} "
+                    f"already is, not {steps:,}"
+                )
+            file = _as_checkpoint(network, Path(scratch), observation, options)
+            policy = load(file, **options.as_dict())
+            monitoring.add_evaluation(
+                row, policy, options, games, with_exploitability, show_progress=True
+            )
+            write_atomically(self._files.checkpoint_file(steps, file.suffix), file.read_bytes())
+            self._files.write_progress([*rows, row])
+        self._training_since = time.monotonic()
+        return row
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.folder)!r})"
+
+    @property
+    def policy(self) -> Policy:
+        """The policy of the last checkpoint, read from its file. It plays without torch."""
+        return load(self.folder)
+
+    @property
+    def progress(self) -> list[Progress]:
+        """A row for each checkpoint, after one at step 0 if the untrained policy was evaluated."""
+        return self._files.progress()
+
+    @property
+    def checkpoints(self) -> dict[int, Path]:
+        """Each checkpoint's file by its steps, oldest first."""
+        return self._files.checkpoints()
+
+    @property
+    def algorithm(self) -> str:
+        """The name of the algorithm that trained it."""
+        return str(self._files.description()["algorithm"])
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Every setting that it was trained with."""
+        return dict(self._files.description()["settings"])
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Every option of the game that it was trained on."""
+        return dict(self._files.description()["options"])
+
+
+def _merged_settings(common: dict[str, Any], own: Mapping[str, object]) -> dict[str, Any]:
+    """As JSON will give them back. NumPy's values become Python's, and other objects text."""
+
+    def plain(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else str(value)
+
+    try:
+        merged: dict[str, Any] = common | json.loads(json.dumps(dict(own), default=plain))
+    except (TypeError, ValueError) as error:
+        raise OnzeError(f"settings must be a dict that JSON can hold: {error}") from None
+    for name, value in common.items():
+        if merged[name] != value:
+            raise OnzeError(
+                f"settings has {name}={merged[name]!r:.80}, but the argument {name} is {value!r}"
+            )
+    return merged
+
+
+def _as_checkpoint(network: Any, scratch: Path, observation: Any, options: Options) -> Path:
+    """A file in `scratch` that plays as the network does, with the suffix of its format."""
+    onnx, safetensors = scratch / f"network{ONNX_SUFFIX}", scratch / f"network{SUFFIX}"
+    if not isinstance(network, str | os.PathLike):
+        save(network, onnx, observation, **options.as_dict())
+        return onnx
+
+    path = read_path(network, "network")
+    source = stored_file(path)
+    if source is None or not path.exists():
+        raise OnzeError(f"checkpoint {path} does not exist")
+    [policy], _ = resolve([source], options.as_dict())
+    if policy.observation != observation:
+        raise OnzeError(f"{path} reads {policy.observation!r}, and the run {observation!r}")
+    if doubts := warnings_of(policy):
+        raise OnzeError(
+            f"{path} may not play as it was trained, so add the live model: {doubts[0]}"
+        )
+    if isinstance(policy, NetworkPolicy):  # a zip too, which gains the game's options
+        write_checkpoint(safetensors, policy.to_checkpoint())
+        return safetensors
+    copy = safetensors if isinstance(policy, TablePolicy) else onnx
+    copy.write_bytes(source.read_bytes())
+    return copy

@@ -1,0 +1,125 @@
+"""`Run.create` and `run.add` give any loop a run folder."""
+
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from sb3_contrib import MaskablePPO
+from stable_baselines3.common.vec_env import VecNormalize
+
+import onze
+import onze.sb3
+import onze_agents
+from evaluation_helpers import saved_network, some_decisions
+from onze_agents import Run
+from training_helpers import SIX_CARDS, files, resume, tiny_run
+
+
+def assert_same_play(policy, other):
+    decisions = some_decisions(**SIX_CARDS)
+    np.testing.assert_allclose(policy(*decisions), other(*decisions), atol=1e-4)
+
+
+def new_model(env=None):
+    return MaskablePPO("MlpPolicy", env or onze.sb3.VecEnv(8, **SIX_CARDS), n_steps=8, n_epochs=1)
+
+
+def test_added_files_give_curves_tournaments_seeds_and_a_report(tmp_path):
+    runs = []
+    for seed in (0, 1):
+        settings = {"rate": np.float32(0.5), "data": Path("here")}
+        common = {"settings": settings, "eval_games": 20, "log_exploitability": True}
+        run = Run.create(tmp_path / str(seed), "my-dqn", seed, **common, **SIX_CARDS)
+        for steps in (0, 1e3):
+            file = saved_network(tmp_path / "latest", seed + int(steps), **SIX_CARDS)
+            row = run.add(file, steps, loss=torch.tensor(0.25, requires_grad=True), kl=np.nan)
+        runs.append(run)
+    assert row == run.progress[-1]
+    assert row["metrics"] == {"loss": 0.25, "kl": None}
+    assert row["against"]["counter"]["games"] == 20
+    exact = onze_agents.exploitability(run, progress=False).value
+    assert row["exploitability"]["value"] == pytest.approx(exact)
+    assert run.settings.items() >= {"seed": 1, "rate": 0.5, "data": "here"}.items()
+    assert_same_play(run.policy, onze_agents.load(file))
+
+    assert "step 1,000" in str(onze_agents.compare([run], tournament=True, games=20))
+    findings = onze_agents.compare(runs, against=["random"], over_seeds=True, games=20)
+    findings.save(tmp_path / "report.html")
+    assert "my-dqn" in (tmp_path / "report.html").read_text()
+
+
+def test_a_zip_gains_the_options_of_its_run(tmp_path):
+    model, run = new_model(), Run.create(tmp_path / "run", eval_games=0, **SIX_CARDS)
+    model.save(tmp_path / "model.zip")
+    run.add(tmp_path / "model.zip", 5)
+    assert onze_agents.load(run.checkpoints[5]).options == run.options
+    assert_same_play(run.policy, onze.sb3.as_policy(model))
+
+
+def test_a_live_model_is_stored_with_its_normaliser_and_a_reopened_run_goes_on(tmp_path):
+    model = new_model(VecNormalize(onze.sb3.VecEnv(8, **SIX_CARDS))).learn(64)
+    run = Run.create(tmp_path / "run", eval_games=0, **SIX_CARDS)
+    run.add(model, model.num_timesteps)
+    assert_same_play(run.policy, onze.sb3.as_policy(model))
+
+    Run(run.folder).add(run.checkpoints[64], 65)
+    assert [file.suffix for file in run.checkpoints.values()] == [".onnx", ".onnx"]
+    model.save(tmp_path / "model.zip")
+    with pytest.raises(onze.OnzeError, match="VecNormalize"):
+        run.add(tmp_path / "model.zip", 66)
+
+
+def test_what_does_not_belong_in_a_run_is_refused_and_changes_nothing(tmp_path):
+    run = Run.create(tmp_path / "run", eval_games=0, **SIX_CARDS)
+    good = saved_network(tmp_path / "good", **SIX_CARDS)
+    run.add(good, 10)
+    before = files(run.folder)
+    for network, steps, metrics, cause in [
+        (good, 10, {}, "steps must be more than 10"),
+        (good, -1, {}, "steps must be from 0"),
+        (good, 11, {"loss": [1, 2]}, "loss must be one number"),
+        (tmp_path / "missing", 11, {}, "does not exist"),
+        (saved_network(tmp_path / "match"), 11, {}, "was made for"),
+        (saved_network(tmp_path / "h", observation="history", **SIX_CARDS), 11, {}, "'history'"),
+        (lambda observations, masks: masks, 11, {}, "torch"),
+    ]:
+        with pytest.raises(onze.OnzeError, match=cause):
+            run.add(network, steps, **metrics)
+    with pytest.raises(onze.OnzeError, match="already holds a run"):
+        Run.create(run.folder)
+    with pytest.raises(onze.OnzeError, match="the argument seed is 0"):
+        Run.create(run.folder, settings={"seed": 4}, overwrite=True)
+    with pytest.raises(onze.OnzeError, match="only the program that trained it"):
+        resume(run.folder)
+    assert files(run.folder) == before
+    assert not Run.create(run.folder, overwrite=True).checkpoints
+    with pytest.raises(onze.OnzeError, match="`train` made the run"):
+        tiny_run(tmp_path / "trained", steps=1, **SIX_CARDS).add(good, 999)
+
+
+def test_a_run_needs_no_torch(tmp_path):
+    code = f"""
+import sys, onze_agents
+run = onze_agents.Run.create({str(tmp_path / "run")!r}, eval_games=0)
+run.add({str(saved_network(tmp_path / "file"))!r}, 1)
+assert run.policy and onze_agents.train and "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.slow
+def test_magnetic_mirror_descent_becomes_less_exploitable(tmp_path, monkeypatch, capsys):
+    example = Path(__file__).parents[2] / "examples" / "magnetic_mirror_descent.py"
+    words = ["--out", str(tmp_path), "--updates", "60", "--checkpoints", "1"]
+    monkeypatch.setattr(sys, "argv", [str(example), *words])
+    runpy.run_path(str(example), run_name="__main__")
+    first, last = (row["exploitability"] for row in Run(tmp_path).progress)
+    assert first["kind"] == last["kind"] == "exact"
+    assert last["value"] < first["value"] / 3
+    assert len(re.findall("exact exploitability", capsys.readouterr().out)) == 2
+    assert onze_agents.evaluate(tmp_path, "random", games=2000).interval[0] > 0.6

@@ -1,0 +1,139 @@
+"""The stored runs of every version open and go on.
+
+run_v2 and run_v2_maskable_ppo were made by the commands in their run.json.
+"""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import onze
+import onze_agents
+from onze.core.errors import OnzeWarning
+from onze.core.game_array import GameArray, spread_seeds
+from onze.core.options import Options
+from onze.engine.state import STATE
+from onze_agents.storage.checkpoint import read_checkpoint
+from onze_agents.storage.run_folder import RunFolder
+from onze_agents.training.onze_ppo import version_1
+from onze_agents.training.onze_ppo.stored_games import fill_games, games_by_name
+from scripted_games import DATA
+from training_helpers import resume, stop_at, weights
+
+
+def copy_of(name, tmp_path):
+    return RunFolder(shutil.copytree(DATA / name, tmp_path / name))
+
+
+def edit(run, part, **changes):
+    description = json.loads(run.description_file.read_text())
+    description[part] |= changes
+    run.description_file.write_text(json.dumps(description))
+
+
+@pytest.mark.parametrize("name", ["run_v1", "run_v2", "run_v2_maskable_ppo"])
+def test_a_stored_run_opens_and_goes_on(tmp_path, name):
+    run = copy_of(name, tmp_path)
+    assert onze_agents.evaluate(run.folder, "random", 10, progress=False).games == 10
+    assert [row["steps"] for row in resume(run.folder, steps=128).progress][-2:] == [64, 128]
+    assert max(resume(run.folder, steps=192).checkpoints) == 192
+
+    run.description_file.write_text(json.dumps(run.description() | {"version": 3}))
+    with pytest.raises(onze.OnzeError, match="upgrade Onze"):
+        resume(run.folder)
+
+
+def test_a_run_of_version_1_goes_on_as_a_new_run_would(tmp_path):
+    old = copy_of("run_v1", tmp_path)
+    settings = old.description()["settings"]
+    new = onze_agents.train(tmp_path / "new", stop_at(64), progress=False, **settings)
+    ended = [np.frombuffer(weights(resume(run, steps=640)), "f4") for run in (old.folder, new)]
+    np.testing.assert_allclose(*ended, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("part", "changes"),
+    [
+        ("options", {"target_score": 14}),
+        ("options", {"empty_deck": "cancelled"}),
+        ("settings", {"epochs": 2}),
+        ("settings", {"hidden": [3]}),
+    ],
+)
+def test_an_edited_description_of_version_1_is_refused(tmp_path, part, changes):
+    run = copy_of("run_v1", tmp_path)
+    edit(run, part, **changes)
+    with pytest.raises(onze.OnzeError, match=r"run\.json has been edited"):
+        resume(run.folder, steps=128)
+
+
+def test_a_run_of_version_1_warns_that_its_opponent_may_have_changed(tmp_path):
+    run = copy_of("run_v1", tmp_path)
+    edit(run, "settings", opponent=str(DATA / "run_v1"))
+    with pytest.warns(OnzeWarning, match="whether its opponent"):
+        resume(run.folder, steps=128)
+    assert run.opponent_file.exists()
+
+
+def stored_arrays():
+    return read_checkpoint(DATA / "run_v1" / "resume.safetensors").tensors
+
+
+def test_a_weight_of_version_1_that_training_cannot_give_is_called_damage(tmp_path):
+    run = copy_of("run_v1", tmp_path)
+    content = bytearray(run.resume_file.read_bytes())
+    content[content.index(stored_arrays()["policy.action_net.weight"].tobytes()) + 3] ^= 64
+    run.resume_file.write_bytes(content)
+    with pytest.raises(onze.OnzeError, match=r"damaged.*action_net\.weight"):
+        resume(run.folder, steps=128)
+
+
+def test_no_flipped_bit_in_a_game_of_version_1_reaches_the_engine():
+    """Each is refused, or lies in an unused byte, or gives another score that the rules allow."""
+    options = Options.parse({})
+    game = stored_arrays()["games"].view(version_1.GAME)[:1]
+    original, refused = games_by_name(version_1.replayed(game, options)), 0
+    for place in range(game.itemsize):
+        for bit in (1, 128):
+            damaged = np.frombuffer(bytearray(game.tobytes()), version_1.GAME)
+            damaged.view(np.uint8)[place] ^= bit
+            try:
+                found = games_by_name(version_1.replayed(damaged, options))
+            except ValueError:
+                refused += 1
+                continue
+            changed = {name for name in found if (found[name] != original[name]).any()}
+            assert changed <= {"games.scores"}
+            assert 0 <= found["games.scores"].min() <= found["games.scores"].max() < 15
+    assert refused > 400
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"reward": "points", "num_players": 3},
+        {"num_players": 4, "four_trigger": "held", "forced_discard": "inert", "deck": [2] * 11},
+        {"episode": "round", "empty_deck": "cancelled", "target_score": 1},
+    ],
+)
+def test_every_real_game_passes_the_check_of_version_1(given):
+    options, generator = Options.parse(given), np.random.default_rng(0)
+    game_array = GameArray(options, 300)
+    rows = game_array.all_rows
+    game_array.start(rows, spread_seeds(0, 300))
+    for _ in range(40):
+        masks = game_array.observe("features", rows, game_array.actors(rows))[1]
+        game_array.start(rows[game_array.play(rows, onze.sample_actions(masks, generator))[1]])
+    stored = np.zeros(300, version_1.GAME)
+    fill_games(stored, games_by_name(game_array.games))
+    replayed = GameArray.of(options, version_1.replayed(stored, options))
+    np.testing.assert_array_equal(replayed.state(), game_array.state())
+
+
+def test_a_reordered_record_reads_the_same_games():
+    stored = games_by_name(stored_arrays()["games"].view(version_1.GAME))
+    reordered = np.zeros(8, [(name, STATE[name]) for name in reversed(STATE.names)])
+    fill_games(reordered, stored)
+    np.testing.assert_equal(games_by_name(reordered), stored)

@@ -37,5 +37,7 @@ from .solver.match_values import winning_chance as winning_chance
 from .solver.match_values import winning_chance_bounds as winning_chance_bounds
 from .storage.cache import cache_info as cache_info
 from .storage.cache import clear_cache as clear_cache
+from .storage.run_folder import Progress as Progress
 from .training.run import Run as Run
+from .training.settings import TrainingSettings as TrainingSettings
 from .training.trainer import train as train

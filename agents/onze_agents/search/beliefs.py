@@ -154,10 +154,6 @@ def believed_worlds(
     ]
 
 
-def joined(parts: Sequence[States]) -> States:
-    return joined_games(*parts)
-
-
 def likelihoods(worlds: States, viewer: int, policy: Policy, options: Options) -> Floats:
     """Replay each world, multiplying the policy's probabilities for the other seats' moves."""
     is_whole_episode = options.episode == "round" and not worlds["first"].any()

@@ -29,6 +29,3 @@ def add_game_flags(parser: argparse.ArgumentParser) -> None:
 def game_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Only the options that were given, so a checkpoint can bring the rest."""
     return {name: value for name in NAMES if (value := getattr(arguments, name)) is not None}
-
-
-integer_list = flag_types.integers

@@ -60,7 +60,7 @@ class NetworkPolicy:
     def _logits(self, observations: Floats) -> Floats:
         (weight, bias), *later_layers = self._layers
         if self.observation == "features":
-            values = take_columns(observations, self._inputs) @ weight
+            values: Floats = take_columns(observations, self._inputs) @ weight
             values += bias
         else:
             values = _sparse_layer(observations, self._inputs, weight, bias)

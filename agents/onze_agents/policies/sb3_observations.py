@@ -87,7 +87,7 @@ def last_observations(data: dict[str, Any], kind: str, game: Options) -> Floats 
         for array in _byte_strings(data.get("_last_obs")):
             for dtype in (np.float32, np.float64):
                 if len(array) == count * width * np.dtype(dtype).itemsize:
-                    return np.frombuffer(array, dtype).reshape(count, width)
+                    return np.frombuffer(array, dtype).reshape(count, width).astype(np.float32)
     return None
 
 

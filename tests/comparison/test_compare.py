@@ -3,6 +3,7 @@ import html
 import json
 from pathlib import Path
 
+import gymnasium
 import pytest
 
 import onze
@@ -10,6 +11,8 @@ from evaluation_helpers import Blend, Doubtful, DrawsItself, Mumbler, onze_evalu
 from onze.core.record import read_records
 from onze_agents import TextPolicy, compare, evaluate
 from onze_agents.evaluation import study
+
+pytestmark = pytest.mark.filterwarnings("ignore::onze.OnzeWarning")
 
 SMALL_ROUND = {"episode": "round", "deck": [1, 1, 1, 0, 1, 0, 0, 0, 0, 0, 1]}
 
@@ -124,7 +127,8 @@ def test_a_warning_travels_with_every_figure_of_its_policy(kind, mode):
 
 
 def test_a_warning_travels_with_the_exploitability():
-    findings = compare(Doubtful(**SMALL_ROUND), exploitability=True, **SMALL_ROUND)
+    with pytest.warns(onze.OnzeWarning, match="is missing"):
+        findings = compare(Doubtful(**SMALL_ROUND), exploitability=True, **SMALL_ROUND)
     [text] = Doubtful.figure_warnings
     assert findings.as_dict()["exploitability"][0]["warnings"] == [text]
     assert findings.warnings == (findings.rows()[0]["warnings"],) == (f"Doubtful: {text}",)
@@ -157,3 +161,18 @@ def test_invalid_replies_are_counted_and_marked_in_the_records():
         assert record.get("invalid_replies", []) == expected
         marked += len(expected)
     assert marked == count
+
+
+@pytest.mark.slow
+def test_a_checkpoint_callbacks_zips_enter_in_order_of_steps_with_their_warnings():
+    sb3_contrib = pytest.importorskip("sb3_contrib")
+    from stable_baselines3.common.callbacks import CheckpointCallback
+
+    env = gymnasium.make("onze:Onze-v0")
+    model = sb3_contrib.MaskablePPO("MlpPolicy", env, n_steps=4, batch_size=4, n_epochs=1)
+    model.learn(12, CheckpointCallback(4, "logs"))
+    findings = compare("logs", tournament=True, games=4)
+    assert findings.policies == ("step 4", "step 8", "step 12")
+    assert all("Onze assumed" in standing.warnings[0] for standing in findings.standings)
+    with pytest.raises(onze.OnzeError, match="which is an input"):
+        findings.save("logs/rl_model_8_steps.zip", "json")

@@ -235,7 +235,8 @@ def test_a_policy_that_draws_its_own_moves_gets_a_win_rate_with_a_note():
 
 
 def test_a_result_carries_the_warnings_about_its_opponent_too():
-    result = evaluate("random", load(Doubtful(), deterministic=True), games=2)
+    with pytest.warns(OnzeWarning, match="is missing"):
+        result = evaluate("random", load(Doubtful(), deterministic=True), games=2)
     assert [note.partition(": ")[2] for note in result.warnings] == [Doubtful.figure_warnings[0]]
 
 
@@ -257,7 +258,7 @@ def test_a_policy_may_announce_a_long_job_before_it_is_asked_anything(capsys):
             return f"{games} games to come, {self.rows_asked} rows so far"
 
     evaluate(Slow(), "random", games=9)
-    assert capsys.readouterr().err.startswith("10 games to come, 0 rows so far")
+    assert capsys.readouterr().err.startswith("Slow: 10 games to come, 0 rows so far")
 
 
 @pytest.mark.parametrize("players", [2, 3])

@@ -27,7 +27,7 @@ from onze_agents.evaluation.exploitability import (
     plan_exploitability,
 )
 from onze_agents.evaluation.measurements import Measurements
-from onze_agents.evaluation.players import examined, named_warning
+from onze_agents.evaluation.players import examined, named_warning, warn_about
 from onze_agents.evaluation.playing import Experiment, SavedGame
 from onze_agents.evaluation.seed_groups import SeedGroup, left_out_warnings, seed_groups
 from onze_agents.evaluation.study import Study
@@ -165,6 +165,8 @@ def compare(
         examined(name, policy, entrants.options, execution)
         for name, policy in entrants.policies.items()
     ]
+    if command is None:  # a command prints them with its findings
+        warn_about(players)
 
     # Nothing is refused from here on, but for the limits that a study checks before it plays.
     study = Study(experiment, players)

@@ -1,18 +1,16 @@
 """One policy against others: seats rotate over the same deals, and the deal is the unit."""
 
 import dataclasses
-import warnings
 from collections.abc import Sequence
 from typing import Unpack, cast
 
 import numpy as np
 
-from onze.core.errors import OnzeError, OnzeWarning
+from onze.core.errors import OnzeError
 from onze.core.options import GameOptions, Options
-from onze.core.policy import warnings_of
 from onze.engine.state import VALUES, Floats, Ints
 from onze_agents.evaluation.intervals import Interval, mean_interval
-from onze_agents.evaluation.players import examined, invalid_replies_warning, name_of
+from onze_agents.evaluation.players import examined, invalid_replies_warning, name_of, warn_about
 from onze_agents.evaluation.playing import Experiment, Matchup, Outcome, play_matchups, rotations
 from onze_agents.policies.loading import Spec, resolve
 from onze_agents.workers.execution import Execution
@@ -106,14 +104,13 @@ def evaluate(
         examined(name_of(spec), loaded, game, execution)
         for spec, loaded in zip(specs, policies, strict=True)
     ]
+    warn_about(players)
     seatings = rotations(range(game.num_players) if one_each else [0] + [1] * others)
     [outcome] = play_matchups(experiment, [Matchup(players, seatings)])
 
     notes: list[str] = []
     for number, player in enumerate(players):
         notes += player.warnings
-        for text in player.warnings[len(warnings_of(player.policy)) :]:  # loading gave the rest
-            warnings.warn(text, OnzeWarning, stacklevel=2)
         if invalid := outcome.invalid_replies[number]:
             notes.append(invalid_replies_warning(player.name, invalid, outcome.moves[number]))
     result = result_of(outcome, seatings, 0, game)

@@ -1,12 +1,14 @@
 """A policy as an evaluation knows it: under a name, and with what may make its figures wrong."""
 
 import os
+import warnings
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.core.errors import OnzeError
+from onze.core.errors import OnzeError, OnzeWarning
 from onze.core.options import Options
 from onze.core.policy import Policy, ask, is_costly, warnings_of
 from onze.core.words import printable
@@ -51,16 +53,23 @@ class Player(NamedTuple):
 
 def examined(name: str, policy: Policy, options: Options, execution: Execution) -> Player:
     """Collect a policy's warnings. A costly policy is not called."""
-    warnings = list(warnings_of(policy))
+    texts = list(warnings_of(policy))
     sample = None
     if fault := row_dependence(policy, options):
-        warnings.append(f"its figures depend on the workers and may not repeat, because {fault}")
+        texts.append(f"its figures depend on the workers and may not repeat, because {fault}")
     elif not execution.in_this_process and _may_change_in_a_worker(unwrapped(policy)):
         observations, masks = first_round_decisions(options, policy.observation)
         rows = np.linspace(0, len(masks) - 1, _SAMPLE_ROWS, dtype=np.int64)
         answer = ask(unwrapped(policy), observations[rows], masks[rows])
         sample = Sample(observations[rows], masks[rows], answer)
-    return Player(name, policy, tuple(named_warning(name, text) for text in warnings), sample)
+    return Player(name, policy, tuple(named_warning(name, text) for text in texts), sample)
+
+
+def warn_about(players: Iterable[Player]) -> None:
+    """Tell the caller of a public function before the work, in case it reads only a figure."""
+    for player in players:
+        for text in player.warnings:
+            warnings.warn(text, OnzeWarning, stacklevel=3)
 
 
 def _may_change_in_a_worker(policy: Policy) -> bool:
@@ -81,7 +90,8 @@ def name_of(spec: Spec) -> str:
 
 
 def named_warning(name: str, text: str) -> str:
-    return printable(f"{name}: {text}")
+    text = printable(text)
+    return text if text.startswith(f"{name} ") else f"{name}: {text}"
 
 
 def invalid_replies_warning(name: str, invalid_replies: int, moves: int) -> str:

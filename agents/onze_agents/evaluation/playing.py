@@ -126,7 +126,7 @@ def _announce(chunks: Sequence[_Chunk], execution: Execution) -> None:
         announce = getattr(player.policy, "announce", None)
         notice = announce(games[name]) if callable(announce) else None
         if notice and execution.progress:
-            print(notice, file=sys.stderr)
+            print(f"{name}: {notice}", file=sys.stderr)
 
 
 def _invalid_replies(policy: Policy) -> int:

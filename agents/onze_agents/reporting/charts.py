@@ -29,6 +29,7 @@ _ORANGE_TO_BLUE = matplotlib.colors.LinearSegmentedColormap.from_list(
     "orange to blue", [_ORANGE, "#f5f5f2", _BLUE]
 ).with_extremes(bad="white")
 _LONGEST_NAME = 32
+_LONGEST_NAME_IN_LEGEND = 44
 _MOST_CELLS_LABELLED = 16  # along a side of the heat map
 _EXPLOITABILITY_TITLES = {
     "exact": "Exploitability, exact",
@@ -98,9 +99,8 @@ def learning_curves(curves: Mapping[str, Curves], even: float) -> bytes:
         _label_panel(axes, panel, even)
     for axes in grid[len(panels) :]:
         axes.remove()
-    figure.legend(
-        list(lines.values()), list(map(_short, lines)), loc="outside lower center", ncols=3
-    )
+    names = [_short(name, _LONGEST_NAME_IN_LEGEND) for name in lines]
+    figure.legend(list(lines.values()), names, loc="outside lower center", ncols=3)
     return _svg(figure)
 
 
@@ -177,10 +177,10 @@ def _figure(height: float, down: int = 1, across: int = 1, **grid: Any) -> tuple
     return figure, list(figure.subplots(down, across, squeeze=False, **grid).flat)
 
 
-def _short(name: str) -> str:
+def _short(name: str, longest: int = _LONGEST_NAME) -> str:
     """Paths differ at their ends. The tables have each name whole."""
     name = printable(name)  # or the SVG is no XML
-    return name if len(name) <= _LONGEST_NAME else "…" + name[1 - _LONGEST_NAME :]
+    return name if len(name) <= longest else "…" + name[1 - longest :]
 
 
 def _svg(figure: Any) -> bytes:

@@ -114,7 +114,7 @@ def test_a_warning_travels_with_every_figure_of_its_policy(kind, mode):
     assert warning.startswith("odd: ")
     assert f"Warning: {warning}" in str(findings)
     assert html.escape(warning) in findings._repr_html_()
-    assert "1 warning" in findings.verdict
+    assert "warning below" in findings.verdict
     content = findings.as_dict()
     for key in ("results", "differences", "standings", "head_to_head", "styles"):
         for row in content.get(key, []):
@@ -174,5 +174,6 @@ def test_a_checkpoint_callbacks_zips_enter_in_order_of_steps_with_their_warnings
     findings = compare("logs", tournament=True, games=4)
     assert findings.policies == ("step 4", "step 8", "step 12")
     assert all("Onze assumed" in standing.warnings[0] for standing in findings.standings)
+    assert "Onze assumed" in compare(["logs", "random"], table=True, games=4).warnings[0]
     with pytest.raises(onze.OnzeError, match="which is an input"):
         findings.save("logs/rl_model_8_steps.zip", "json")

@@ -12,6 +12,7 @@ import onze
 from evaluation_helpers import DATA, onze_evaluate, saved_network, saved_run
 from onze.core.record import read_records
 from onze_agents import evaluate
+from onze_agents.cli import main
 from onze_agents.evaluation import study
 
 SMALL_DECK = "1,1,1,0,1,0,0,0,0,0,1"
@@ -211,6 +212,20 @@ def test_exploitability_alone_plays_no_matches(tmp_path, findings_of):
     assert (findings["results"], row["policy"], row["kind"]) == ([], "random", "exact")
     [line] = csv_rows(tmp_path / "e.csv")
     assert (line["measure"], float(line["value"])) == ("exploitability_exact", row["value"])
+
+
+def test_each_seats_gain_and_the_leaks_are_saved_and_a_leak_replays(findings_of, capsys):
+    words = ["--exploitability", "--episode", "round", "--deck", SMALL_DECK]
+    [row] = findings_of("random", *words, "--save-leaks", "leaks.jsonl")["exploitability"]
+    assert np.mean(row["by_seat"]) == pytest.approx(row["value"])
+    records = read_records("leaks.jsonl")
+    assert len(records) == len(row["leaks"]) > 1
+    for record, leak in zip(records, row["leaks"], strict=True):
+        game = onze.Game.from_record(record)
+        assert game.actor == leak["seat"]
+        assert {leak["move"], leak["better_move"]} <= set(game.legal_actions())
+    assert f"Leak 1: {records[0]['note']}" in capsys.readouterr().out
+    assert main(["replay", "leaks.jsonl", "--game", "2"]) == 0
 
 
 def test_names_stay_text_in_the_terminal_and_in_csv(tmp_path, capsys):

@@ -9,7 +9,9 @@ from xml.etree import ElementTree
 
 import pytest
 
+import onze
 from evaluation_helpers import onze_evaluate, saved_run
+from onze_agents import compare
 from onze_agents.reporting.history import Panel, curves_by_name, read_history
 
 pytest.importorskip("matplotlib")
@@ -72,6 +74,28 @@ def test_the_page_opens_with_its_verdict(page):
     assert opening.startswith("Of 3 policies, greedy does best, winning")
 
 
+def test_the_costliest_decisions_are_drawn_without_the_render_extra(tmp_path, monkeypatch):
+    for module in ("pygame", "onze.rendering.picture"):
+        monkeypatch.setitem(sys.modules, module, None)
+    deck = [1, 1, 1, 0, 1, 0, 0, 0, 0, 0, 1]
+    file = tmp_path / "page.html"
+    findings = compare("random", exploitability=True, save=file, episode="round", deck=deck)
+    page = Page(file.read_text(encoding="utf-8"))
+    result = findings.exploitability["random"]
+    assert f"from perfect play is {result.figure}" in page.text
+    links = [address for address in page.addresses if address.startswith("data:application/json")]
+    assert len(links) == 5
+    for number, (link, leak) in enumerate(zip(links, result.leaks, strict=False), start=1):
+        assert f"It plays {leak.move_words}" in page.text
+        assert f"Better is {leak.better_move_words}" in page.text
+        (tmp_path / "leak.json").write_bytes(base64.b64decode(link.partition(",")[2]))
+        [record] = onze.read_records(tmp_path / "leak.json")
+        assert record == leak.record
+        picture = page.charts[f"Leak {number}, as Player {leak.seat} sees it"]
+        cards = {str(onze.ACTIONS[move].card) for move in (leak.move, leak.better_move)}
+        assert cards | {"?"} <= set(picture)
+
+
 def test_a_group_of_seeds_is_one_band_from_step_0(tmp_path):
     histories = []
     for seed, (rate, last) in enumerate([(0.5, 1000), (0.6, 1004), (0.7, 1002), (0.1, 1000)]):
@@ -83,8 +107,8 @@ def test_a_group_of_seeds_is_one_band_from_step_0(tmp_path):
     curves = curves_by_name(histories, {"mine": ["0", "1", "2"]})
     assert list(curves) == ["mine, 3 seeds", "3"]
     start, end = curves["mine, 3 seeds"][Panel(True, "random")]
-    assert start == pytest.approx([0, 0.6, 0.6, 0.6])
-    assert end == pytest.approx([1000, 0.6, 0.352, 0.848], abs=1e-3)
+    assert start == pytest.approx([0, 0.6, 0.58, 0.62])
+    assert end == pytest.approx([1000, 0.6, 0.351, 0.849], abs=1e-3)
 
 
 def test_a_logged_lower_bound_is_drawn_at_the_low_end_of_its_interval(tmp_path):

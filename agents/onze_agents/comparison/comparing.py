@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import os
 import shlex
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Unpack
@@ -96,7 +97,8 @@ def compare(
             working folder, which is deleted when all is done.
         max_hours: Refuse an exploitability job that would take longer on one core. The default
             is 8.
-        styles: Count how each policy plays, for the report. Games are quicker without it.
+        styles: Count how each policy plays, for the report. Fast policies play about
+            twice as fast without it.
         keep_games: Keep a record of each game in `Findings.records`, for at most 200,000 games.
         save: Files to write, as `Findings.save` does: a path, a list of paths, or a dict of paths
             by kind. They are checked before any work, and written after it.
@@ -148,9 +150,8 @@ def compare(
         opponents = entries_of(BASELINES)
     if tournament and len(measured) == 1:
         measured = every_checkpoint(measured[0].spec) or measured
-    if table:
-        options.setdefault("num_players", len(measured))
-    entrants = Entrants(measured, opponents, deterministic, options)
+    implied = {"num_players": len(measured)} if table and "num_players" not in options else {}
+    entrants = Entrants(measured, opponents, deterministic, options, implied)
     request.check_entrants(entrants)
     keep_styles = styles or request.saves("report")
     experiment = Experiment(entrants.options, games, seed, execution, keep_games, keep_styles)
@@ -175,6 +176,8 @@ def compare(
     for name, plan in plans.items():
         place = execution if workers else dataclasses.replace(execution, workers=plan.workers)
         results[name] = plan.run(experiment.seed, place, state_files.get(name))
+        if progress and len(results) < len(plans):  # so that a stop does not lose it
+            print(f"Exploitability of {name}: {results[name]}", file=sys.stderr)
     found = _with_exploitability(found, results)
     if groups:
         found = _with_seed_summaries(found, groups, entrants)

@@ -54,11 +54,12 @@ class Entrants:
         opponents: Sequence[Entry],
         deterministic: bool,
         options: Mapping[str, Any],
+        implied: Mapping[str, Any],
     ) -> None:
         entries = [*measured, *opponents]
         if len(entries) > MAX_ENTRANTS:
             raise OnzeError(f"that is {len(entries)} policies, and the limit is {MAX_ENTRANTS}")
-        loaded, self.options = resolve([entry.spec for entry in entries], options)
+        loaded, self.options = resolve([entry.spec for entry in entries], options, implied=implied)
         self.policies: dict[str, Policy] = {}
         self._specs: dict[str, Spec] = {}
 

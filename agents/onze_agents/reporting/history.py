@@ -74,6 +74,10 @@ def _band(curves: Sequence[Floats]) -> Floats:
     last = min(curve[-1, 0] for curve in curves)
     steps = np.unique(np.clip(curves[0][:, 0], first, last))
     values = np.array([np.interp(steps, curve[:, 0], curve[:, 1]) for curve in curves])
+    widths = np.array(
+        [np.interp(steps, curve[:, 0], curve[:, 3] - curve[:, 2]) for curve in curves]
+    )
+    over_runs = [student_margin(column) for column in values.T]
+    margins = np.hypot(over_runs, widths.mean(axis=0) / 2)  # as in the summary over seeds
     means = values.mean(axis=0)
-    margins = np.array([student_margin(column) for column in values.T])
     return np.column_stack([steps, means, means - margins, means + margins])

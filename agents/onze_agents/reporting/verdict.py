@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Sequence
 
-from onze.core.words import counted, joined
+from onze.core.words import joined
 from onze_agents.evaluation.exploitability import Exploitability
 from onze_agents.evaluation.measurements import (
     Difference,
@@ -19,8 +19,11 @@ _MOST_NAMED = 3  # in one list; more are counted
 
 def verdict(measured: Measurements) -> str:
     sentences = [*_on_strength(measured), _on_perfect_play(measured)]
+    if not measured.results and not measured.group_differences:
+        sentences.reverse()  # what was measured comes first
     if measured.warnings:
-        caution = f"{counted(len(measured.warnings), 'warning')} below"
+        count = len(measured.warnings)
+        caution = "warning below" if count == 1 else f"{count} warnings below"
         if len(sentences) < _MOST_SENTENCES:
             sentences.append(f"Read these figures with the {caution}")
         else:
@@ -109,6 +112,8 @@ def _on_best_policy(measured: Measurements) -> str:
 def _lead(leader: str, differences: Sequence[Difference]) -> str:
     own = [row for row in differences if leader in (row.policy, row.other)]
     close = [row.other if row.policy == leader else row.policy for row in own if not row.real]
+    if len(close) == len(own) > _MOST_NAMED:
+        return "luck could explain its lead over each of the others"
     if close:
         return f"luck could explain its lead over {_some(close, 'of the others')}"
     return f"it is clearly ahead of {own[0].other if len(own) == 1 else 'all the others'}"

@@ -1,10 +1,11 @@
+import itertools
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from evaluation_helpers import saved_run
-from onze_agents import compare
+from evaluation_helpers import saved_network, saved_run
+from onze_agents import Run, compare
 from onze_agents.evaluation import seeds
 from onze_agents.evaluation.intervals import mean_interval
 from onze_agents.evaluation.measurements import MatchupResult, Measurements
@@ -104,3 +105,15 @@ def test_groups_are_named_by_what_sets_them_apart(tmp_path, monkeypatch):
     assert len(findings.as_dict()["group_differences"]) == 3
     left_out = ("greedy: left out of the summary over seeds, because it is no run folder",)
     assert findings.warnings == findings.over_seeds[0].warnings == left_out
+
+
+def test_the_runs_of_a_users_own_loop_form_groups(tmp_path):
+    runs = []
+    for number, (rate, seed) in enumerate(itertools.product((0.1, 0.2), (0, 1))):
+        run = Run.create(tmp_path / str(number), "mine", seed, settings={"lr": rate}, eval_games=0)
+        run.add(saved_network(tmp_path / "network", number), steps=1000 + number)
+        runs.append(run)
+    findings = compare(runs, "random", over_seeds=True, games=20)
+    groups = [(summary.group, summary.seeds) for summary in findings.over_seeds]
+    assert groups == [("mine (lr=0.1)", (0, 1)), ("mine (lr=0.2)", (0, 1))]
+    assert len(findings.group_differences) == 1

@@ -36,6 +36,7 @@ def test_policies_are_named_by_key_by_what_was_typed_or_by_class():
     saved_run(Path("a"))
     listed = compare([Blend(), Blend(), Path("a"), "a"], "random", games=2)
     assert listed.policies == ("Blend", "Blend (2)", "a", "a (2)")
+    assert compare(Path().glob("*"), "random", tournament="no", games="2").policies == ("a",)
     assert compare(Blend(), {"foe": "greedy"}, games=2).results[0].opponents == ("foe",)
 
 

@@ -12,7 +12,7 @@ from typing import Unpack
 from onze.core.errors import OnzeError
 from onze.core.files import check_outputs
 from onze.core.options import GameOptions
-from onze.core.user_input import read_choice, read_file_path
+from onze.core.user_input import read_choice, read_file_path, read_switch
 from onze.core.words import joined, printable
 from onze_agents.comparison.entrants import Entrants, Specs, entries_of, every_checkpoint
 from onze_agents.comparison.findings import Findings, report_module
@@ -130,13 +130,13 @@ def compare(
     request = Request(
         policy_count=len(measured),
         has_opponents=bool(opponents),
-        tournament=tournament,
-        table=table,
-        over_seeds=over_seeds,
-        exploitability=exploitability,
+        tournament=read_switch(tournament, "tournament"),
+        table=read_switch(table, "table"),
+        over_seeds=read_switch(over_seeds, "over_seeds"),
+        exploitability=read_switch(exploitability, "exploitability"),
         method=read_choice(method, "method", METHODS),
         samples=samples,
-        rough=rough,
+        rough=read_switch(rough, "rough"),
         max_hours=max_hours,
         state_file=None if state_file is None else read_file_path(state_file, "state_file"),
         files=files_of(save),
@@ -144,16 +144,21 @@ def compare(
     )
     request.check()
     execution = Execution(1 if workers is None else workers, ray, progress)
-    keep_games = keep_games or request.saves("games")
+    keep_games = read_switch(keep_games, "keep_games") or request.saves("games")
 
-    if against is None and not (table or tournament or (exploitability and not keep_games)):
+    meet_each_other = request.table or request.tournament
+    needs_games = keep_games or not request.exploitability
+    if against is None and needs_games and not meet_each_other:
         opponents = entries_of(BASELINES)
-    if tournament and len(measured) == 1:
+    if request.tournament and len(measured) == 1:
         measured = every_checkpoint(measured[0].spec) or measured
-    implied = {"num_players": len(measured)} if table and "num_players" not in options else {}
+    implied = (
+        {"num_players": len(measured)} if request.table and "num_players" not in options else {}
+    )
+    deterministic = read_switch(deterministic, "deterministic")
     entrants = Entrants(measured, opponents, deterministic, options, implied)
     request.check_entrants(entrants)
-    keep_styles = styles or request.saves("report")
+    keep_styles = read_switch(styles, "styles") or request.saves("report")
     experiment = Experiment(entrants.options, games, seed, execution, keep_games, keep_styles)
 
     inputs = entrants.input_files()

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -15,7 +15,7 @@ from onze_agents.policies.deterministic import Deterministic
 from onze_agents.policies.loading import Spec, checkpoints_in, path_of, resolve, split_spec
 from onze_agents.storage.run_folder import RunFolder
 
-Specs: TypeAlias = Spec | Sequence[Spec] | Mapping[str, Spec]
+Specs: TypeAlias = Spec | Iterable[Spec] | Mapping[str, Spec]
 
 MAX_ENTRANTS = 100
 
@@ -28,7 +28,7 @@ class Entry(NamedTuple):
 def entries_of(specs: Specs) -> list[Entry]:
     if isinstance(specs, Mapping):
         return [Entry(printable(str(name)), spec) for name, spec in specs.items()]
-    if isinstance(specs, str) or not isinstance(specs, Sequence):
+    if isinstance(specs, str) or callable(specs) or not isinstance(specs, Iterable):
         specs = [specs]
     return [Entry(name_of(spec), spec) for spec in specs]
 

@@ -82,6 +82,7 @@ class OnzeGame(pyspiel.Game):
         )
         super().__init__(_GAME_TYPE, facts, dict(params or {}))
         self.options = options
+        self._start = Game(**options.as_dict())
 
     def new_initial_state(self) -> "OnzeState":
         """Return a state that waits for its first card."""
@@ -126,7 +127,7 @@ class OnzeState(pyspiel.State):
 
     def __init__(self, game: OnzeGame) -> None:
         super().__init__(game)
-        self._position = Game(**game.options.as_dict())
+        self._position = game._start.clone()  # OpenSpiel makes a new state for every tensor
         self._earlier_rounds = ("",) * game.options.num_players  # as each seat saw them
 
     def current_player(self) -> int:

@@ -161,6 +161,13 @@ def test_a_loaded_model_needs_its_options_and_its_normaliser(tmp_path):
     assert policy(*rows) == models_own_answer(model, *rows)
 
 
+def test_a_doubt_about_a_file_is_given_once(tmp_path):
+    new_model(VecNormalize(native(), norm_obs=False)).learn(1).save(tmp_path / "model.zip")
+    with pytest.warns(OnzeWarning, match="the opponent: .*VecNormalize") as caught:
+        single(opponent=tmp_path / "model.zip")
+    assert len(caught) == 1
+
+
 def test_a_model_plays_another_game_only_when_told_to():
     model = new_model(native())
     with pytest.raises(OnzeError, match="made for episode='round'"):
@@ -201,6 +208,7 @@ def test_self_play_faces_the_model_as_it_was_before_the_rollout(build):
     pool = model.get_env().get_attr("opponent")[-1]
     assert np.array_equal(pool._members["self"](*rows), expected)
     model.get_env().close()
+    assert as_policy(model, episode="round").observation == "features"
 
 
 def test_self_play_keeps_the_latest_past_beside_the_users_members():

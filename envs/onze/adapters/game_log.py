@@ -13,6 +13,8 @@ from onze.core.replaying import next_deck, not_in_deck
 from onze.engine import kernels
 from onze.engine.state import CHANCE, VALUES
 
+_FIRST_ROW = np.zeros(1, np.int64)
+
 
 def first_cards(reset_options: Any, options: Options) -> tuple[int, ...]:
     """The "cards" among `reset`'s options."""
@@ -65,8 +67,10 @@ class GameLog:
     def start(self, seed: int | None) -> None:
         """Deal from this seed, or from the one that follows the last game's."""
         if not self._cards_to_come:
-            seeds = None if seed is None else np.array([seed], np.uint64)
-            self._game_array.start(np.array([self._row]), seeds)
+            games = self._game_array.games
+            if seed is not None:
+                games["seed"][self._row] = seed
+            kernels.start_rows(games[self._row :], _FIRST_ROW, seed is None)
             return
         trial = self._game_array.take([self._row])
         if seed is not None:

@@ -65,13 +65,17 @@ def load_lineup(given: Any, options: Options, name: str | None = None) -> Lineup
 
 def _load(player: Any, options: Options, role: str) -> Policy:
     policy: Policy = player
+    doubts: list[str] = []
     if isinstance(player, str) and player in policy_names():
         policy = named_policy(player, **options.as_dict())
     elif isinstance(player, str | os.PathLike):
-        policy = _from_loader(player, options)
+        with warnings.catch_warnings(record=True) as caught:  # so that each is given once, below
+            warnings.simplefilter("always", OnzeWarning)
+            policy = _from_loader(player, options)
+        doubts = [str(warning.message) for warning in caught]
     check_options(role, own_options(policy), options)
-    for warning in warnings_of(policy):
-        warnings.warn(f"{role}: {warning}", OnzeWarning, stacklevel=2)
+    for doubt in dict.fromkeys([*doubts, *warnings_of(policy)]):
+        warnings.warn(f"{role}: {doubt}", OnzeWarning, stacklevel=2)
     return policy
 
 

@@ -92,7 +92,7 @@ def as_policy(
     normalizer = normalizer or _only_normalizer(env)
     own = _stated_options(options)
     doubts = []
-    if env is not None and env.has_attr("game_options"):
+    if _can_be_asked(env):
         trained_on = env.get_attr("game_options", 0)[0]
         if not transfer:
             check_options("the model", trained_on, Options.parse(trained_on | own))
@@ -106,7 +106,7 @@ def as_policy(
         kind = _observation_kind(model, Options.parse(own), list(KINDS))
         if not own and not transfer:
             doubts.append(
-                "the model has no environment, so nothing tells which game it was trained on; "
+                "the model has no open Onze environment to tell which game it was trained on; "
                 "give its options, as in onze.sb3.as_policy(model, episode='round')"
             )
     if normalizer is None:
@@ -191,11 +191,14 @@ def _check_maskable(model: Any) -> None:
         )
 
 
+def _can_be_asked(env: Any) -> bool:
+    is_open = env is not None and not getattr(env.unwrapped, "closed", False)  # its processes
+    return is_open and env.has_attr("game_options")
+
+
 def _stated_options(options: Any) -> dict[str, Any]:
     """Only the options that were given, checked and in their plain form."""
     complete = Options.parse(options).as_dict()
-    if "variant" in options:
-        return complete
     return {name: complete[name] for name, value in options.items() if value is not None}
 
 

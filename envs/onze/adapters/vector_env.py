@@ -151,6 +151,11 @@ class OnzeVectorEnv(SoloVectorEnv, VectorEnv[Any, Any, Any]):
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Call a method of every game, or read an attribute, as `SyncVectorEnv.call` does.
 
+        Args:
+            name: Such as "action_masks", "set_opponent" or "render".
+            *args: The method's arguments.
+            **kwargs: The method's keyword arguments.
+
         Returns:
             One result for each game, as in `np.stack(envs.call("action_masks"))`.
         """
@@ -160,7 +165,7 @@ class OnzeVectorEnv(SoloVectorEnv, VectorEnv[Any, Any, Any]):
         return tuple(GameView(self, row).get_wrapper_attr(name) for row in rows)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
-        """Read an attribute of every game, as `SyncVectorEnv.get_attr` does."""
+        """Return each game's attribute of this `name`, as `SyncVectorEnv.get_attr` does."""
         return self.call(name)
 
     def set_attr(self, name: str, values: Any) -> None:
@@ -184,7 +189,7 @@ class OnzeVectorEnv(SoloVectorEnv, VectorEnv[Any, Any, Any]):
             self._set(name, rows, values[rows[0]])
 
     def close_extras(self, **kwargs: Any) -> None:
-        """Close the window, if there is one. `close` calls this."""
+        """Close the window, if there is one. `close` calls this, and its `kwargs` are ignored."""
         if hasattr(self, "_screen"):  # Gymnasium 1.2 also closes one whose arguments were refused
             self._screen.close()
 

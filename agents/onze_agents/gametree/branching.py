@@ -388,7 +388,7 @@ def add_children(links: States, values: Floats, totals: Floats) -> None:
 
 @kernel
 def move_values(totals: Floats, lowest: float, highest: float) -> Floats:
-    """What was left out may be worth anything. The guess takes it to be worth as much as the rest."""
+    """What was left out may be worth anything. The guess takes it to be like the rest."""
     values = np.empty((len(totals), 3))
     for move in range(len(totals)):
         left_out = totals[move, LEFT_OUT]

@@ -42,7 +42,7 @@ def walk_size(policy: Policy, options: Options) -> WalkSize:
     seats = range(options.num_players) if count > 1 else [0]
     no_points = (0,) * options.num_players
     states = joined_states([before_the_deal(options, no_points, p.aside, seats) for p in chosen])
-    scale = len(parts) * options.num_players / states.size
+    unthinned = scale = len(parts) * options.num_players / states.size
 
     answers = PolicyAnswers(policy, options)
     walk = Walk(options, answers, payoffs_for(options, {}), rarest=rarest_followed(options))
@@ -54,7 +54,7 @@ def walk_size(policy: Policy, options: Options) -> WalkSize:
         outcomes += scale * walk.outcomes_made
         questions += scale * answers.rows_asked
         if not batches:
-            overcount = _OVERCOUNT[policy.observation]
+            overcount = WalkSize(*np.minimum(_OVERCOUNT[policy.observation], scale / unthinned))
             return WalkSize(outcomes / overcount.outcomes, questions / overcount.questions)
         children = joined_states(batches)
         states = _thinned(children, width, generator)

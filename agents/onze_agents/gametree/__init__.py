@@ -1,1 +1,1 @@
-"""The tree of a round, which the solver and the best response share."""
+"""The parts and the rounds of a game, and the walk that finds a best response in one."""

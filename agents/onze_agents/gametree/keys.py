@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from onze.core.options import Options
 from onze.engine.actions import ENGLAND
 from onze.engine.chance import Hash, mix
 from onze.engine.jit import compiled, kernel
@@ -72,17 +73,10 @@ def first_index(slots: Ints, keys: NDArray[np.uint64], index: int) -> int:
     return int(slots[slot])
 
 
+def table_size(options: Options, most_bits: int) -> int:
+    """A power of two with room for one part of a round. Memory that is not needed takes time."""
+    return 1 << min(2 * (options.max_draws + options.num_players) + 1, most_bits)
+
+
 def empty_slots(entries: int) -> NDArray[np.int32]:
     return np.full(2 << entries.bit_length(), EMPTY, np.int32)
-
-
-def first_with_same_key(keys: NDArray[np.uint64]) -> NDArray[np.int64]:
-    return _first_indices(empty_slots(len(keys)), keys)
-
-
-@kernel
-def _first_indices(slots: Ints, keys: NDArray[np.uint64]) -> NDArray[np.int64]:
-    firsts = np.empty(len(keys), np.int64)
-    for index in range(len(keys)):
-        firsts[index] = first_index(slots, keys, index)
-    return firsts

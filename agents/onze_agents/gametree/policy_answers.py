@@ -14,19 +14,18 @@ from onze.engine.jit import kernel
 from onze.engine.lanes import write_actions
 from onze.engine.rules import legal_actions
 from onze.engine.state import Floats, Ints, Masks, States
-from onze_agents.gametree.keys import empty_slots, first_index
+from onze_agents.gametree.keys import empty_slots, first_index, table_size
 from onze_agents.gametree.position_keys import SUMMARY, history_key, recall_of
 from onze_agents.policies.row_keys import multipliers, row_keys
 
 NO_SEAT = -1
-_FEWEST_ROWS = 2**13
-_MOST_ROWS = 2**19  # of 252 bytes
+_MOST_BITS = 19  # 132 MB
 _ROWS_AT_ONCE = 512  # their observations fit the processor's cache
 _NOT_ASKED = 0  # the table's first row, which is all ones
 
 
 class PolicyAnswers:
-    """When the table is full it starts afresh, larger up to a limit."""
+    """When the table is full it starts afresh."""
 
     def __init__(self, policy: Policy, options: Options) -> None:
         self.policy = policy
@@ -34,12 +33,12 @@ class PolicyAnswers:
         size = observation_size(policy.observation, options)
         self._factors = multipliers(size)
         self._observation_size = size
-        self._clear(_FEWEST_ROWS)
+        self._clear(table_size(options, _MOST_BITS))
 
     def probabilities(self, games: States, skipped_seat: int = NO_SEAT) -> NDArray[np.float32]:
         """The answer in each game; all ones where there is no choice, or `skipped_seat` moves."""
         if self._count + len(games) > len(self._table):
-            self._clear(max(min(8 * len(self._table), _MOST_ROWS), len(games) + 1))
+            self._clear(max(len(self._table), len(games) + 1))
         rows = np.empty(len(games), np.int64)
         done = 0
         while done < len(games):

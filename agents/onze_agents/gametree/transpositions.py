@@ -12,6 +12,7 @@ from onze.engine.chance import Hash
 from onze.engine.jit import compiled, in_place_kernel
 from onze.engine.state import Floats, States
 from onze_agents.gametree.belief_states import BeliefStates
+from onze_agents.gametree.keys import table_size
 
 UNKNOWN = -1
 _ENTRY = np.dtype(
@@ -21,8 +22,7 @@ _MOST_BITS = 21  # 84 MB
 
 
 def empty_table(options: Options) -> States:
-    bits = 2 * (options.max_draws + options.num_players) + 3
-    return np.zeros(2 ** min(bits, _MOST_BITS), _ENTRY)
+    return np.zeros(table_size(options, _MOST_BITS), _ENTRY)
 
 
 @compiled

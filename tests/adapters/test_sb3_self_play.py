@@ -22,8 +22,11 @@ from stable_baselines3.common.vec_env import (
 )
 
 import onze.sb3
+from env_helpers import SEAT_1_NEVER_MOVES, WAIT, Lowest
 from onze import OnzeError, Pool
+from onze.adapters.sb3_policy import are_unchanged
 from onze.core.errors import OnzeWarning
+from onze.core.options import Options
 from onze.sb3 import SelfPlay, VecEnv, as_policy
 
 
@@ -161,8 +164,22 @@ def test_a_loaded_model_needs_its_options_and_its_normaliser(tmp_path):
     assert policy(*rows) == models_own_answer(model, *rows)
 
 
+def test_a_loaded_model_is_judged_by_what_it_saw_last(tmp_path):
+    new_model(Scaled(native(), 0.5)).learn(1).save(tmp_path / "scaled.zip")
+    with pytest.raises(OnzeError, match="no observation of Onze's"):
+        as_policy(MaskablePPO.load(tmp_path / "scaled.zip"), episode="round")
+
+
+@pytest.mark.parametrize("kind", ["features", "history", "match_history"])
+def test_a_game_that_ended_before_the_learners_move_is_no_sign_of_a_wrapper(kind):
+    env = single(observation=kind, seat=1, opponent=Lowest())
+    observation, info = env.reset(options={"cards": SEAT_1_NEVER_MOVES})
+    assert info["action_mask"][WAIT]
+    assert are_unchanged(observation[None], kind, Options.parse(env.game_options))
+
+
 def test_a_doubt_about_a_file_is_given_once(tmp_path):
-    new_model(VecNormalize(native(), norm_obs=False)).learn(1).save(tmp_path / "model.zip")
+    new_model(VecNormalize(native())).learn(1).save(tmp_path / "model.zip")
     with pytest.warns(OnzeWarning, match="the opponent: .*VecNormalize") as caught:
         single(opponent=tmp_path / "model.zip")
     assert len(caught) == 1

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from onze.adapters.conventions import vector_space
 from onze.core.errors import OnzeError
 from onze.core.made_for import check_options
-from onze.core.observations import KINDS
+from onze.core.observations import KINDS, ObservationKind, observation_bounds, observation_layout
 from onze.core.options import GameOptions, Options
 from onze.core.policy import Policy, checked_rows
 from onze.engine.state import Floats, Masks
@@ -110,7 +110,7 @@ def as_policy(
                 "give its options, as in onze.sb3.as_policy(model, episode='round')"
             )
     if normalizer is None:
-        doubts += _check_unnormalised(model)
+        doubts += _check_traces(model, kind, Options.parse(own))
     if transfer and kind != "features":
         raise OnzeError("only a model that reads 'features' can play another game")
     return ModelPolicy(model, normalizer, kind, {} if transfer else own, tuple(doubts))
@@ -123,11 +123,11 @@ class ModelPolicy:
         self,
         model: Any,
         normalizer: Any,
-        observation: str,
+        observation: ObservationKind,
         options: dict[str, Any],
         figure_warnings: tuple[str, ...],
     ) -> None:
-        self.observation: Any = observation
+        self.observation = observation
         self.options = options
         self.figure_warnings = figure_warnings
         self.__name__ = type(model).__name__
@@ -202,7 +202,9 @@ def _stated_options(options: Any) -> dict[str, Any]:
     return {name: complete[name] for name, value in options.items() if value is not None}
 
 
-def _observation_kind(model: Any, options: Options, kinds: list[str]) -> str:
+def _observation_kind(
+    model: Any, options: Options, kinds: list[ObservationKind]
+) -> ObservationKind:
     spaces = {kind: vector_space(kind, options) for kind in kinds}
     for kind, space in spaces.items():
         if model.observation_space == space:
@@ -259,14 +261,26 @@ def _check_wrappers(model: Any, env: Any) -> list[str]:
     return []
 
 
-def _check_unnormalised(model: Any) -> list[str]:
-    """A loaded model keeps traces of a `VecNormalize` that it no longer has."""
-    if model._last_original_obs is None:
-        return []
+def _check_traces(model: Any, kind: ObservationKind, options: Options) -> list[str]:
+    """A loaded model has lost its wrappers, but keeps the observations that it saw last."""
+    had_normalizer = model._last_original_obs is not None
+    lost = "the model was trained under a VecNormalize that it does not hold"
     cure = "give it as onze.sb3.as_policy(model, normalizer=VecNormalize.load(path, env))"
-    if model._last_obs is not None and (model._last_obs < 0).any():  # Onze's own never are
-        raise OnzeError(f"the model was trained under a VecNormalize that it does not hold; {cure}")
-    return [
-        "the model was trained under a VecNormalize that it does not hold; if that normalised "
-        f"observations, {cure}"
-    ]
+    if model._last_obs is None:
+        return [f"{lost}; if that normalised observations, {cure}"] if had_normalizer else []
+    if are_unchanged(model._last_obs, kind, options):
+        return []
+    if had_normalizer:
+        raise OnzeError(f"{lost}; {cure}")
+    raise OnzeError(
+        "what the model last saw is no observation of Onze's, so it was probably trained under a "
+        f"wrapper such as TransformObservation. {_OWN_POLICY}"
+    )
+
+
+def are_unchanged(rows: Floats, kind: ObservationKind, options: Options) -> bool:
+    """Whether Onze could have given these rows. Scaling, shifting or noise spoils their flags."""
+    layout = observation_layout(kind, **options.as_dict())
+    flags = rows[:, layout["seated" if kind == "features" else "first_player"]]  # never all zero
+    in_bounds = ((rows >= 0) & (rows <= observation_bounds(kind, options))).all()
+    return bool(in_bounds and np.isin(flags, (0, 1)).all() and flags.any(axis=1).all())

@@ -1,6 +1,6 @@
 # The examples and the libraries' own wrappers. Their pins conflict, so each has an environment.
 
-FRAMEWORKS := own_bot sb3 torchrl tianshou rllib
+FRAMEWORKS := own_bot sb3 torchrl tianshou rllib language_model
 FRAMEWORK_TESTS := $(FRAMEWORKS:%=test-framework-%)
 
 # Gymnasium's RecordVideo needs moviepy, which holds Pillow back, so it too is kept out of $(VENV).
@@ -17,7 +17,8 @@ $(FRAMEWORKS:%=.venvs/%/.installed): .venvs/%/.installed: examples/requirements/
 test-frameworks: $(FRAMEWORK_TESTS) test-oldest
 
 $(FRAMEWORK_TESTS): test-framework-%: .venvs/%/.installed
-	.venvs/$*/bin/pytest -q -m frameworks -k $* tests/adapters/test_frameworks.py
+	.venvs/$*/bin/pytest -q -m frameworks -k $* tests/adapters/test_frameworks.py tests/policies/test_language_model_example.py
 
-test-oldest: .venvs/rllib/.installed
-	.venvs/rllib/bin/pytest -q tests/adapters/test_aec_env.py tests/adapters/test_gymnasium_env.py tests/adapters/test_vector_env.py
+test-oldest: .venvs/rllib/.installed .venvs/sb3/.installed
+	.venvs/rllib/bin/pytest -q $(addprefix tests/adapters/test_,aec_env.py gymnasium_env.py vector_env.py pool.py)
+	.venvs/sb3/bin/pytest -q $(addprefix tests/adapters/test_,sb3_env.py sb3_self_play.py)

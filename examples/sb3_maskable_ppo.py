@@ -2,7 +2,6 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 import torch
 from sb3_contrib import MaskablePPO
@@ -44,21 +43,6 @@ callback = MaskableEvalCallback(
 )
 model.learn(arguments.steps, callback=callback)
 
-
-class Trained:
-    """A model as an `onze.Policy`. `onze evaluate FILE.zip` also reads the file as it is."""
-
-    observation = "features"
-
-    def __init__(self, path: Path) -> None:
-        self.network = MaskablePPO.load(path, device="cpu").policy
-
-    @torch.no_grad()
-    def __call__(self, observations: Any, masks: Any) -> Any:
-        masked: Any = self.network.get_distribution(torch.as_tensor(observations), masks)
-        return masked.distribution.probs.numpy()
-
-
-result = onze_agents.evaluate(Trained(arguments.out / "best_model.zip"), "random")
+result = onze_agents.evaluate(arguments.out / "best_model.zip", "random", num_players=2)
 low, high = result.interval
 print(f"Won {result.win_rate:.1%} ({low:.1%} to {high:.1%}) of {result.games:,} against random")

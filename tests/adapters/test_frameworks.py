@@ -46,8 +46,9 @@ def test_own_bot_plays_by_name_in_a_base_install():
     assert "lowball" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
-def test_sb3_example_learns(tmp_path):
-    assert lowest_win_rate("sb3_maskable_ppo.py", "--steps", 80_000, "--out", tmp_path) > LEARNED
+@pytest.mark.parametrize("example", ["sb3_maskable_ppo.py", "sb3_self_play.py", "sb3_league.py"])
+def test_sb3_example_learns(example, tmp_path):
+    assert lowest_win_rate(example, "--steps", 80_000, "--out", tmp_path) > LEARNED
 
 
 def test_sb3_and_gymnasium_record_videos(tmp_path):
@@ -131,6 +132,15 @@ def test_rllib_module_masks_when_sampling_and_when_rescoring():
     assert torch.equal(sampled, rescored)
     assert np.array_equal(sampled[0] > 0, views[0]["action_mask"])
     assert sampled.isfinite().all()
+
+
+def test_rllib_env_renders():
+    from onze.rllib import MultiAgentEnv
+
+    env, plain = MultiAgentEnv({"render_mode": "ansi"}), onze_v0.env(render_mode="ansi")
+    env.reset(seed=0)
+    plain.reset(seed=0)
+    assert (env.render_mode, env.render()) == ("ansi", plain.render())
 
 
 def rllib_returns(env, choose_action, **reset):

@@ -159,6 +159,7 @@ def test_a_random_move_after_invalid_replies_is_no_mistake_of_the_model():
     assert graded.moves[0].mark is None
     assert (first.decisions, first.invalid_replies, first.error_rate) == (0, 1, None)
     assert first.total_loss == pytest.approx(1)
+    assert review(THROWN_AWAY | {"invalid_replies": None}) == review(THROWN_AWAY)
 
 
 def test_a_forfeited_game_has_grades_and_no_result():

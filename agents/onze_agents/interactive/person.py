@@ -37,6 +37,7 @@ class Person:
         self._adviser = adviser
         self._valuer: Valuer | None = None  # made for the first hint
         self._sentences_told = 0
+        self._had_a_choice = False
         self._pauses_explained: list[tuple[str, list[int]]] = []
         if sys.stdin.isatty():
             with contextlib.suppress(ImportError):
@@ -68,6 +69,7 @@ class Person:
         print()
         hand = moment.scene(self.seat).seats[self.seat].hand
         self._show_rules(sorted({*hand, *any_move.choices(Part.CARD)}))
+        self._had_a_choice |= len(any_move.moves) > 1
         move = any_move
         while move.action is None:
             try:
@@ -88,6 +90,8 @@ class Person:
             print(f"  ({reason} ...)", flush=True)
 
     def wants_review(self) -> bool:
+        if not self._had_a_choice:
+            return False
         try:
             answer = input("\nFor a review of your moves, type yes. Press Enter to leave.\n> ")
         except (EOFError, UnicodeDecodeError):

@@ -75,8 +75,10 @@ def review(record: RecordOrGame, *, method: Method = "auto", progress: bool = Tr
 
 def _invalid_replies(record: Record) -> Collection[int]:
     """The numbers of the moves that a language model left to chance."""
-    name = '"invalid_replies"'
-    numbers = read_integers(record.get("invalid_replies", []), name)
+    name, listed = '"invalid_replies"', record.get("invalid_replies")
+    if listed is None:  # also the null that a table of records writes in place of a missing key
+        return ()
+    numbers = read_integers(listed, name)
     return {read_integer(number, name, 1, len(record["actions"])) for number in numbers}
 
 

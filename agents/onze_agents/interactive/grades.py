@@ -121,7 +121,7 @@ class Review:
     forfeited_by: int | None
 
     def text(self, seat: int | None = None) -> str:
-        """The unforced moves with their grades, then the summary, for all seats or for one."""
+        """The unforced moves with their grades, then the summary, for one `seat` or for all."""
         seats = list(range(len(self.seats)))
         if seat is not None:
             seats = [read_integer(seat, "seat", 0, len(self.seats) - 1)]

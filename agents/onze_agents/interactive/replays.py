@@ -44,6 +44,7 @@ class Replay:
     """
 
     def __init__(self, record: Record, view: View, adviser: Adviser | None) -> None:
+        """Call `replay` instead, which checks the record and the view and loads the adviser."""
         self._steps = _steps(record, view, adviser)
         self._policy_name = adviser.name if adviser else ""
         self.players = _player_lines(record)
@@ -54,7 +55,7 @@ class Replay:
         return "\n".join([*self.players, *self.warnings, *self.pages])
 
     def picture(self, page: int = -1) -> NDArray[np.uint8]:
-        """Draw one of the `pages`, by default the last, as an RGB array of (height, width, 3)."""
+        """Draw the page with this index, by default the last, as an RGB array."""
         from onze.rendering.picture import Odds, table_picture  # text needs no pygame
 
         step, name = self._steps[page], self._policy_name

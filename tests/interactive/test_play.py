@@ -229,7 +229,7 @@ def test_an_opponents_warnings_are_shown(monkeypatch, capsys):
     doubtful.figure_warnings = ["it was trained on other rules"]
     monkeypatch.setattr("builtins.input", lambda _: "quit")
     play_in_python(doubtful)
-    assert "Warning about RandomPolicy: it was trained on other rules" in capsys.readouterr().out
+    assert "Warning: RandomPolicy: it was trained on other rules" in capsys.readouterr().out
 
 
 def test_the_record_says_which_moves_a_language_model_left_to_chance(monkeypatch):

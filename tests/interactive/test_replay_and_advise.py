@@ -145,7 +145,7 @@ def test_an_adviser_is_asked_only_under_the_games_own_mask():
 
 @pytest.mark.parametrize("show", [advise, replay])
 def test_a_policys_warnings_come_with_its_probabilities(show):
-    assert "Warning about Listener: it was made for other" in str(show(SMALL, policy=Listener()))
+    assert "Warning: Listener: it was made for other" in str(show(SMALL, policy=Listener()))
 
 
 def test_a_policy_that_draws_its_own_move_is_not_shown_as_certain():

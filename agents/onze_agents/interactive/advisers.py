@@ -10,10 +10,10 @@ from onze.core.errors import OnzeError
 from onze.core.game import Game
 from onze.core.options import Options
 from onze.core.policy import Policy, ask, is_costly, warnings_of
-from onze.core.words import move_words, player_names, printable
+from onze.core.words import move_words, player_names
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import Floats, Masks
-from onze_agents.evaluation.players import name_of
+from onze_agents.evaluation.players import name_of, named_warning
 from onze_agents.policies.loading import Spec, load, resolve
 from onze_agents.policies.row_independence import row_dependence
 
@@ -67,7 +67,7 @@ def probability_lines(moves: Iterable[LikelyMove], played: int | None = None) ->
 
 
 def warning_lines(name: str, warnings: Iterable[str]) -> list[str]:
-    return [f"Warning about {name}: {printable(warning)}" for warning in warnings]
+    return [f"Warning: {named_warning(name, warning)}" for warning in warnings]
 
 
 def default_policy(options: Mapping[str, Any]) -> str:

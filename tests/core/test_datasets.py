@@ -7,7 +7,7 @@ import pytest
 
 import onze
 from onze.core.options import Options
-from onze.core.record import positions, record_from_seed
+from onze.core.record import positions, record_from_seed, tidied
 from scripted_games import DATA, recorded_games
 
 STARTED = json.loads((DATA / "record_v2.json").read_text())
@@ -70,11 +70,43 @@ def test_a_game_cut_short_has_no_return_and_a_forfeit_has_its_own():
         ({"cards": [1, 2, 3, 4, 6, 5]}, "the game ends at move 1"),
         ({"actions": [], "forfeit": 14}, "action 14 is legal"),
         ({"num_players": 3}, "belongs inside"),
+        ({"actions": [14.5]}, "move 1 must be an integer"),
+        ({"actions": [14 + 64]}, "move 1: .* numbered 0 to 61"),
+        ({"version": 3}, "upgrade"),
     ],
 )
-def test_every_card_and_action_is_checked(change, message):
+@pytest.mark.parametrize("record", [FINISHED, tidied(FINISHED)], ids=["typed", "tidy"])
+def test_every_card_and_action_is_checked(record, change, message):
     with pytest.raises(onze.OnzeError, match=f"record 2: .*{message}"):
-        onze.dataset([FINISHED, FINISHED | change, FINISHED])
+        onze.dataset([record, record | change, record])
+
+
+def test_a_record_takes_nothing_from_the_one_before_it():
+    base = tidied({"cards": [1, 2, 3, 4, 7, 10, 11], "actions": [15]})
+    changes = [
+        {},
+        {"options": base["options"] | {"target_score": 9}},
+        {"options": base["options"] | {"deck": np.full(11, 2)}},
+        {"version": 2, "start": {"scores": [3, 9], "first_player": 0}},
+        {"version": 2, "start": {"scores": [3, 9], "first_player": 1}},
+        {"forfeit": 62},
+        {"forfeit": None},
+        {"cards": np.array(base["cards"]), "actions": [15.0]},
+        {"cards": [1, 2, 5, 4, 7, 10, 11]},
+    ]
+
+    def one_dict_used_again():
+        record = {}
+        for change in changes:
+            record.clear()
+            record.update(base | change)
+            yield record
+
+    together = onze.dataset(one_dict_used_again())
+    alone = [onze.dataset([base | change]) for change in changes]
+    for name in ("observations", "masks", "actions", "returns", "actors"):
+        expected = np.concatenate([getattr(data, name) for data in alone])
+        np.testing.assert_equal(getattr(together, name), expected)
 
 
 @pytest.mark.parametrize(

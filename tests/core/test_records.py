@@ -65,6 +65,12 @@ def test_finished_games_survive_a_round_trip_through_a_file(tmp_path):
         assert record["actors"] == game["actors"]  # keys of the user's own are kept
 
 
+def test_the_users_own_keys_keep_their_spelling(tmp_path):
+    onze.write_records(tmp_path / "a", [{"Cards": [], "Players": ["a", "b"], "modelElo": 1500}])
+    [record] = read_records(tmp_path / "a")
+    assert record.keys() == {"version", "options", "cards", "actions", "players", "modelElo"}
+
+
 def test_a_record_may_stop_anywhere():
     assert replay({"cards": []}).actor == onze.CHANCE
     assert replay(RECORD | {"cards": RECORD["cards"][:-1]}).actor == onze.CHANCE
@@ -97,6 +103,8 @@ def test_a_forfeit_is_marked_and_ends_the_replay():
         json.dumps([RECORD, RECORD], indent=4).encode(),
         json.dumps([RECORD, RECORD]).encode("utf-16-be"),
         f"[{LINE}]\n[[{LINE}], []]".encode(),
+        f"{LINE},\n{LINE},\n".encode(),
+        f"[\n{LINE},\n{LINE},\n]\n".encode(),
         (LINE.replace('"version": 1, ', "") * 2).encode(),
         (json.dumps(json.loads(LINE, parse_int=float) | {"forfeit": None}) * 2).encode(),
         (json.dumps(RECORD | {"forfeit": float("nan")}) * 2).encode(),

@@ -1,8 +1,7 @@
 """Records as arrays, for imitation learning and offline reinforcement learning."""
 
-import itertools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +12,12 @@ from onze.core.game import Game
 from onze.core.observations import ObservationKind, kind_number, observation_size
 from onze.core.options import Options, joined_games, take_games
 from onze.core.record import checked, entries, numbered, with_progress
-from onze.core.record_format import Record, start_of, tidied_with_options
+from onze.core.record_format import Record, is_tidy_like, start_of, tidied_with_options
 from onze.core.replaying import set_start, step_array
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.match_history import EARLIER_ROUNDS
 from onze.engine.replay import observe_decisions
-from onze.engine.state import FINISHED, REWARD_UNIT, STATE, Ints, States
+from onze.engine.state import FINISHED, REWARD_UNIT, STATE, States
 
 
 class Dataset(NamedTuple):
@@ -72,41 +71,86 @@ def dataset(
     """
     kind = kind_number(observation)
     found = entries(records) if isinstance(records, str | os.PathLike) else numbered(records)
-    tidy, options, places = zip(*map(_tidied, with_progress(found)), strict=True)
-    cards, card_starts = _end_to_end([record["cards"] for record in tidy])
-    actions, action_starts = _end_to_end([record["actions"] for record in tidy])
-    observations = _empty_rows(len(actions), observation, set(options))
+    columns = _RecordColumns()
+    for content, where in with_progress(found):
+        columns.add(content, where)
+    cards, card_starts = step_array(columns.cards), np.array(columns.card_starts, np.int64)
+    actions, action_starts = step_array(columns.actions), np.array(columns.action_starts, np.int64)
+    observations = _empty_rows(len(actions), observation, set(columns.options))
     masks = np.empty((len(actions), NUM_ACTIONS), np.bool_)
     actors = np.empty(len(actions), np.int64)
 
-    games, is_used_up = _new_games(tidy, options), np.empty(len(tidy), np.bool_)
+    games = columns.new_games()
     steps = cards, card_starts, actions, action_starts
-    earlier = np.empty(EARLIER_ROUNDS, STATE)
+    earlier, is_used_up = np.empty(EARLIER_ROUNDS, STATE), np.empty(len(games), np.bool_)
     observe_decisions(games, earlier, *steps, kind, actors, observations, masks, is_used_up)
 
     returns = np.where(games["phase"][:, None] == FINISHED, games["returns"] / REWARD_UNIT, np.nan)
-    is_forfeited = np.array(["forfeit" in record for record in tidy])
-    for number in np.flatnonzero(is_forfeited | ~is_used_up):
-        record = checked(tidy[number], places[number])  # spare cards pass, and a fault is named
+    is_forfeited = columns.forfeits()
+    for number in np.flatnonzero(is_forfeited | ~is_used_up).tolist():
+        # Spare cards pass, and a fault is named.
+        record = checked(columns.record(number), columns.places[number])
         if is_forfeited[number]:
-            returns[number, : options[number].num_players] = Game.from_record(record).returns
-    game_of_row = np.repeat(np.arange(len(tidy)), np.diff(action_starts))
+            by_seat = Game.from_record(record).returns
+            returns[number, : len(by_seat)] = by_seat
+    game_of_row = np.repeat(np.arange(len(games)), np.diff(action_starts))
     row_returns = returns[game_of_row, actors].astype(np.float32)
+    actions = np.asarray(actions, np.int64)
     return Dataset(observations, masks, actions, row_returns, actors, game_of_row)
 
 
-def _tidied(entry: tuple[Any, str]) -> tuple[Record, Options, str]:
-    content, where = entry
-    try:
-        return *tidied_with_options(content), where
-    except OnzeError as error:
-        raise OnzeError(f"{where}: {error}") from None
+class _RecordColumns:
+    """Many records, with their cards and their actions laid end to end.
 
+    A "head" is a tidied record that stands for itself and for those like it that follow it. Most
+    files have a single head, and so their options are read only once.
+    """
 
-def _end_to_end(lists: Sequence[list[int]]) -> tuple[NDArray[np.int64], Ints]:
-    """The lists as one array, and where each starts. A last start marks the end."""
-    starts = np.cumsum([0, *map(len, lists)], dtype=np.int64)
-    return np.asarray(step_array(list(itertools.chain.from_iterable(lists))), np.int64), starts
+    def __init__(self) -> None:
+        self.heads: list[Record] = []
+        self.options: list[Options] = []  # of each head
+        self.head_of_record: list[int] = []
+        self.places: list[str] = []
+        self.cards: list[int] = []
+        self.actions: list[int] = []
+        self.card_starts = [0]  # of each record, and then the end
+        self.action_starts = [0]
+
+    def add(self, record: Any, where: str) -> None:
+        if not (self.heads and is_tidy_like(record, self.heads[-1])):
+            try:
+                record, options = tidied_with_options(record)
+            except OnzeError as error:
+                raise OnzeError(f"{where}: {error}") from None
+            self.heads.append(record)
+            self.options.append(options)
+        self.head_of_record.append(len(self.heads) - 1)
+        self.places.append(where)
+        self.cards += record["cards"]
+        self.actions += record["actions"]
+        self.card_starts.append(len(self.cards))
+        self.action_starts.append(len(self.actions))
+
+    def record(self, number: int) -> dict[str, Any]:
+        return {
+            **self.heads[self.head_of_record[number]],
+            "cards": self.cards[self.card_starts[number] : self.card_starts[number + 1]],
+            "actions": self.actions[self.action_starts[number] : self.action_starts[number + 1]],
+        }
+
+    def forfeits(self) -> NDArray[np.bool_]:
+        """For each record, whether it ends in a forfeit."""
+        return np.array(["forfeit" in head for head in self.heads])[self.head_of_record]
+
+    def new_games(self) -> States:
+        """For each record, its game before the first card."""
+        numbers: dict[Options, int] = {}
+        rows = [numbers.setdefault(options, len(numbers)) for options in self.options]
+        games = take_games(joined_games(*(options.new_games(1) for options in numbers)), rows)
+        for row, head in enumerate(self.heads):
+            if start := start_of(head):
+                set_start(games, row, start)
+        return take_games(games, self.head_of_record)
 
 
 def _empty_rows(count: int, kind: str, options: Iterable[Options]) -> NDArray[np.float32]:
@@ -123,13 +167,3 @@ def _empty_rows(count: int, kind: str, options: Iterable[Options]) -> NDArray[np
             f"{count:,} observations would take {count * sizes[0] * 4 / 2**30:,.1f} GB, which does "
             "not fit in memory; pass fewer records at a time"
         ) from None
-
-
-def _new_games(records: Sequence[Record], options: Sequence[Options]) -> States:
-    numbers: dict[Options, int] = {}
-    rows = [numbers.setdefault(each, len(numbers)) for each in options]
-    games = take_games(joined_games(*(each.new_games(1) for each in numbers)), rows)
-    for row, record in enumerate(records):
-        if start := start_of(record):
-            set_start(games, row, start)
-    return games

@@ -42,7 +42,8 @@ MAX_FILE_SIZE = 256 * MEGABYTE
 MAX_LINE_SIZE = 16 * MEGABYTE
 
 _DECODER = json.JSONDecoder(object_pairs_hook=without_repeats)
-_NEXT_VALUE = re.compile(r"[^\s\ufeff]")  # files that were joined keep their BOMs
+_NEXT_VALUE = re.compile(r"[^\s,\ufeff]")  # files that were joined keep their BOMs
+_TRAILING_COMMA = re.compile(r"\}\s*,(?=\s*\]\s*\Z)")  # left when a list's last record is deleted
 
 
 def record_from_seed(
@@ -158,7 +159,7 @@ def entries(path: str | os.PathLike[str]) -> Iterator[tuple[Any, str]]:
     file, is_empty = read_path(path, "path"), True
     with open_text(file, "the record file") as text:
         if file.stat().st_size <= MAX_FILE_SIZE:
-            found = _entries_in_text(text.read(), file, 1)
+            found = _entries_in_text(_TRAILING_COMMA.sub("}", text.read()), file, 1)
         else:
             found = _entries_in_lines(iter(lambda: text.readline(MAX_LINE_SIZE), ""), file)
         for entry in found:

@@ -2,7 +2,8 @@
 
 import functools
 import math
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
@@ -90,12 +91,28 @@ def tidied_with_options(record: Any) -> tuple[Record, Options]:
     return cast(Record, tidy), options
 
 
-def without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    content: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in content:
-            raise OnzeError(f"{key!r:.40} is given twice")
-        content[key] = value
+def is_tidy_like(record: Any, tidy: Record) -> bool:
+    """Whether a record needs no tidying, and has the same options, start and forfeit as `tidy`."""
+    try:
+        return (
+            type(record) is dict
+            and record.keys() == tidy.keys()
+            and record["version"] == tidy["version"]
+            and record["options"] == tidy["options"]
+            and record.get("start") == tidy.get("start")
+            and record.get("forfeit") == tidy.get("forfeit")
+            and _is_integer_list(record["cards"])
+            and _is_integer_list(record["actions"])
+        )
+    except (ValueError, TypeError):  # an array, or pandas' NA, is neither equal nor unequal
+        return False
+
+
+def without_repeats(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+    content = dict(pairs)
+    if len(content) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise OnzeError(f"{key!r:.40} is given twice")
     return content
 
 
@@ -109,12 +126,15 @@ def _has_scores(start: Any) -> bool:
 
 
 def _plain_keys(keys: Iterable[Any]) -> list[str]:
-    return list(without_repeats((str(key).strip().lower(), None) for key in keys))
+    return list(without_repeats([(str(key).strip().lower(), None) for key in keys]))
 
 
 @functools.lru_cache(maxsize=64)  # the records of a file have few sets of keys
 def _checked_keys(given: tuple[Any, ...]) -> list[str]:
-    """Ignoring a misplaced key would replay another game than the one that was meant."""
+    """The format's keys in lower case, and the user's own as they were spelt.
+
+    A misplaced key is refused, since ignoring it would replay another game than was meant.
+    """
     keys = _plain_keys(given)
     absent = [key for key in _KEYS if key not in keys]
     for key in keys:
@@ -125,7 +145,10 @@ def _checked_keys(given: tuple[Any, ...]) -> list[str]:
             raise OnzeError(f"unknown key {key!r}; did you mean {meant!r}?")
     if "cards" in absent:
         raise OnzeError('the record has no "cards"')
-    return keys
+    return [
+        key if key in Record.__annotations__ else str(spelt)
+        for key, spelt in zip(keys, given, strict=True)
+    ]
 
 
 def _options(given: Any) -> Options:
@@ -143,6 +166,10 @@ def _read_options(names: tuple[Any, ...], *values: Any) -> Options:
     return Options.read(dict(zip(_plain_keys(names), values, strict=True)))
 
 
+def _is_integer_list(values: Any) -> bool:
+    return type(values) is list and len(values) <= MAX_ENTRIES and set(map(type, values)) <= {int}
+
+
 def _integers(values: Any, key: str, entry: str) -> list[int]:
     if not isinstance(values, (list, tuple)):
         if np.ndim(values) != 1:
@@ -150,8 +177,8 @@ def _integers(values: Any, key: str, entry: str) -> list[int]:
         values = np.asarray(values).tolist()
     if len(values) > MAX_ENTRIES:
         raise OnzeError(f'"{key}" has {len(values):,} entries, and the limit is {MAX_ENTRIES:,}')
-    if set(map(type, values)) <= {int}:
-        return list(values)
+    if _is_integer_list(values := list(values)):
+        return values
     return [read_integer(value, entry.format(place)) for place, value in enumerate(values, start=1)]
 
 

@@ -34,7 +34,7 @@ def not_in_deck(card: int, deck: Sequence[int]) -> OnzeError:
 def step_array(steps: Sequence[int]) -> Ints:
     """Cards or actions for a kernel. A number too large for it becomes another impossible one."""
     try:
-        return np.array(steps, np.int64)
+        return np.fromiter(steps, np.int64, len(steps))
     except OverflowError:
         return np.array([step if 0 <= step < WAIT else -1 for step in steps], np.int64)
 
@@ -93,7 +93,7 @@ def record_of(position: Position, options: Options, forfeit: int | None) -> Reco
         "cards": cards[cards != NO_CARD].tolist(),
         "actions": actions[actions != NO_ACTION].tolist(),
     }
-    start = _start_of_round(rounds[0], options.num_players)
+    start = start_of_round(rounds[0])
     if start["first_player"] or any(start["scores"]):
         record["version"], record["start"] = 2, start
     if forfeit is not None:
@@ -101,9 +101,9 @@ def record_of(position: Position, options: Options, forfeit: int | None) -> Reco
     return record
 
 
-def _start_of_round(state: Any, players: int) -> Start:
+def start_of_round(state: Any) -> Start:
     scores = state["scores"] - state["round_winners"] * state["hand"]
-    return {"scores": scores[:players].tolist(), "first_player": int(state["first"])}
+    return {"scores": scores[: state["players"]].tolist(), "first_player": int(state["first"])}
 
 
 def _played(

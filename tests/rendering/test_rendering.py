@@ -93,6 +93,13 @@ def test_the_texts_at_a_seats_decisions_leave_nothing_of_its_story_out(seed):
     assert " ".join(moment.news(1) for moment in turns) == whole_story
 
 
+def test_a_game_that_begins_within_a_match_gives_its_round_no_number():
+    start = {"scores": [3, 9], "first_player": 0}
+    text = onze.Game.from_record({"cards": [1, 3, 9, 4, 5], "start": start}).table()
+    assert text.startswith("A later round, playing to 15")
+    assert "round 1" not in text.lower()
+
+
 def test_a_forfeit_is_told_and_shows_no_hand():
     scene = moments(RECORD | {"forfeit": 0})[-1].scene(1)
     assert scene.last_move == "Player 0 forfeited with an illegal action."

@@ -9,6 +9,7 @@ from onze.core.errors import OnzeError, whole_number
 from onze.core.game import Game, all_rounds, checked_options, engine_state
 from onze.core.observations import View
 from onze.core.record import positions
+from onze.core.replaying import start_of_round
 from onze.core.seen_round import round_in_state
 from onze.core.words import capitalised, player_names
 from onze.engine.rules import cards_aside, round_is_over
@@ -23,7 +24,7 @@ from onze.engine.state import (
     State,
     States,
 )
-from onze.rendering.story import Sentence, punctuated, tell_round
+from onze.rendering.story import Sentence, punctuated, round_words, tell_round
 
 __all__ = ["Moment", "Scene", "Seat", "View", "moments"]
 
@@ -86,8 +87,9 @@ class Moment(NamedTuple):
         viewpoints = {REFEREE: "all cards shown", SPECTATOR: "as everyone sees it"}
         aside = [seen_aside(state, viewer, place) for place in range(cards_aside(state.players))]
         deck = np.repeat(np.arange(len(state.deck)), state.deck).tolist()
+        title = "one round" if state.single_round else round_words(self._round_number(state))
         return Scene(
-            title="One round" if state.single_round else f"Round {state['round'] + 1}",
+            title=capitalised(title),
             viewpoint=viewpoints.get(viewer) or f"as seen by {names[viewer]}",
             seats=[_seat(self.game, viewer, seat, name) for seat, name in enumerate(names)],
             aside=_cards(sorted(aside)),
@@ -97,12 +99,19 @@ class Moment(NamedTuple):
             last_move=self._last_move(view, you),
         )
 
+    def _round_number(self, state: State) -> int | None:
+        """None in a game that began with points, since nothing tells how many rounds gave them."""
+        first_round = all_rounds(self.game)[0]
+        has_earlier_points = any(start_of_round(first_round)["scores"])
+        return None if has_earlier_points else int(state["round"]) + 1
+
     def _story_from(self, first_round: int, view: View, you: int | None) -> list[Sentence]:
         options = checked_options(self.game)
         viewer, names = self.viewer(view), player_names(options.num_players, you)
         story = []
         for state in _with_attributes(all_rounds(self.game)[first_round:]):
-            story += tell_round(round_in_state(state, viewer), state["round"] + 1, options, names)
+            seen = round_in_state(state, viewer)
+            story += tell_round(seen, self._round_number(state), options, names)
         if _is_forfeited(self.game):
             name = names[_state_of(self.game).mover]
             story += punctuated([Sentence("move", f"{name} forfeited with an illegal action")])

@@ -39,10 +39,14 @@ def punctuated(clauses: Iterable[Sentence]) -> list[Sentence]:
 
 
 def tell_round(
-    seen: SeenRound, number: int, options: Options, names: Sequence[str]
+    seen: SeenRound, number: int | None, options: Options, names: Sequence[str]
 ) -> list[Sentence]:
-    """`number` counts the rounds from 1."""
-    return punctuated(_clauses(seen, number, options, names))
+    """`number` counts the rounds from 1, and is None if that count is not known."""
+    return punctuated(_clauses(seen, round_words(number), options, names))
+
+
+def round_words(number: int | None) -> str:
+    return "a later round" if number is None else f"round {number}"
 
 
 def affected_seat(draw: SeenDraw, players: int) -> int:
@@ -56,9 +60,9 @@ def discard_protects(draw: SeenDraw, discarded: Card, options: Options) -> bool:
 
 
 def _clauses(
-    seen: SeenRound, number: int, options: Options, names: Sequence[str]
+    seen: SeenRound, title: str, options: Options, names: Sequence[str]
 ) -> Iterator[Sentence]:
-    yield Sentence("round", f"round {number}: {names[seen.first]} to start")
+    yield Sentence("round", f"{title}: {names[seen.first]} to start")
     if seen.aside:
         yield Sentence("card", f"set aside: {joined([card_words(card) for card in seen.aside])}")
     for seat in [*range(seen.first, len(names)), *range(seen.first)]:
@@ -69,7 +73,7 @@ def _clauses(
         yield from _tell_draw(draw, discarded, options, names)
         discarded = draw.exposed
     if seen.winners:
-        yield from _tell_result(seen, number, options, names)
+        yield from _tell_result(seen, title, options, names)
 
 
 def _tell_draw(
@@ -135,13 +139,13 @@ def _why_out(played: Card, held: Card) -> str:
 
 
 def _tell_result(
-    seen: SeenRound, number: int, options: Options, names: Sequence[str]
+    seen: SeenRound, title: str, options: Options, names: Sequence[str]
 ) -> Iterator[Sentence]:
     shown = [f"{names[seat]} showed {card}" for seat, card in enumerate(seen.shown) if card]
     if len(shown) > 1:
         yield Sentence("effect", f"the deck ran out: {joined(shown)}")
     who = joined([names[seat] for seat in seen.winners])
-    yield Sentence("result", f"{who} won round {number} with {card_words(max(seen.shown))}")
+    yield Sentence("result", f"{who} won {title} with {card_words(max(seen.shown))}")
     top_score = max(seen.scores)
     if options.episode == "match" and top_score >= options.target_score:
         who = joined([names[seat] for seat, score in enumerate(seen.scores) if score == top_score])

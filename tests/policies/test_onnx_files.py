@@ -15,7 +15,7 @@ from onze.core.options import Options
 from onze.core.policy import warnings_of
 from onze_agents import evaluate, load
 from onze_agents.policies.loading import resolve
-from onze_agents.policies.onnx_policy import with_header
+from onze_agents.policies.onnx_format import with_header
 
 onnx = pytest.importorskip("onnx")
 helper, FLOAT = onnx.helper, onnx.TensorProto.FLOAT

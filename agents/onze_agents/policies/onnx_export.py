@@ -13,7 +13,9 @@ from onze.core.observations import KINDS, ObservationKind
 from onze.core.options import GameOptions, Options
 from onze.core.policy import Policy, ask, warnings_of
 from onze.core.user_input import read_choice, read_file_path
-from onze_agents.policies.onnx_policy import OnnxFile, runtime, with_header
+from onze_agents.policies.onnx_format import with_header
+from onze_agents.policies.onnx_policy import OnnxFile
+from onze_agents.policies.onnx_session import runtime
 from onze_agents.policies.row_independence import check_row_independence
 from onze_agents.policies.samples import Decisions, is_deterministic, sample_decisions
 from onze_agents.storage.checkpoint import check_fits
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 
 _BATCH_SIZES = (1, 2, 13, 200)
 _TOLERANCE = 1e-3  # in a probability
-_NEAR_TIES = 2  # rows of a batch in which rounding may tip a network's own argmax
+_NEAR_TIES = 2  # rows of a large batch in which rounding may tip a network's own argmax
 
 
 def save(
@@ -92,7 +94,7 @@ def _check_same_answers(exported: Policy, original: Policy, decisions: Decisions
         rows = generator.permutation(len(masks))[:size]
         expected = ask(original, observations[rows], masks[rows])
         errors = np.abs(ask(exported, observations[rows], masks[rows]) - expected).max(axis=1)
-        allowed = _NEAR_TIES if is_deterministic(expected) else 0
+        allowed = min(_NEAR_TIES, len(rows) // 10) if is_deterministic(expected) else 0
         if np.count_nonzero(errors > _TOLERANCE) > allowed:
             raise OnzeError(
                 f"the exported network differs from the module by {errors.max():.2g} in a "

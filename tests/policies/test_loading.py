@@ -38,6 +38,9 @@ def for_three(**options):
 
 def typed(depth: int = 1, bold: bool = False, **options):
     return First(depth=depth, bold=bold)
+
+def scaled(scale: float = 1.0, **options):
+    return First(scale=scale)
 """
 
 
@@ -72,6 +75,13 @@ def test_parameters_are_read_as_json_or_as_text(bot, monkeypatch):
 @pytest.mark.parametrize("query", ["depth=1e3&bold=yes", "Depth = 1_000 & BOLD=True"])
 def test_declared_parameters_are_read_as_people_type_them(bot, query):
     assert repr(load(f"{bot}:typed?{query}").given) == "{'depth': 1000, 'bold': True}"
+
+
+def test_a_declared_float_never_arrives_as_text(bot):
+    for text, scale in {".5": 0.5, "-.5": -0.5, "1_000": 1000, "inf": np.inf}.items():
+        assert load(f"{bot}:scaled?scale={text}").given == {"scale": scale}
+    with pytest.raises(OnzeError, match="the comma may mark thousands or decimals"):
+        load(f"{bot}:scaled?scale=0,5")
 
 
 def test_names_take_any_letter_case_and_paths_a_tilde(tmp_path, monkeypatch):

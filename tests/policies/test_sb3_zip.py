@@ -16,6 +16,7 @@ from evaluation_helpers import some_decisions
 from onze import OnzeError
 from onze.core.errors import OnzeWarning
 from onze.core.policy import warnings_of
+from onze.engine.actions import WAIT
 from onze_agents import evaluate, load
 from onze_agents.policies import sb3_zip
 from onze_agents.policies.loading import resolve
@@ -173,6 +174,23 @@ def test_training_under_vec_normalize_is_a_warning_that_travels(tmp_path, norm_o
         policy = load(path, deterministic=True, num_players=2)
     [warning] = warnings_of(pickle.loads(pickle.dumps(policy)))
     assert "VecNormalize" in warning
+    with pytest.warns(OnzeWarning, match="VecNormalize"):
+        result = evaluate(f"{tmp_path}/./a.zip?deterministic=true", "random", 4, num_players=2)
+    [warning] = result.warnings
+    assert warning.count("a.zip") == 1
+
+
+@pytest.mark.parametrize("observation", ["features", "history", "match_history"])
+def test_a_zip_whose_last_game_ended_before_its_move_is_accepted(tmp_path, observation):
+    env = make(observation=observation, episode="round")
+    model = trained(env, tmp_path / "a.zip")
+    for seed in range(100):
+        model._last_obs[0], _ = env.reset(seed=seed)
+        if env.get_wrapper_attr("action_masks")()[WAIT]:
+            break
+    assert env.get_wrapper_attr("action_masks")()[WAIT]
+    model.save(tmp_path / "a.zip")
+    assert warnings_about(tmp_path / "a.zip", episode="round") == ()
 
 
 @pytest.mark.parametrize(

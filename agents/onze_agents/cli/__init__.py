@@ -24,6 +24,7 @@ COMMANDS = {
     "review": "grade the moves of a recorded game",
     "cache": "show or clear the cache of solved rounds",
 }
+_DESCRIPTION = "Train, measure, solve and play Onze, a card game of deduction for 2 to 4 players."
 _SIGNAL_STATUS = 128  # shells add the signal's number to this
 
 
@@ -53,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(words: list[str]) -> None:
-    parser = _Parser(prog="onze", description=onze.__doc__, allow_abbrev=False)
+    parser = _Parser(prog="onze", description=_DESCRIPTION, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=onze.__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():

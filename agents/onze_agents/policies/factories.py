@@ -5,6 +5,7 @@ import importlib
 import importlib.util
 import inspect
 import json
+import math
 import re
 import sys
 from collections.abc import Callable, Mapping
@@ -15,7 +16,7 @@ from typing import Any
 from onze.core.errors import OnzeError, closest
 from onze.core.options import Options, UnknownOptionError
 from onze.core.policy import ENTRY_POINT_GROUP, policy_names
-from onze.core.user_input import plain_name, read_integer, read_path, read_switch
+from onze.core.user_input import plain_name, read_integer, read_number, read_path, read_switch
 from onze_agents.policies.specs import Parameters
 
 _MODULE_AND_NAME = re.compile(r"([^\W\d]\w*(?:\.\w+)*):(\w+(?:\.\w+)*)")
@@ -101,4 +102,4 @@ def _value(text: str, name: str, annotation: Any) -> Any:
     try:
         return json.loads(text.lower() if text.isalpha() else text)
     except (ValueError, RecursionError):
-        return text
+        return read_number(text, name, -math.inf) if annotation in (float, "float") else text

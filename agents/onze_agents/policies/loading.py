@@ -6,11 +6,9 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
-import numpy as np
-
 from onze.adapters.sb3_policy import as_policy, is_sb3_model
 from onze.core.errors import OnzeError, OnzeWarning, did_you_mean
-from onze.core.made_for import check_options, own_options
+from onze.core.made_for import as_keywords, check_options, differing_options, own_options
 from onze.core.options import GameOptions, Options
 from onze.core.policy import Policy, checked_policy, policy_names, warnings_of
 from onze.core.user_input import read_switch
@@ -55,8 +53,8 @@ def load(spec: Spec, deterministic: bool = False, **options: Unpack[GameOptions]
         MissingExtraError: The file needs the extra `onnx`, or for a zip `train`.
 
     Warns:
-        OnzeWarning: The file may not play as it was trained to. The policy keeps the reasons in
-            `figure_warnings`, and every figure about it repeats them.
+        OnzeWarning: The file or model may not play as it was trained to. The policy keeps the
+            reasons in `figure_warnings`, and every figure about it repeats them.
 
     Example:
         >>> import onze, onze_agents
@@ -66,7 +64,7 @@ def load(spec: Spec, deterministic: bool = False, **options: Unpack[GameOptions]
         (4, 63)
     """
     [policy], _ = resolve([spec], options, deterministic)
-    if path_of(spec):
+    if policy is not spec:
         for warning in warnings_of(policy):
             warnings.warn(warning, OnzeWarning, stacklevel=2)
     return policy
@@ -90,7 +88,7 @@ def resolve(
     game = _agreed_options(sources, options)
     for source in sources:
         if source.is_factory:
-            source.options = _differing(own_options(source.build(game)), game)
+            source.options = differing_options(own_options(source.build(game)), game)
             game = _agreed_options(sources, options)
 
     policies: list[Policy] = []
@@ -176,17 +174,9 @@ def _agreed_options(sources: Sequence[Source], given: Mapping[str, Any]) -> Opti
     return game
 
 
-def _differing(options: Mapping[str, Any], game: Options) -> dict[str, Any]:
-    played = game.as_dict()
-    return {
-        name: value for name, value in options.items() if not np.array_equal(value, played[name])
-    }
-
-
 def _note_assumed_options(policy: Any, name: str, game: Options) -> None:
-    unusual = _differing(game.as_dict(), Options.parse({"num_players": game.num_players}))
-    shown = {"num_players": game.num_players, "episode": game.episode} | unusual
-    assumed = ", ".join(f"{option}={value!r}" for option, value in shown.items())
+    unusual = differing_options(game.as_dict(), Options.parse({"num_players": game.num_players}))
+    assumed = as_keywords({"num_players": game.num_players, "episode": game.episode} | unusual)
     policy.figure_warnings = (
         *warnings_of(policy),
         f"{name} does not store its game options and none were given, so Onze assumed {assumed} "

@@ -1,10 +1,6 @@
 """Decisions from random play, on which a policy can be checked, timed or recognised."""
 
-import functools
-import math
-import time
-from collections.abc import Callable
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +12,11 @@ from onze.core.options import Options
 from onze.core.policy import Policy, ask, sample_actions
 from onze.engine.state import OVER, Floats, Masks
 
-Answer = TypeVar("Answer")
 Decisions: TypeAlias = tuple[NDArray[np.float32], Masks]  # observations and masks
 
 FINGERPRINT_TOLERANCE = 1e-3  # far above another machine's rounding
 _STEPS = 16
 _DEALS = 4096  # about 75 of them share their cards aside
-_TIMING_SECONDS = 0.005
 
 
 def sample_decisions(options: Options, kind: ObservationKind, most: int) -> Decisions:
@@ -83,26 +77,3 @@ def fingerprint(policy: Policy, options: Options, decisions: int) -> float:
 def is_deterministic(answers: Floats) -> bool:
     """Whether each row gives all its probability to one action."""
     return bool(np.count_nonzero(answers) == len(answers))
-
-
-def time_policy(policy: Policy, options: Options) -> tuple[Floats, float]:
-    """Some of its answers, and the seconds that each takes. A slow policy is asked for few."""
-    observations, masks = sample_decisions(options, policy.observation, 1024)
-    for size in (4, 64, 1024):
-        answers, seconds = timed(functools.partial(ask, policy, observations[:size], masks[:size]))
-        if seconds > _TIMING_SECONDS:
-            break
-    return answers, seconds / len(answers)
-
-
-def timed(work: Callable[[], Answer]) -> tuple[Answer, float]:
-    """The faster of two runs: the first may compile, or be interrupted.
-
-    By the clock, because a policy that waits for a GPU or a server takes no processor time.
-    """
-    fastest = math.inf
-    for _ in range(2):
-        start = time.perf_counter()
-        answer = work()
-        fastest = min(fastest, time.perf_counter() - start)
-    return answer, fastest

@@ -14,7 +14,13 @@ from typing import Any
 import numpy as np
 
 from onze.core.errors import OnzeError
-from onze.core.observations import KINDS, observation_bounds, observation_layout, observation_size
+from onze.core.observations import (
+    KINDS,
+    ObservationKind,
+    observation_bounds,
+    observation_layout,
+    observation_size,
+)
 from onze.core.options import MAX_CARDS, Options
 from onze.engine import features
 from onze.engine.state import Floats
@@ -25,7 +31,7 @@ LIVE_MODEL_ADVICE = (
 )
 
 
-def observation_kind(data: dict[str, Any], game: Options) -> str:
+def observation_kind(data: dict[str, Any], game: Options) -> ObservationKind:
     """The kind of observation whose space the model has. Any other space is refused."""
     space = data.get("observation_space")
     if not isinstance(space, dict):
@@ -91,12 +97,13 @@ def last_observations(data: dict[str, Any], kind: str, game: Options) -> Floats 
     return None
 
 
-def are_unchanged(rows: Floats, kind: str, game: Options) -> bool:
+def are_unchanged(rows: Floats, kind: ObservationKind, game: Options) -> bool:
     """Whether Onze could have given these rows. Scaling, shifting or noise spoils the counts."""
-    layout = observation_layout("features" if kind == "features" else "history", **game.as_dict())
-    to_move = rows[:, layout["to_move"]]
+    # Every row has a 1 in this block, also that of a game that ended before the learner's move.
+    block = "seated" if kind == "features" else "first_player"
+    flags = rows[:, observation_layout(kind, **game.as_dict())[block]]
     in_bounds = ((rows >= 0) & (rows <= observation_bounds(kind, game))).all()
-    return bool(in_bounds and np.isin(to_move, (0, 1)).all() and to_move.any())
+    return bool(in_bounds and np.isin(flags, (0, 1)).all() and flags.any(axis=1).all())
 
 
 def options_shown(row: Floats) -> dict[str, Any]:

@@ -10,6 +10,8 @@ from typing import Any
 
 from onze.core.errors import OnzeError, require
 from onze.core.files import MEGABYTE, parse_json_object
+from onze.core.made_for import as_keywords, differing_options
+from onze.core.observations import ObservationKind
 from onze.core.options import Options
 from onze_agents.policies.network import ACTIVATIONS, Layer, NetworkPolicy
 from onze_agents.policies.sb3_observations import (
@@ -31,8 +33,11 @@ _HIDDEN_WEIGHT = re.compile(r"mlp_extractor\.policy_net\.\d+\.weight")
 _CRITIC = ("mlp_extractor.value_net.", "value_net.")
 
 
-def read_sb3_zip(path: Path, transfer: bool, game: Options) -> NetworkPolicy:
-    """With `transfer`, the user knows that the model was trained on another game."""
+def read_sb3_zip(path: Path, name: str, transfer: bool, game: Options) -> NetworkPolicy:
+    """The model's actor, whose warnings call it by `name`.
+
+    With `transfer`, the user knows that the model was trained on another game.
+    """
     try:
         with zipfile.ZipFile(path) as archive:
             if any(name.endswith(("/data.pkl", "/archive_format")) for name in archive.namelist()):
@@ -47,11 +52,13 @@ def read_sb3_zip(path: Path, transfer: bool, game: Options) -> NetworkPolicy:
         raise OnzeError(f"zip {path} is cut off or damaged: {error}") from None
     except OnzeError as error:
         raise OnzeError(f"cannot use {path}: {error}") from None
-    policy.figure_warnings = tuple(f"{path} {doubt}" for doubt in doubts)
+    policy.figure_warnings = tuple(f"{name} {doubt}" for doubt in doubts)
     return policy
 
 
-def _doubts(data: dict[str, Any], kind: str, game: Options, transfer: bool) -> list[str]:
+def _doubts(
+    data: dict[str, Any], kind: ObservationKind, game: Options, transfer: bool
+) -> list[str]:
     """Why the model may not play here as it did in training, judged by what it saw last."""
     rows = last_observations(data, kind, game)
     if rows is None or not are_unchanged(rows, kind, game):
@@ -67,16 +74,12 @@ def _doubts(data: dict[str, Any], kind: str, game: Options, transfer: bool) -> l
                 f"under a wrapper such as gymnasium's TransformObservation; {LIVE_MODEL_ADVICE}"
             )
     elif kind == "features" and not transfer:
-        played = game.as_dict()
-        differing = [
-            f"{name}={value!r}"
-            for name, value in options_shown(rows[0]).items()
-            if value != played[name]
-        ]
-        if differing:
+        trained_with = differing_options(options_shown(rows[0]), game)
+        if trained_with:
             return [
-                f"was last trained with {', '.join(differing)}, which this game does not have; "
-                "give those options, or add ?transfer=true if you mean it to play another game"
+                f"was last trained with {as_keywords(trained_with)}, which this game does not "
+                "have; give those options, or add ?transfer=true if you mean it to play another "
+                "game"
             ]
     return []
 

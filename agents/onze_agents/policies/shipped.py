@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Unpack
 
 from onze.core.errors import OnzeError
+from onze.core.made_for import as_keywords, differing_options
 from onze.core.options import GameOptions, Options
 from onze_agents.policies.network import NetworkPolicy
 from onze_agents.storage.checkpoint import SUFFIX, read_checkpoint
@@ -28,11 +29,7 @@ def shipped_policy(transfer: bool = False, **options: Unpack[GameOptions]) -> Ne
     if made_for.episode == "round":  # where the target score plays no part
         made_for = dataclasses.replace(made_for, target_score=wanted.target_score)
     if made_for != wanted and not transfer:
-        changed = ", ".join(
-            f"{option}={value!r}"
-            for option, value in wanted.as_dict().items()
-            if value != made_for.as_dict()[option]
-        )
+        changed = as_keywords(differing_options(wanted.as_dict(), made_for))
         raise OnzeError(
             f"no 'ppo' agent comes for {wanted.num_players} players with {changed}: there is one "
             "for the standard match of 2, 3 or 4 players, and one for the two-player round. Use "

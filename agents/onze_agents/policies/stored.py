@@ -16,7 +16,8 @@ from onze_agents.policies.specs import Parameters, Source, Spec, path_of
 from onze_agents.storage.checkpoint import MAX_BYTES, read_checkpoint
 from onze_agents.storage.run_folder import RunFolder
 
-# Imported on demand, since the solver lies in a layer above this one.
+# The class that plays each kind, by name. A solution solves rounds as it meets them, so it lies in
+# the layer above; like the name "perfect", it is imported only when a user asks for it.
 _CHECKPOINT_KINDS = {
     "network": ("onze_agents.policies.network", "NetworkPolicy"),
     "table": ("onze_agents.policies.table", "TablePolicy"),
@@ -96,7 +97,8 @@ def stored_source(path: Path, parameters: Parameters) -> Source:
         source = Source(name, file.policy, options, lacks_options=not options)
     elif file_format == "zip":
         parameters.refuse_the_rest("transfer")
-        source = Source(name, functools.partial(read_sb3_zip, path, transfer), lacks_options=True)
+        build = functools.partial(read_sb3_zip, path, name, transfer)
+        source = Source(name, build, lacks_options=True)
     else:
         parameters.refuse_the_rest("transfer")
         policy = _checkpoint_policy(path)

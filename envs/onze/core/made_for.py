@@ -18,9 +18,19 @@ def own_options(policy: Policy) -> Mapping[str, Any]:
     return {name: options[name] for name in NAMES if options.get(name) is not None}
 
 
+def differing_options(own: Mapping[str, Any], game: Options) -> dict[str, Any]:
+    """Those of `own` that have another value in the game."""
+    played = game.as_dict()
+    return {name: value for name, value in own.items() if not np.array_equal(value, played[name])}
+
+
+def as_keywords(options: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={value!r}" for name, value in options.items())
+
+
 def check_options(name: str, own: Mapping[str, Any], game: Options) -> None:
-    wanted = game.as_dict()
-    differing = [key for key in own if not np.array_equal(own[key], wanted[key])]
-    if differing:
-        made, asked = (", ".join(f"{k}={side[k]!r}" for k in differing) for side in (own, wanted))
-        raise OnzeError(f"{name} was made for {made}, but this game has {asked}")
+    if made := differing_options(own, game):
+        asked = {option: game.as_dict()[option] for option in made}
+        raise OnzeError(
+            f"{name} was made for {as_keywords(made)}, but this game has {as_keywords(asked)}"
+        )

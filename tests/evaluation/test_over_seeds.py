@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 from pathlib import Path
 
@@ -5,7 +6,7 @@ import numpy as np
 import pytest
 
 from evaluation_helpers import saved_network, saved_run
-from onze_agents import Run, compare
+from onze_agents import Exploitability, Run, compare
 from onze_agents.evaluation import seeds
 from onze_agents.evaluation.intervals import mean_interval
 from onze_agents.evaluation.measurements import MatchupResult, Measurements
@@ -87,6 +88,32 @@ def test_in_a_tournament_one_lucky_seed_does_not_carry_its_group(skills, real):
     assert row.difference == pytest.approx(0.2, abs=0.03)
     told = verdict(Measurements(**vars(measured) | {"group_differences": (row,)}))
     assert ("strong really differs from weak" in told) == real
+
+
+@pytest.mark.parametrize(
+    ("methods", "summaries", "differences"), [("ssss", 2, 1), ("ssll", 2, 0), ("sssl", 1, 0)]
+)
+def test_lower_bounds_of_different_methods_are_not_mixed(methods, summaries, differences):
+    bounds = {
+        "s": Exploitability(0.2, (0.19, 0.21), "lower_bound", 32, "solved_bound"),
+        "l": Exploitability(0.05, (0.04, 0.06), "lower_bound", 10_000, "lower_bound"),
+    }
+    groups = [group("a", 2), group("b", 2)]
+    results = dict(zip(["a0", "a1", "b0", "b1"], map(bounds.get, methods), strict=True))
+    measured = dataclasses.replace(measurements("against", {}), exploitability=results)
+    assert len(seeds.summaries(groups, measured)) == summaries
+    assert len(seeds.group_differences(groups, measured)) == differences
+    assert bool(seeds.mixed_method_warnings(groups, measured)) == ("l" in methods)
+
+
+def test_equal_settings_form_one_group_and_no_two_groups_share_a_name(tmp_path):
+    recipes = [{"gamma": 1}, {"gamma": 1.0}, {"gamma": 1, "clip": None}, {"gamma": 1, "clip": None}]
+    runs = []
+    for seed, settings in enumerate(recipes):
+        runs.append(Run.create(tmp_path / str(seed), "mine", seed, settings=settings, eval_games=0))
+        runs[-1].add(saved_network(tmp_path / "network", seed), steps=1000)
+    findings = compare(runs, "random", over_seeds=True, games=2)
+    assert [summary.group for summary in findings.over_seeds] == ["mine", "mine (clip=None)"]
 
 
 def test_groups_are_named_by_what_sets_them_apart(tmp_path, monkeypatch):

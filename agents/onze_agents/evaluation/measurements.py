@@ -136,7 +136,8 @@ class GroupDifference:
     """How much better one group of runs is than another, by one measure.
 
     Attributes:
-        group: The better group: it wins more often, or is less exploitable.
+        group: The group that is ahead: it wins more often, or less is gained against it. With
+            lower bounds, that does not prove it less exploitable.
         other: The other group.
         measure: "win_rate", "head_to_head", or "exploitability_" and the kind of that figure.
         opponents: Whom a win rate is against. It is empty for the other measures.

@@ -1,7 +1,6 @@
 """Which runs differ only in their seed, and what to call each such group."""
 
 import collections
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -30,27 +29,28 @@ class SeedGroup(NamedTuple):
 
 def seed_groups(entries: Mapping[str, RunEntry]) -> list[SeedGroup]:
     """Each set of two or more runs with the same algorithm, game and settings."""
-    recipes: dict[str, _Recipe] = {}
-    seeds: dict[str, dict[str, int | None]] = collections.defaultdict(dict)
+    recipes: list[_Recipe] = []
+    seeds: dict[int, dict[str, int | None]] = collections.defaultdict(dict)
     for name, (run, parameters) in entries.items():
         description = run.description()
         settings = description["settings"]
         recipe = description["options"] | settings | dict(parameters)
         recipe = {key: value for key, value in recipe.items() if key not in _NOT_OF_THE_RECIPE}
         recipe["algorithm"] = description["algorithm"]
-        key = json.dumps(recipe, sort_keys=True)
+        if recipe not in recipes:
+            recipes.append(recipe)
+        key = recipes.index(recipe)
         for other, other_seed in seeds[key].items():
             if other_seed == settings.get("seed"):
                 raise OnzeError(
                     f"{other} and {name} have the same settings and the same seed, {other_seed}"
                 )
             _check_same_length({other: entries[other].run, name: run})
-        recipes[key] = recipe
         seeds[key][name] = settings.get("seed")
 
-    grouped = [key for key in recipes if len(seeds[key]) > 1]
+    grouped = [key for key in seeds if len(seeds[key]) > 1]
     if not grouped:
-        differing = _differing_keys(list(recipes.values()))
+        differing = _differing_keys(recipes)
         reason = f"; these differ in {', '.join(differing)}" if differing else ""
         raise OnzeError(
             f"a summary over seeds needs two run folders that differ only in seed{reason}"
@@ -81,7 +81,11 @@ def _check_same_length(runs: Mapping[str, RunFolder]) -> None:
 
 def _differing_keys(recipes: Sequence[_Recipe]) -> list[str]:
     keys = sorted({key for recipe in recipes for key in recipe})
-    return [key for key in keys if any(one.get(key) != recipes[0].get(key) for one in recipes)]
+    return [
+        key
+        for key in keys
+        if any(key not in recipe or recipe[key] != recipes[0].get(key) for recipe in recipes)
+    ]
 
 
 def _name(recipe: _Recipe, recipes: Sequence[_Recipe]) -> str:

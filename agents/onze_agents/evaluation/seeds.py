@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from onze.core.words import joined
 from onze.engine.state import Floats
 from onze_agents.evaluation import intervals
 from onze_agents.evaluation.intervals import Interval
@@ -82,12 +83,29 @@ def _figures(group: SeedGroup, measured: Measurements) -> dict[_Measure, list[_F
             if standing.policy in runs and standing.rating is not None and standing.rating_interval:
                 figure = _Figure(standing.rating, standing.rating_interval, standing.warnings)
                 found[_Measure("rating")].append(figure)
-    for name, result in measured.exploitability.items():
-        if name in runs:
+    if len(_methods([group], measured)) == 1:
+        for name in runs:
+            result = measured.exploitability[name]
             warnings = [named_warning(name, text) for text in result.warnings]
             figure = _Figure(result.value, result.interval, warnings)
             found[_Measure(f"exploitability_{result.kind}")].append(figure)
     return {measure: figures for measure, figures in found.items() if len(figures) == len(runs)}
+
+
+def _methods(groups: Iterable[SeedGroup], measured: Measurements) -> set[str]:
+    """Of the runs' exploitability. Two lower bounds by different methods differ for that alone."""
+    results = measured.exploitability
+    return {results[name].method for group in groups for name in group.seeds if name in results}
+
+
+def mixed_method_warnings(groups: Sequence[SeedGroup], measured: Measurements) -> list[str]:
+    methods = sorted(map(repr, _methods(groups, measured)))
+    if len(methods) < 2:
+        return []
+    return [
+        f"the runs' exploitability was measured by the methods {joined(methods)}, and only figures "
+        "of one method are averaged or compared; name one method for all"
+    ]
 
 
 class _Contrast(NamedTuple):
@@ -127,6 +145,8 @@ def _against_outsiders(
         lead = float(np.mean(samples[0]) - np.mean(samples[1]))
         if measure.name == "win_rate":
             deal_margin = _paired_margin(_mean_by_deal(ours) - _mean_by_deal(theirs))
+        elif len(_methods([first, second], measured)) > 1:
+            continue
         else:
             lead = -lead  # less exploitable is better
             deal_margin = math.hypot(_mean_margin(ours), _mean_margin(theirs))

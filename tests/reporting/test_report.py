@@ -1,4 +1,5 @@
 import base64
+import dataclasses
 import html.parser
 import json
 import os
@@ -11,7 +12,7 @@ import pytest
 
 import onze
 from evaluation_helpers import onze_evaluate, saved_run
-from onze_agents import compare
+from onze_agents import Exploitability, compare
 from onze_agents.reporting.history import Panel, curves_by_name, read_history
 
 pytest.importorskip("matplotlib")
@@ -94,6 +95,20 @@ def test_the_costliest_decisions_are_drawn_without_the_render_extra(tmp_path, mo
         picture = page.charts[f"Leak {number}, as Player {leak.seat} sees it"]
         cards = {str(onze.ACTIONS[move].card) for move in (leak.move, leak.better_move)}
         assert cards | {"?"} <= set(picture)
+
+
+def test_a_sampled_figure_shows_its_method_and_claims_no_share_of_the_exploitability(tmp_path):
+    deck = [1, 1, 1, 0, 1, 0, 0, 0, 0, 0, 1]
+    findings = compare("random", exploitability=True, episode="round", deck=deck)
+    exact = findings.exploitability["random"]
+    leaks = [dataclasses.replace(exact.leaks[0], share=share) for share in (0.2, 0.000012)]
+    bound = Exploitability(0.2, (0.1, 0.3), "lower_bound", 32, "solved_bound", "so", leaks=leaks)
+    dataclasses.replace(findings, exploitability={"random": bound}).save(tmp_path / "page.html")
+    text = Page((tmp_path / "page.html").read_text(encoding="utf-8")).text
+    assert "at least 0.1000, with 95% confidence" in text
+    assert "Method: solved_bound, because so." in text
+    for share in ("0.2 (100%)", "0.000012 (0.006%)"):
+        assert f"In the sample, this one decision made up {share} of the responder's gain" in text
 
 
 def test_a_group_of_seeds_is_one_band_from_step_0(tmp_path):

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import math
+import textwrap
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -29,7 +30,7 @@ _ORANGE_TO_BLUE = matplotlib.colors.LinearSegmentedColormap.from_list(
     "orange to blue", [_ORANGE, "#f5f5f2", _BLUE]
 ).with_extremes(bad="white")
 _LONGEST_NAME = 32
-_LONGEST_NAME_IN_LEGEND = 44
+_LEGEND_LINE = 44  # letters
 _MOST_CELLS_LABELLED = 16  # along a side of the heat map
 _EXPLOITABILITY_TITLES = {
     "exact": "Exploitability, exact",
@@ -99,7 +100,8 @@ def learning_curves(curves: Mapping[str, Curves], even: float) -> bytes:
         _label_panel(axes, panel, even)
     for axes in grid[len(panels) :]:
         axes.remove()
-    names = [_short(name, _LONGEST_NAME_IN_LEGEND) for name in lines]
+    # Wrapped, since the names of groups may differ anywhere.
+    names = [textwrap.fill(_short(name, 4 * _LEGEND_LINE), _LEGEND_LINE) for name in lines]
     figure.legend(list(lines.values()), names, loc="outside lower center", ncols=3)
     return _svg(figure)
 

@@ -5,7 +5,13 @@ from typing import NamedTuple
 
 from onze_agents.evaluation.matches import Score
 from onze_agents.evaluation.measurements import Measurements
-from onze_agents.reporting.wording import even_share, figure, measure_in_words, percent
+from onze_agents.reporting.wording import (
+    even_share,
+    figure,
+    measure_in_words,
+    method_in_words,
+    percent,
+)
 
 _OPPONENTS_PER_GRID = 4  # of the pairwise results, so that they fit a terminal
 
@@ -41,12 +47,14 @@ def exploitability_grid(measured: Measurements) -> Grid:
         gains = ", ".join(f"{gain:+z.4f}" for gain in result.by_seat)
         if round(result.by_seat_margin, 4):
             gains += f" [each ±{result.by_seat_margin:.4f}]"
-        rows.append([name, result.kind.replace("_", " "), result.figure, gains])
-    note = "What a best response gains, in return, averaged over seats. Perfect play has 0."
-    if any(result.kind == "lower_bound" for result in measured.exploitability.values()):
-        note += " A lower bound holds at 95% confidence, and the truth may lie well above it."
-    header = ["policy", "kind", "exploitability", "gain in each seat"]
-    return Grid("Exploitability", header, rows, 2, note)
+        rows.append([name, result.method, result.figure, gains])
+    notes = ["What a best response gains, in return, averaged over seats. Perfect play has 0."]
+    results = measured.exploitability.values()
+    if any(result.kind == "lower_bound" for result in results):
+        notes.append("A lower bound holds at 95% confidence, and the truth may lie above it.")
+    notes += dict.fromkeys(method_in_words(result) for result in results if result.reason)
+    header = ["policy", "method", "exploitability", "gain in each seat"]
+    return Grid("Exploitability", header, rows, 2, "\n".join(notes))
 
 
 _SCORE_HEADER = ["games", "win rate %", "mean return"]
@@ -179,5 +187,7 @@ def _group_differences(measured: Measurements) -> Grid:
         measure = measure_in_words(row.measure, row.opponents)
         rows.append([row.group, row.other, measure, gap, "real" if row.real else "unclear"])
     note = "Welch's test over seeds. These intervals are widened so that all hold together at 95%."
-    header = ["group", "better than", "measure", "by", "difference"]
+    if any(row.measure.endswith("lower_bound") for row in measured.group_differences):
+        note += "\nAn exploiter that gains less does not prove a group less exploitable."
+    header = ["group", "ahead of", "measure", "by", "difference"]
     return Grid("Differences between groups", header, rows, 3, note)

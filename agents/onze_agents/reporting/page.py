@@ -7,13 +7,15 @@ import platform
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import onze
 from onze.core.errors import require
 from onze.core.words import CARD_LABELS
 from onze.engine.actions import CARD_OF
 from onze.engine.sight import HIDDEN
 from onze.rendering.scene import moments
-from onze_agents.evaluation.exploitability import Leak
+from onze_agents.evaluation.exploitability import Exploitability, Leak
 from onze_agents.evaluation.measurements import Measurements, Style
 from onze_agents.reporting import charts
 from onze_agents.reporting.history import History, curves_by_name
@@ -44,7 +46,7 @@ def page(measured: Measurements, histories: Sequence[History]) -> str:
     )
     templates.filters |= {"address": _data_address, "setting": _setting_in_words}
     leaks = {
-        name: [_leak_view(leak, result.value, templates) for leak in result.leaks[:_LEAKS_SHOWN]]
+        name: [_leak_view(leak, result, templates) for leak in result.leaks[:_LEAKS_SHOWN]]
         for name, result in measured.exploitability.items()
         if result.leaks
     }
@@ -69,7 +71,7 @@ def page(measured: Measurements, histories: Sequence[History]) -> str:
     return html.encode(errors="backslashreplace").decode()
 
 
-def _leak_view(leak: Leak, exploitability: float, templates: Any) -> _LeakView:
+def _leak_view(leak: Leak, result: Exploitability, templates: Any) -> _LeakView:
     moment = moments(leak.record)[-1]
     picture = templates.get_template("position.svg").render(
         scene=moment.scene(leak.seat),
@@ -83,16 +85,26 @@ def _leak_view(leak: Leak, exploitability: float, templates: Any) -> _LeakView:
     round_start = max(
         (i for i, sentence in enumerate(story) if sentence.kind == "round"), default=0
     )
-    share = f"{leak.share:.2g}"
-    if 0 < leak.share <= exploitability:
-        share += f" ({100 * leak.share / exploitability:.2g}%)"
     return _LeakView(
         leak=leak,
         picture=picture.strip().encode(),
         story=" ".join(sentence.text for sentence in story[round_start:]),
-        share=share,
+        share=_share_in_words(leak.share, result),
         record=json.dumps(leak.record).encode(),
     )
+
+
+def _share_in_words(share: float, result: Exploitability) -> str:
+    amount = _two_digits(share)
+    if 0 < share <= result.value:
+        amount += f" ({_two_digits(100 * share / result.value)}%)"
+    if result.kind == "exact":
+        return f"This one decision makes up {amount} of the exploitability."
+    return f"In the sample, this one decision made up {amount} of the responder's gain."
+
+
+def _two_digits(number: float) -> str:
+    return np.format_float_positional(number, precision=2, fractional=False, trim="-")
 
 
 def _best_first(measured: Measurements) -> list[Style]:

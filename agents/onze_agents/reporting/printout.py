@@ -9,7 +9,7 @@ import rich.table
 from onze_agents.evaluation.exploitability import Exploitability
 from onze_agents.evaluation.measurements import Measurements
 from onze_agents.reporting.grids import Grid, result_grids
-from onze_agents.reporting.wording import cycles_in_words, game_in_words
+from onze_agents.reporting.wording import cycles_in_words, game_in_words, method_in_words
 
 _UNLIMITED_WIDTH = 10_000  # a figure cut to fit would mislead
 _LEAKS_TOLD = 3
@@ -33,7 +33,7 @@ def as_text(measured: Measurements) -> str:
 def _exploitability_lines(name: str, result: Exploitability) -> list[str]:
     lines = [f"Exploitability of {name}: {result}"]
     if result.reason:
-        lines.append(f"  Method: {result.method}, because {result.reason}.")
+        lines.append(f"  {method_in_words(result)}")
     if result.by_seat:
         gains = ", ".join(f"{gain:+z.4f}" for gain in result.by_seat)
         margin = f" (each to within {result.by_seat_margin:.4f})"

@@ -198,7 +198,11 @@ def _on_one_exploitability(name: str, result: Exploitability, measured: Measurem
     if result.kind == "lower_bound" and result.claim == 0:
         return f"No way to exploit {name} was shown, which does not prove that it plays perfectly"
     hedge = {"exact": "", "estimate": "about ", "lower_bound": "at least "}[result.kind]
-    figure = f"about {result.figure}" if result.kind == "estimate" else result.figure
+    figure = {
+        "exact": result.figure,
+        "estimate": f"about {result.figure}",
+        "lower_bound": f"{result.figure}, with 95% confidence",
+    }[result.kind]
     sentence = (
         f"The distance of {name} from perfect play is {figure}: a best response gains that much "
         "return against it"

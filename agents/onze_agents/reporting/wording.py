@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from onze.core.options import Options
+from onze_agents.evaluation.exploitability import Exploitability
 from onze_agents.evaluation.measurements import Measurements
 
 
@@ -33,6 +34,10 @@ def cycles_in_words(measured: Measurements) -> list[str]:
         f"Cycle: {' beats '.join([*cycle, cycle[0]])}. No single ranking describes these."
         for cycle in measured.cycles
     ]
+
+
+def method_in_words(result: Exploitability) -> str:
+    return f"Method: {result.method}, because {result.reason}."
 
 
 def measure_in_words(measure: str, opponents: Sequence[str]) -> str:

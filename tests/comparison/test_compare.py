@@ -1,16 +1,20 @@
 import csv
+import dataclasses
 import html
 import json
+import pickle
 from pathlib import Path
 
 import gymnasium
+import numpy as np
 import pytest
 
 import onze
 from evaluation_helpers import Blend, Doubtful, DrawsItself, Mumbler, onze_evaluate, saved_run
 from onze.core.record import read_records
-from onze_agents import TextPolicy, compare, evaluate
+from onze_agents import Run, TextPolicy, compare, evaluate
 from onze_agents.evaluation import study
+from onze_agents.evaluation.players import named_warning
 
 pytestmark = pytest.mark.filterwarnings("ignore::onze.OnzeWarning")
 
@@ -44,6 +48,35 @@ def test_a_name_that_an_opponent_shares_does_not_replace_that_opponent():
     [result] = compare({"random": "counter"}, "random", games=100).results
     assert result.opponents == ("random (2)",)
     assert result.win_rate == evaluate("counter", "random", games=100).win_rate
+
+
+def test_a_policy_is_the_same_as_an_opponent_by_identity_and_not_by_its_own_equality():
+    @dataclasses.dataclass
+    class Bot:
+        weights: np.ndarray
+        observation = "features"
+
+        def __call__(self, observations, masks):
+            return masks * self.weights / (masks * self.weights).sum(axis=1, keepdims=True)
+
+    bot, other = Bot(np.ones(63)), Bot(np.arange(1.0, 64))
+    results = compare(bot, [bot, other], games=2).results
+    assert [row.opponents for row in results] == [("Bot",), ("Bot (2)",)]
+    saved_run(Path("a"))
+    assert compare(Run("a"), Run("a"), games=2).results[0].opponents == ("a",)
+
+
+def test_kept_games_take_little_more_room_than_their_moves():
+    findings = compare("greedy", "random", games=100, keep_games=True, target_score=100)
+    stored = pickle.dumps(findings.records)
+    assert len(stored) < sum(len(record["actions"]) + 50 for record in findings.records)
+    assert list(pickle.loads(stored)[-2:]) == [findings.records[98], findings.records[99]]
+
+
+@pytest.mark.parametrize("name", ["a.zip", "./a.zip", "a.zip (deterministic)", "a.zip?transfer=1"])
+def test_a_warning_names_its_file_once(name):
+    assert named_warning(name, "a.zip lacks something") == f"{name} lacks something"
+    assert named_warning("mine", "a.zip lacks something") == "mine: a.zip lacks something"
 
 
 def test_the_ending_says_what_to_save():
@@ -174,6 +207,8 @@ def test_a_checkpoint_callbacks_zips_enter_in_order_of_steps_with_their_warnings
     model.learn(12, CheckpointCallback(4, "logs"))
     findings = compare("logs", tournament=True, games=4)
     assert findings.policies == ("step 4", "step 8", "step 12")
+    with pytest.warns(onze.OnzeWarning, match="^logs/rl_model_4_steps.zip does not store"):
+        evaluate("logs/rl_model_4_steps.zip", "random", games=2)
     assert all("Onze assumed" in standing.warnings[0] for standing in findings.standings)
     assert "Onze assumed" in compare(["logs", "random"], table=True, games=4).warnings[0]
     with pytest.raises(onze.OnzeError, match="which is an input"):

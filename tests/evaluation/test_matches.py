@@ -15,6 +15,7 @@ from onze_agents.evaluation.intervals import mean_interval
 from onze_agents.evaluation.matches import result_of, return_bounds
 from onze_agents.evaluation.players import Player
 from onze_agents.evaluation.playing import Experiment, Matchup, play_matchups, rotations
+from onze_agents.evaluation.saved_games import SavedGames
 from onze_agents.evaluation.style import ENDINGS
 
 
@@ -25,6 +26,11 @@ def played(specs, lineup, games, **options):
     matchup = Matchup([Player(spec, load(spec, **options)) for spec in specs], seatings)
     [outcome] = play_matchups(experiment, [matchup])
     return outcome, seatings, game
+
+
+def records_of(*arguments, **options):
+    outcome, _, game = played(*arguments, **options)
+    return SavedGames(game, outcome.games)
 
 
 @pytest.mark.parametrize("players", [2, 3, 4])
@@ -53,7 +59,7 @@ def test_results_are_those_of_the_recorded_games(options):
         ["greedy", "random"], [0] + [1] * (players - 1), 240, **options
     )
     result = result_of(outcome, seatings, 0, game)
-    ends = [onze.Game.from_record(record) for record in outcome.records]
+    ends = [onze.Game.from_record(record) for record in SavedGames(game, outcome.games)]
     assert {end.actor for end in ends} == {onze.OVER}
     assert any(len(end.winners) > 1 for end in ends) == ("deck" in options)
     for seat, score in enumerate(result.by_seat):
@@ -77,8 +83,8 @@ def test_every_round_of_a_deal_starts_with_the_same_cards_whoever_plays_and_howe
             scores = game.scores
         return rounds
 
-    one = played(["greedy", "random"], [0, 1], 20)[0].records
-    other = played(["random", "counter"], [0, 1], 20)[0].records
+    one = records_of(["greedy", "random"], [0, 1], 20)
+    other = records_of(["random", "counter"], [0, 1], 20)
     for deal in range(10):
         games = [*one[2 * deal : 2 * deal + 2], *other[2 * deal : 2 * deal + 2]]
         rounds = list(zip(*map(openings, games), strict=False))
@@ -113,7 +119,7 @@ def test_seeds_choose_the_deals_and_none_is_a_training_deal():
 
 
 def test_policies_sample_at_their_stated_probabilities():
-    records = played(["random", "random"], [0, 1], 3000, episode="round")[0].records[::2]
+    records = records_of(["random", "random"], [0, 1], 3000, episode="round")[::2]
     places = []
     for record in records:
         legal = onze.Game.from_record(record | {"cards": record["cards"][:5], "actions": []})
@@ -149,10 +155,10 @@ def test_each_other_seat_may_have_its_own_opponent():
 )
 def test_styles_count_what_the_recorded_games_show(options):
     players = options.get("num_players", 2)
-    outcome, _, _ = played(["greedy", "random"], [0] + [1] * (players - 1), 120, **options)
+    outcome, _, rules = played(["greedy", "random"], [0] + [1] * (players - 1), 120, **options)
     layout = onze.observation_layout(**options)
     kept, endings = np.zeros((11, 11), int), collections.Counter()
-    for index, record in enumerate(outcome.records):
+    for index, record in enumerate(SavedGames(rules, outcome.games)):
         seat, actions, scores = index % players, iter(record["actions"]), [0] * players
         for game in positions(record):
             view = game.observe(seat)

@@ -1,6 +1,5 @@
 """`compare`: a whole evaluation, from the checks before any work to the files after it."""
 
-import collections
 import dataclasses
 import os
 import shlex
@@ -13,7 +12,7 @@ from onze.core.errors import OnzeError
 from onze.core.files import check_outputs
 from onze.core.options import GameOptions
 from onze.core.user_input import read_choice, read_file_path, read_switch
-from onze.core.words import joined, printable
+from onze.core.words import printable
 from onze_agents.comparison.entrants import Entrants, Specs, entries_of, every_checkpoint
 from onze_agents.comparison.findings import Findings, report_module
 from onze_agents.comparison.request import Files, Request, files_of
@@ -29,7 +28,8 @@ from onze_agents.evaluation.exploitability import (
 )
 from onze_agents.evaluation.measurements import Measurements
 from onze_agents.evaluation.players import examined, named_warning, warn_about
-from onze_agents.evaluation.playing import Experiment, SavedGame
+from onze_agents.evaluation.playing import Experiment
+from onze_agents.evaluation.saved_games import SavedGames, repeat_warnings
 from onze_agents.evaluation.seed_groups import SeedGroup, left_out_warnings, seed_groups
 from onze_agents.evaluation.study import Study
 from onze_agents.reporting.history import History, read_history
@@ -191,10 +191,13 @@ def compare(
     found = dataclasses.replace(
         found,
         command=printable(call),
-        warnings=(*found.warnings, *notes, *_repeated_games(study.records)),
+        warnings=(*found.warnings, *notes, *repeat_warnings(study.games)),
     )
     findings = Findings(
-        **vars(found), records=tuple(study.records), _histories=histories, _inputs=tuple(inputs)
+        **vars(found),
+        records=SavedGames(entrants.options, study.games),
+        _histories=histories,
+        _inputs=tuple(inputs),
     )
     _save(findings, request)
     if request.state_file is None:
@@ -226,7 +229,7 @@ def _histories(request: Request, entrants: Entrants) -> tuple[tuple[History, ...
         except OnzeError as error:
             if request.saves("report"):
                 raise
-            warnings.append(named_warning(name, f"a report has no curves for it, since {error}"))
+            warnings.append(named_warning(name, f"its curves cannot be drawn, since {error}"))
     return tuple(histories), warnings
 
 
@@ -283,27 +286,8 @@ def _with_seed_summaries(
         found,
         over_seeds=seeds.summaries(groups, found, left_out),
         group_differences=seeds.group_differences(groups, found),
-        warnings=(*found.warnings, *left_out),
+        warnings=(*found.warnings, *left_out, *seeds.mixed_method_warnings(groups, found)),
     )
-
-
-def _repeated_games(records: Sequence[SavedGame]) -> list[str]:
-    """Policies that choose alike play the same game in each seating of a deal."""
-    copies: dict[frozenset[str], collections.Counter[object]] = {}
-    for record in records:
-        games = copies.setdefault(frozenset(record["players"]), collections.Counter())
-        games[record["deal"], bytes(record["actions"])] += 1
-    warnings = []
-    for names, games in copies.items():
-        if (fewest := min(games.values())) > 1:
-            who = joined(sorted(names)) + (" against itself" if len(names) == 1 else "")
-            times = "twice" if fewest == 2 else f"{fewest} times"
-            at_least = "at least " if max(games.values()) > fewest else ""
-            warnings.append(
-                f"every saved game of {who} is there {at_least}{times}; "
-                'split a data set by "deal", or it will leak across the split'
-            )
-    return warnings
 
 
 def _outline(request: Request, entrants: Entrants, experiment: Experiment) -> str:

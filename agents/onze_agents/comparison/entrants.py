@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from onze.core.errors import OnzeError
 from onze.core.policy import Policy
 from onze.core.words import printable
-from onze_agents.evaluation.players import name_of
+from onze_agents.evaluation.players import DETERMINISTIC_SUFFIX, name_of
 from onze_agents.evaluation.seed_groups import RunEntry
 from onze_agents.policies.deterministic import Deterministic
 from onze_agents.policies.loading import Spec, checkpoints_in, path_of, resolve, split_spec
@@ -65,13 +65,13 @@ class Entrants:
 
         for (name, spec), policy in zip(measured, loaded, strict=False):
             if deterministic:
-                name, policy = f"{name} (deterministic)", Deterministic(policy)
+                name, policy = name + DETERMINISTIC_SUFFIX, Deterministic(policy)
             self._add(name, spec, policy)
         self.names = list(self.policies)
 
         opponent_names = []
         for (name, spec), policy in zip(opponents, loaded[len(measured) :], strict=True):
-            has_entered = name in self._specs and self._specs[name] == spec
+            has_entered = name in self._specs and _is_same(self._specs[name], spec)
             opponent_names.append(name if has_entered else self._add(name, spec, policy))
         self.opponents = list(dict.fromkeys(opponent_names))
 
@@ -111,6 +111,13 @@ class Entrants:
         for run in self.source_runs().values():
             files += [file for file in run.contents() if file != run.report_file]
         return [file.absolute() for file in files]
+
+
+def _is_same(spec: Spec, other: Spec) -> bool:
+    """Not by `==`, which a policy's own class may define in any way."""
+    if isinstance(spec, str | os.PathLike) and isinstance(other, str | os.PathLike):
+        return os.fspath(spec) == os.fspath(other) and path_of(spec) == path_of(other)
+    return spec is other
 
 
 def _unused(name: str, taken: Container[str]) -> str:

@@ -4,6 +4,7 @@ import dataclasses
 import importlib
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal, TypeAlias, get_args
@@ -53,7 +54,8 @@ class Findings(Measurements):
         over_seeds: A `SeedSummary` for each group of runs and each measure.
         group_differences: A `GroupDifference` for each pair of those groups and each measure.
         warnings: Everything that may make a figure wrong or misleading. Each row has its own too.
-        records: The record of every game, if `keep_games` was on.
+        records: The record of every game, if `keep_games` was on. Each is built afresh when it
+            is read, so take `list(findings.records)` if you mean to change them.
 
     Example:
         >>> from onze_agents import compare
@@ -63,7 +65,7 @@ class Findings(Measurements):
         >>> findings.save("findings.csv")
     """
 
-    records: tuple[SavedGame, ...] = ()
+    records: Sequence[SavedGame] = ()
     _histories: tuple[History, ...] = ()
     _inputs: tuple[Path, ...] = ()
 
@@ -92,6 +94,7 @@ class Findings(Measurements):
         Raises:
             OnzeError: If the path cannot be written or is one of the comparison's inputs, or if
                 there are no games or leaks to save.
+            OSError: If the disk is full.
             ImportError: If a report is asked for without the `plot` extra.
         """
         file = read_file_path(path, "path")

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from onze_agents.policies.row_independence import row_dependence
 from onze_agents.policies.samples import first_round_decisions
 from onze_agents.workers.execution import Execution
 
+DETERMINISTIC_SUFFIX = " (deterministic)"  # of a name
 _SAMPLE_ROWS = 32
 _ROUNDING = 0.02  # in a probability: more than processors differ by, even in bfloat16
 
@@ -90,8 +92,13 @@ def name_of(spec: Spec) -> str:
 
 
 def named_warning(name: str, text: str) -> str:
+    """A warning that starts with the policy's file, however that was typed, gets the name there."""
     text = printable(text)
-    return text if text.startswith(f"{name} ") else f"{name}: {text}"
+    file = Path(name.removesuffix(DETERMINISTIC_SUFFIX).partition("?")[0])
+    for subject in (name, str(file)):
+        if text.startswith(f"{subject} "):
+            return name + text.removeprefix(subject)
+    return f"{name}: {text}"
 
 
 def invalid_replies_warning(name: str, invalid_replies: int, moves: int) -> str:

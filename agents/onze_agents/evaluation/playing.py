@@ -6,7 +6,7 @@ import itertools
 import math
 import sys
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from onze.core import streams
 from onze.core.game_array import MAX_GAMES, GameArray
 from onze.core.options import Options
 from onze.core.policy import Policy
-from onze.core.record import Record, record_from_seed
+from onze.core.record import Record
 from onze.core.user_input import read_integer
 from onze.engine.chance import mix, uniform
 from onze.engine.jit import kernel
@@ -60,13 +60,23 @@ class SavedGame(Record, total=False):
     invalid_replies: list[int]
 
 
+class PlayedGame(NamedTuple):
+    """All that its `SavedGame` follows from, in a fraction of the memory."""
+
+    deal: int
+    seed: int  # of its cards
+    players: tuple[str, ...]
+    actions: bytes
+    invalid_replies: tuple[int, ...]
+
+
 class Outcome(NamedTuple):
     shares: Floats  # of the win: (deals, seatings, seats)
     returns: Floats  # the same shape
     moves: Ints  # how many each player made
     invalid_replies: Ints  # how many of those were made at random, for want of a valid reply
     styles: list[StyleCounts]  # for each player, if kept
-    records: list[SavedGame]  # deal by deal, then seating by seating, if kept
+    games: list[PlayedGame]  # deal by deal, then seating by seating, if kept
 
 
 class _Chunk(NamedTuple):
@@ -149,7 +159,7 @@ def _joined(parts: Sequence[Outcome]) -> Outcome:
         moves=np.sum([part.moves for part in parts], axis=0),
         invalid_replies=np.sum([part.invalid_replies for part in parts], axis=0),
         styles=[sum(styles, StyleCounts()) for styles in styles_by_player],
-        records=[record for part in parts for record in part.records],
+        games=[game for part in parts for game in part.games],
     )
 
 
@@ -163,6 +173,7 @@ class _ChunkInPlay:
     """A game for each of the chunk's deals in each seating."""
 
     def __init__(self, chunk: _Chunk) -> None:
+        self._chunk = chunk
         self._experiment = experiment = chunk.experiment
         self._policies = [player.policy for player in chunk.matchup.players]
         seatings = chunk.matchup.seatings
@@ -205,7 +216,7 @@ class _ChunkInPlay:
             moves=self._moves,
             invalid_replies=self._invalid_replies,
             styles=self._styles,
-            records=self._records() if self._experiment.keep_records else [],
+            games=self._played_games() if self._experiment.keep_records else [],
         )
 
     def _choose(self, rows: Ints) -> NDArray[np.int64]:
@@ -231,14 +242,19 @@ class _ChunkInPlay:
             for row in rows[flags].tolist():
                 self._invalid_moves[row].append(len(self._actions[row]) + 1)
 
-    def _records(self) -> list[SavedGame]:
-        records = [
-            cast(SavedGame, record_from_seed(self._experiment.options, seed, self._actions[row]))
-            for row, seed in enumerate(self._card_seeds.tolist())
+    def _played_games(self) -> list[PlayedGame]:
+        players, seatings = self._chunk.matchup
+        tables = [tuple(players[number].name for number in seating) for seating in seatings]
+        return [
+            PlayedGame(
+                deal=deal,
+                seed=int(self._card_seeds[row]),
+                players=names,
+                actions=bytes(self._actions[row]),
+                invalid_replies=tuple(self._invalid_moves[row]),
+            )
+            for row, (deal, names) in enumerate(itertools.product(self._chunk.deals, tables))
         ]
-        for row, numbers in self._invalid_moves.items():
-            records[row]["invalid_replies"] = numbers
-        return records
 
 
 @kernel

@@ -28,7 +28,7 @@ from onze_agents.evaluation.playing import (
     Experiment,
     Matchup,
     Outcome,
-    SavedGame,
+    PlayedGame,
     play_matchups,
     rotations,
 )
@@ -36,7 +36,7 @@ from onze_agents.evaluation.ratings import bradley_terry
 from onze_agents.evaluation.style import ENDINGS, StyleCounts
 
 MAX_TOTAL_GAMES = 100_000_000  # each deal's result is kept for the paired comparisons
-MAX_RECORDS = 200_000  # they are held in memory
+MAX_RECORDS = 200_000  # their moves are held in memory
 
 
 @dataclasses.dataclass
@@ -54,7 +54,7 @@ class Study:
     """Call one of `against`, `tournament` and `mixed_table`, once."""
 
     def __init__(self, experiment: Experiment, players: Iterable[Player]) -> None:
-        self.records: list[SavedGame] = []
+        self.games: list[PlayedGame] = []
         self._experiment = experiment
         self._players = {player.name: player for player in players}
         self._seats = experiment.options.num_players
@@ -160,11 +160,7 @@ class Study:
 
     def _add_to_totals(self, matchup: Matchup, outcome: Outcome) -> None:
         players, seatings = matchup
-        for index, record in enumerate(outcome.records):
-            deal, seating = divmod(index, len(seatings))
-            record["players"] = [players[number].name for number in seatings[seating]]
-            record["deal"] = deal
-            self.records.append(record)
+        self.games += outcome.games
         for number, player in enumerate(players):
             totals = self._totals[player.name]
             totals.matchups += 1

@@ -41,8 +41,13 @@ def solve_values(
     """Progress is kept in the cache, so a job that was killed goes on where it stopped."""
     name = values_entry(options, tolerance, max_iterations)
     values = cached_values(name) or MatchValues.unsolved(options, tolerance, max_iterations)
-    if values.is_complete:
-        return values
+    if not values.is_complete:
+        _fill_in(values, name, execution)
+    return values
+
+
+def _fill_in(values: MatchValues, name: str, execution: Execution) -> None:
+    options = values.options
     done, saved_at = int(np.isfinite(values.lower).sum()), time.monotonic()
     seconds = whole_seconds(options) * (1 - done / values.lower.size)
     if execution.progress and seconds >= WORTH_SAYING:
@@ -58,9 +63,10 @@ def solve_values(
             tasks = _open_tasks(values, list(same_sum))
             for task, answers in zip(tasks, execution.map(solve, tasks), strict=True):
                 column = values.column_of(task.aside)
-                for scores, bounds in zip(task.rounds, answers, strict=True):
+                for scores, (lower, upper) in zip(task.rounds, answers, strict=True):
                     cell = values.row_of(scores), column
-                    values.upper[cell], values.lower[cell] = bounds[1], bounds[0]
+                    values.upper[cell] = upper  # first, since `lower` says that a part is done
+                    values.lower[cell] = lower
                 bar.update(len(answers))
                 if time.monotonic() > saved_at + _SECONDS_BETWEEN_SAVES:
                     cache.write_entry(name, values.as_checkpoint())
@@ -69,7 +75,6 @@ def solve_values(
         bar.close()
         cache.write_entry(name, values.as_checkpoint())
         forget_trees()
-    return values
 
 
 def values_entry(options: Options, tolerance: float, max_iterations: int) -> str:

@@ -1,5 +1,4 @@
-"""Exact best responses to a part's strategy, with no action dropped: their values, at the root and
-after each sequence."""
+"""The exact best responses to a part's strategy, valued at the root and after each sequence."""
 
 from typing import NamedTuple
 
@@ -9,13 +8,20 @@ from numpy.typing import NDArray
 from onze.engine.jit import in_place_kernel
 from onze.engine.state import Floats, Masks
 from onze_agents.solver.histories import Histories, is_subgame, span
+from onze_agents.solver.numbering import Integer
 from onze_agents.solver.public_tree import PublicTree
 from onze_agents.solver.reduction import LOWER, MASS, UPPER, reduce_node, settle
-from onze_agents.solver.sequence_form import best_response, follow_strategy, place_of, write_form
+from onze_agents.solver.sequence_form import (
+    NEVER_PLAYED,
+    best_response,
+    follow_strategy,
+    place_of,
+    write_form,
+)
 from onze_agents.solver.steps import SEATS
 from onze_agents.solver.subgames import ROOT, Workspace
 
-_RARE_SLIP = 1e-12  # the probability of each action that the strategy never takes
+_RARE_SLIP = 1e-17  # added to the probability of every action, so that there are always beliefs
 _VALUE, _MASS, _MASS_WITHOUT_SLIPS = range(3)
 
 
@@ -45,7 +51,7 @@ def sequence_values(
 def _exchange(
     tree: PublicTree,
     histories: Histories,
-    root: int,
+    root: Integer,
     work: Workspace,
     strategy: Floats,
     values: Floats,
@@ -90,7 +96,7 @@ def _judge_subgames(
             value[best] = best_response(form, seat, best, assessment)
         for kind in range(len(found) if found.shape[1] else 0):
             for seat in range(SEATS):
-                slip = 0.0 if kind == _MASS_WITHOUT_SLIPS else _RARE_SLIP
+                slip = -NEVER_PLAYED if kind == _MASS_WITHOUT_SLIPS else _RARE_SLIP
                 follow_strategy(form, 1 - seat, slip, assessment)
                 best = LOWER if seat else UPPER
                 best_response(form, seat, best if kind == _VALUE else MASS, assessment)

@@ -15,6 +15,7 @@ from onze_agents.solver.induction import (
     values_entry,
 )
 from onze_agents.solver.values import MatchValues
+from onze_agents.storage import cache
 from onze_agents.storage.checkpoint import read_checkpoint
 from onze_agents.workers.execution import Execution
 
@@ -23,23 +24,27 @@ __all__ = ["MatchValues", "match_values", "seconds_to_solve", "winning_chance"]
 # Made by `onze solve --out round.safetensors`
 # and `onze solve --episode match --tolerance 0.002 --out match.safetensors`.
 _FOLDER = Path(__file__).with_name("solved")
-_SHIPPED = {Options.parse({"episode": episode}): episode for episode in ("match", "round")}
+_SHIPPED = {
+    Options.parse({"episode": episode}): _FOLDER / f"{episode}.safetensors"
+    for episode in ("match", "round")
+    if (_FOLDER / f"{episode}.safetensors").exists()
+}
 
 
 def match_values(options: Options, execution: Execution | None = None) -> MatchValues:
     """Those of other games than the default are solved now, unless they are in the cache."""
-    path = _shipped_file(options)
-    if path is not None:
-        return _read_shipped(path)
+    if options in _SHIPPED:
+        return _read_shipped(_SHIPPED[options])
     check_solvable(options)
-    return solve_values(options, TOLERANCE, MAX_ITERATIONS, execution or Execution())
+    with cache.working_on(values_entry(options, TOLERANCE, MAX_ITERATIONS)):
+        return solve_values(options, TOLERANCE, MAX_ITERATIONS, execution or Execution())
 
 
 def seconds_to_solve(options: Options) -> float:
     """What `match_values` would take on one core: 0 if they are at hand, infinity if it refuses."""
     if not is_solvable(options):
         return math.inf
-    if _shipped_file(options) is not None:
+    if options in _SHIPPED:
         return 0.0
     cached = cached_values(values_entry(options, TOLERANCE, MAX_ITERATIONS))
     return 0.0 if cached is not None and cached.is_complete else whole_seconds(options)
@@ -87,11 +92,6 @@ def winning_chance_bounds(
     """
     lower, upper = match_values(Options.parse({})).bounds(scores, aside)
     return (1 + lower) / 2, (1 + upper) / 2
-
-
-def _shipped_file(options: Options) -> Path | None:
-    path = _FOLDER / f"{_SHIPPED.get(options)}.safetensors"
-    return path if path.exists() else None
 
 
 @functools.cache

@@ -1,28 +1,21 @@
 """Numbering and grouping for compiled code, where NumPy's own sorting is slow on short arrays."""
 
+from typing import Any, TypeAlias
+
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.engine.jit import compiled, kernel
+from onze.engine.jit import kernel
 from onze.engine.state import Ints
+from onze_agents.gametree.keys import EMPTY, first_index
 
-EMPTY = -1
-
-
-@compiled
-def first_with_key(slots: Ints, keys: NDArray[np.uint64], index: int) -> int:
-    """Enter `keys[index]` in a hash table, and return the first index that had this key."""
-    last = len(slots) - 1  # the length is a power of two
-    slot = np.int64(keys[index]) & last
-    while slots[slot] != EMPTY and keys[slots[slot]] != keys[index]:
-        slot = (slot + 1) & last
-    if slots[slot] == EMPTY:
-        slots[slot] = index
-    return int(slots[slot])
+# numba compiles a kernel again for each literal that it is given, so callers pass NumPy scalars.
+Integer: TypeAlias = int | np.integer[Any]
 
 
 @kernel
-def empty_slots(entries: int) -> Ints:
+def small_table(entries: int) -> Ints:
+    """Empty slots for `first_index`."""
     size = 4
     while size < 2 * entries:
         size *= 2
@@ -32,10 +25,10 @@ def empty_slots(entries: int) -> Ints:
 @kernel
 def firsts_with_keys(keys: NDArray[np.uint64]) -> Ints:
     """For each key, the first index that has it."""
-    slots = empty_slots(len(keys))
+    slots = small_table(len(keys))
     firsts = np.empty(len(keys), np.int64)
     for index in range(len(keys)):
-        firsts[index] = first_with_key(slots, keys, index)
+        firsts[index] = first_index(slots, keys, index)
     return firsts
 
 

@@ -20,7 +20,7 @@ from onze_agents.solver.subgames import Goal, Workspace, solve_subgames
 from onze_agents.solver.values import Aside
 
 _ROOMS = (2**14, 2**18, 2**21)  # in nodes; the largest takes about 3 GB when it is full
-_MOST_SLOTS = 2**25  # each takes 100 bytes
+_MOST_SLOTS = 2**24  # each takes 100 bytes
 _KEPT_BYTES = 2560 * MEGABYTE  # enough for all the trees of the default round
 _ATTEMPTS = 5
 
@@ -84,7 +84,7 @@ def _build(options: Options, aside: Aside) -> PartTree:
 
 
 def _layout(tree: PublicTree, histories: Histories) -> str:
-    tables = tree.sequences, tree.edges, histories.stages, histories.crossings
+    tables = tree.sequences, tree.edges, tree.links, histories.stages, histories.crossings
     return "".join(f"{zlib.crc32(table.view(np.uint8).data):08x}" for table in tables)
 
 

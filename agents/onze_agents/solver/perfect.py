@@ -13,7 +13,7 @@ from onze.core.user_input import read_switch
 from onze.engine.actions import WAIT
 from onze.engine.state import Floats, Masks
 from onze_agents.gametree.rounds import Scores
-from onze_agents.solver.induction import MAX_ITERATIONS, METHOD, TOLERANCE
+from onze_agents.solver.induction import METHOD, TOLERANCE
 from onze_agents.solver.judging import SequenceValues, sequence_values
 from onze_agents.solver.match_values import match_values, seconds_to_solve
 from onze_agents.solver.part_solver import PartTree, part_tree, solve_part
@@ -23,8 +23,7 @@ from onze_agents.solver.subgames import goal_for
 from onze_agents.solver.values import Aside, MatchValues
 from onze_agents.storage import cache
 
-_SLIP = 1e-6
-_GOAL = goal_for(2 * TOLERANCE, TOLERANCE / 2, MAX_ITERATIONS, _SLIP)
+_GOAL = goal_for(gap=1.99 * TOLERANCE, own_gap=TOLERANCE, max_iterations=1000, slip=3e-5)
 
 
 class ActionValues(NamedTuple):
@@ -59,6 +58,7 @@ class PerfectPolicy(SolvingPolicy):
 
     def __init__(self, *, progress: bool | str = True, **options: Unpack[GameOptions]) -> None:
         super().__init__(Options.parse(options), read_switch(progress, "progress"))
+        self._payoffs_by_start: dict[Scores, Floats] = {}
 
     def action_values(self, observations: NDArray[np.float32], masks: Masks) -> ActionValues:
         """Value each legal action from the mover's view alone.
@@ -103,7 +103,7 @@ class PerfectPolicy(SolvingPolicy):
         """
         return self._values.value(scores, aside)
 
-    def solving_seconds(self, games: float) -> float:
+    def solving_seconds(self, games: int) -> float:
         """Project how long it would take to solve what some games need.
 
         Args:
@@ -121,10 +121,6 @@ class PerfectPolicy(SolvingPolicy):
     def _values(self) -> MatchValues:
         return match_values(self._game, self._execution)
 
-    @functools.cached_property
-    def _payoffs_by_start(self) -> dict[Scores, Floats]:
-        return {}
-
     def _payoffs(self, scores: Scores) -> Floats:
         """Later rounds count at the middle of their bounds."""
         if scores not in self._payoffs_by_start:
@@ -141,7 +137,12 @@ class PerfectPolicy(SolvingPolicy):
         return cache.entry_name("perfect", METHOD, _GOAL, self.options, payoffs, aside)
 
     def _solve(self, part: PartTree, scores: Scores, aside: Aside) -> NDArray[np.float32]:
-        return solve_part(part, self._payoffs(scores), _GOAL, with_strategy=True).strategy
+        lower, upper, strategy = solve_part(part, self._payoffs(scores), _GOAL, with_strategy=True)
+        if not upper - lower <= _GOAL.gap:
+            raise OnzeError(
+                f"the round from {scores} with {aside} aside could not be solved to {TOLERANCE}"
+            )
+        return strategy
 
     def _judge(self, scores: Scores, aside: Aside) -> SequenceValues:
         part, strategy = part_tree(self._game, aside), self._strategy(scores, aside)

@@ -2,7 +2,6 @@
 
 import abc
 import functools
-import math
 import sys
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
@@ -10,13 +9,14 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
+from tqdm import tqdm
 
 from onze.core.errors import OnzeError
-from onze.core.files import MEGABYTE
 from onze.core.observations import observation_size
 from onze.core.options import Options
 from onze.core.policy import checked_rows
 from onze.core.seen_round import cards_in
+from onze.core.words import counted
 from onze.engine import history
 from onze.engine.state import VALUES, Floats, Ints, Masks
 from onze_agents.gametree.cost import in_words
@@ -26,6 +26,7 @@ from onze_agents.solver import cost
 from onze_agents.solver.induction import WORTH_SAYING
 from onze_agents.solver.lookup import NOWHERE, find_sequences
 from onze_agents.solver.part_solver import PartTree, part_tree
+from onze_agents.solver.sequence_form import NEVER_PLAYED
 from onze_agents.solver.values import Aside, ordered_starts
 from onze_agents.storage import cache
 from onze_agents.storage.checkpoint import Checkpoint
@@ -33,12 +34,10 @@ from onze_agents.workers.execution import Execution
 
 Arrays = TypeVar("Arrays", bound=tuple[NDArray[Any], ...])
 
-_KEPT_BYTES = 512 * MEGABYTE
 _CACHED_FROM = 20_000  # sequences; a smaller part is solved faster than it is written
+_SLOW_SECONDS = 0.1  # for the value of one part
+_MANY_GAMES = 10_000
 _MANY_ROWS = 200  # a caller that asks about so many at once will meet most rounds
-_SOLVES_FOR_EACH_STRATEGY = (
-    4  # a part is solved more closely for play than for its value
-)
 
 _kept: OrderedDict[str, tuple[NDArray[Any], ...]] = OrderedDict()
 
@@ -58,7 +57,7 @@ def remembered(name: str, work_out: Callable[[], Arrays]) -> Arrays:
     if name not in _kept:
         _kept[name] = work_out()
         size = sum(array.nbytes for arrays in _kept.values() for array in arrays)
-        while size > _KEPT_BYTES and len(_kept) > 1:
+        while size > cost.KEPT_STRATEGY_BYTES and len(_kept) > 1:
             size -= sum(array.nbytes for array in _kept.popitem(last=False)[1])
     _kept.move_to_end(name)
     return cast(Arrays, _kept[name])
@@ -102,11 +101,13 @@ class SolvingPolicy(abc.ABC):
         weights = masks.astype(np.float64)
         for asked in self._by_part(observations, masks, np.flatnonzero(masks.sum(axis=1) > 1)):
             strategy = self._strategy(asked.scores, asked.aside)
-            weights[asked.rows] = strategy[asked.indices] * asked.lowest
+            found = strategy[asked.indices]
+            weights[asked.rows] = np.where(asked.lowest & (found > NEVER_PLAYED), found, 0)
         totals = weights.sum(axis=1, keepdims=True)
-        return np.divide(weights, totals, out=weights, where=totals > 0)
+        np.divide(weights, totals, out=weights, where=totals > 0)
+        return weights
 
-    def solving_seconds(self, games: float) -> float:
+    def solving_seconds(self, games: int) -> float:
         """Project how long it would take to solve what some games need, from an empty cache.
 
         Args:
@@ -115,15 +116,9 @@ class SolvingPolicy(abc.ABC):
         Returns:
             Seconds on one core. The real time may be a few times more or less.
         """
-        game = self._game
-        asides, starts = len(round_parts(game)), len(ordered_starts(game))
-        mean_card = np.average(np.arange(1, VALUES + 1), weights=game.deck)
-        rounds = games * (1 if starts == 1 else 1.5 * math.ceil(game.target_score / mean_card))
-        parts = asides * starts * -math.expm1(-rounds / (asides * starts))
-        solving = parts * _SOLVES_FOR_EACH_STRATEGY * cost.part_seconds(game)
-        return solving + min(rounds, asides) * cost.build_seconds(game)
+        return cost.playing_seconds(self._game, games)
 
-    def announce(self, games: float) -> str | None:
+    def announce(self, games: int) -> str | None:
         """Say how long the solving will take, before a job starts.
 
         Args:
@@ -138,7 +133,8 @@ class SolvingPolicy(abc.ABC):
             return None
         return (
             "this policy solves each round when it first meets its scores and cards aside; unless "
-            f"they are in the cache, that will take about {in_words(seconds)} on one core"
+            f"they are in the cache, that takes about {in_words(seconds)} on one core for "
+            f"{counted(games, 'game')}"
         )
 
     def _checked(self, observations: Any, masks: Any) -> tuple[NDArray[np.float32], Masks]:
@@ -152,18 +148,32 @@ class SolvingPolicy(abc.ABC):
             if scores not in ordered_starts(self._game) or aside not in _asides(self._game):
                 raise self._no_such_position()
         if len(rows) >= _MANY_ROWS and len(groups) > 1 and not self._has_announced:
-            notice = self.announce(1e9)
+            notice = self.announce(_MANY_GAMES)
             if notice and self._execution.progress:
-                print(f"onze: if many games are played, {notice}", file=sys.stderr)
-        with self._execution.progress_bar("solve", len(groups), "part", leave=False) as bar:
+                print(f"onze: {notice}", file=sys.stderr)
+        held = self._game.four_trigger == "held"
+        with self._progress_bar(list(groups)) as bar:
             for (scores, aside), some in groups.items():
-                held = self._game.four_trigger == "held"
                 tree, histories, _ = part_tree(self._game, aside)
                 indices, lowest = find_sequences(tree, histories, observations, some, held)
                 if not np.array_equal(indices != NOWHERE, masks[some]):
                     raise self._no_such_position()
                 yield Asked(scores, aside, some, indices, lowest)
                 bar.update()
+
+    def _progress_bar(self, parts: list[tuple[Scores, Aside]]) -> "tqdm[Any]":
+        """A large part gives no sign of life while it is solved, so its bar shows at once."""
+        is_slow = cost.part_seconds(self._game) > _SLOW_SECONDS and any(
+            self._entry_name(*part) not in _kept for part in parts
+        )
+        return tqdm(
+            desc="solve",
+            total=len(parts),
+            unit="part",
+            leave=False,
+            delay=0 if is_slow else 2,
+            disable=not self._execution.progress,
+        )
 
     def _no_such_position(self) -> OnzeError:
         return OnzeError(f"the solved game has no such position; its options are {self.options}")
@@ -198,10 +208,10 @@ def _group_by_part(
     is_second = observations[rows, history.FIRST_PLAYER] == 0
     scores[is_second] = scores[is_second, ::-1]
     aside = observations[rows, history.ASIDE : history.ASIDE + VALUES]
-    table = (
-        np.nan_to_num(np.hstack([aside, scores])).round().clip(0, 127).astype(np.int8, order="C")
-    )
-    _, firsts, group = np.unique(table.view(f"V{VALUES + 2}")[:, 0], True, True)
+    numbers = np.nan_to_num(np.hstack([aside, scores]))  # whatever the rows hold
+    table = numbers.round().clip(0, 127).astype(np.int8, order="C")
+    keys = table.view(f"V{VALUES + 2}")[:, 0]
+    _, firsts, group = np.unique(keys, return_index=True, return_inverse=True)
     members = np.split(rows[np.argsort(group, kind="stable")], np.cumsum(np.bincount(group))[:-1])
     return {
         (tuple(table[first, VALUES:].tolist()), tuple(cards_in(table[first, :VALUES]))): some

@@ -20,13 +20,8 @@ from onze.engine.actions import NUM_ACTIONS, first_of, without_first
 from onze.engine.chance import Hash, mix
 from onze.engine.jit import compiled, kernel
 from onze.engine.state import CHANCE, STATE, Floats, Ints, State, States
-from onze_agents.solver.numbering import (
-    EMPTY,
-    empty_slots,
-    first_with_key,
-    firsts_with_keys,
-    grouped,
-)
+from onze_agents.gametree.keys import empty_slots, first_index
+from onze_agents.solver.numbering import Integer, firsts_with_keys, grouped, small_table
 from onze_agents.solver.steps import (
     GOES_ON,
     NO_ROOM,
@@ -89,7 +84,7 @@ def build_public_tree(options: Options, aside: tuple[int, ...], room: int) -> Pu
     work = _Work(
         np.zeros(_WAITING + 1, np.int64),
         np.zeros(room, np.uint64),
-        np.full(2 << room.bit_length(), EMPTY, np.int32),
+        empty_slots(room),
         np.zeros(depth, STATE),
         np.zeros(depth, POSITION),
         np.zeros(depth, np.int64),
@@ -150,7 +145,7 @@ def _expand_all(tree: PublicTree, work: _Work) -> bool:
 @kernel
 def _add_endings(endings: States, used: Ints, later: States, results: States) -> int:
     """Move the results in which the round goes on to the front, and return their number."""
-    keys, slots = np.empty(len(results), np.uint64), empty_slots(len(results))
+    keys, slots = np.empty(len(results), np.uint64), small_table(len(results))
     start, ended, going_on = used[_ENDINGS], 0, 0
     for index, result in enumerate(results):
         if result.outcome == GOES_ON:
@@ -158,7 +153,7 @@ def _add_endings(endings: States, used: Ints, later: States, results: States) ->
             going_on += 1
             continue
         keys[ended] = mix(mix(mix(0, result.outcome), result.rows[0]), result.rows[1])
-        same = first_with_key(slots, keys, ended)
+        same = first_index(slots, keys, ended)
         ending = endings[start + same]
         ending.rows[0], ending.rows[1] = result.rows[0], result.rows[1]
         ending.outcome = result.outcome
@@ -174,7 +169,7 @@ def _weighed_key(result: State) -> Hash:
 
 
 @kernel
-def _find_views(later: States, results: States, seat: int) -> Ints:
+def _find_views(later: States, results: States, seat: Integer) -> Ints:
     """Name what the seat knows of each result by the first result that looks the same to it."""
     keys = np.empty(len(results), np.uint64)
     for index, result in enumerate(results):
@@ -288,7 +283,7 @@ def _add_children(tree: PublicTree, work: _Work, results: States) -> None:
                 key += mix(mix(_weighed_key(result), result.rows[0]), result.rows[1])
                 child.weight += result.weight
         work.keys[used[_NODES]] = key
-        edge.child = first_with_key(work.slots, work.keys, used[_NODES])
+        edge.child = first_index(work.slots, work.keys, used[_NODES])
         if edge.child == used[_NODES]:
             used[_NODES] += 1
             for index in members:

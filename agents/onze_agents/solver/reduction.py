@@ -12,6 +12,7 @@ import numpy as np
 from onze.engine.jit import compiled, in_place_kernel
 from onze.engine.state import CHANCE, Floats, Ints, Masks, State, States
 from onze_agents.solver.histories import row_count, span
+from onze_agents.solver.numbering import Integer
 from onze_agents.solver.public_tree import PublicTree
 from onze_agents.solver.steps import SEATS
 
@@ -68,6 +69,7 @@ def _gather_payoffs(tree: PublicTree, node: State, payoffs: Floats, reduction: R
     """Fill in `dense` and `is_open`, and return whether any row is open."""
     dense, leader = reduction.dense, max(node.mover, 0)
     first_stride, second_stride = _strides(node)
+    cell: Integer
     for cell in range(row_count(node, 0) * row_count(node, 1)):
         for column in range(COLUMNS):
             dense[np.uint64(cell), column] = 0
@@ -118,7 +120,9 @@ def _absorbs(dense: Floats, width: int, seat: int, row: int, other: int) -> bool
 
 
 @compiled
-def _assign_slots(tree: PublicTree, node: State, prunes: bool, reduction: Reduction) -> int:
+def _assign_slots(
+    tree: PublicTree, node: State, prunes: bool | np.bool_, reduction: Reduction
+) -> int:
     """Drop the dominated sequences, and return the mover's number of slots."""
     start, count = node.sequences[0], row_count(node, node.mover)
     width, slots, is_open = node.states[1 - node.mover], reduction.slots, reduction.is_open
@@ -148,7 +152,7 @@ def slot_of(node: State, seat: int, row: int, reduction: Reduction) -> int:
 
 
 @compiled
-def settle(index: int, cells: int, reduction: Reduction) -> int:
+def settle(index: Integer, cells: int, reduction: Reduction) -> int:
     """Return the start of the node's matrix."""
     start = int(reduction.used[0])
     reduction.used[0] += cells
@@ -158,7 +162,7 @@ def settle(index: int, cells: int, reduction: Reduction) -> int:
 
 @in_place_kernel
 def reduce_node(
-    tree: PublicTree, index: int, payoffs: Floats, prunes: bool, reduction: Reduction
+    tree: PublicTree, index: Integer, payoffs: Floats, prunes: bool | np.bool_, reduction: Reduction
 ) -> None:
     """Call this for the children first. Unless it `prunes`, every sequence gets a slot."""
     node, counts = tree.nodes[index], reduction.slot_counts

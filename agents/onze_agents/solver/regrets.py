@@ -12,6 +12,7 @@ from onze.engine.state import Floats, State
 from onze_agents.solver.histories import Histories
 from onze_agents.solver.reduction import MASS, MIDDLE
 from onze_agents.solver.sequence_form import (
+    NEVER_PLAYED,
     SLOTS,
     STEPS,
     Assessment,
@@ -26,6 +27,7 @@ from onze_agents.solver.sequence_form import (
 from onze_agents.solver.steps import SEATS
 
 _AVERAGING_POWER = 6  # iteration t counts t**6 times in the average
+_FAINT = np.float32(NEVER_PLAYED / 2)
 _ZERO, _ONE = np.float32(0), np.float32(1)
 
 
@@ -35,6 +37,7 @@ class Regrets(NamedTuple):
     regrets: Floats
     current: Floats  # probabilities
     average: Floats  # of the reach probabilities, unscaled
+    visits: Floats  # the same with all iterations counting alike; kept only with slips
     reach: Floats
     values: Floats
     totals: Floats  # by history, for the choice at hand
@@ -75,6 +78,8 @@ def _spread_reach(form: SequenceForm, seat: int, weight: float, slip: float, cfr
                 reached = reach[parent + history] * (probability + least)
                 current[run + history], reach[run + history] = probability, reached
                 average[run + history] += share * reached
+            if slip:
+                add_run(cfr.visits[seat], run, reach, run, 1.0, step.length)
 
 
 @in_place_kernel
@@ -114,13 +119,12 @@ def start_afresh(form: SequenceForm, slip: float, cfr: Regrets) -> None:
         clear(cfr.regrets[seat], form.counts[SLOTS, seat])
         clear(cfr.current[seat], form.counts[SLOTS, seat])
         clear(cfr.average[seat], form.counts[SLOTS, seat])
+        clear(cfr.visits[seat], form.counts[SLOTS, seat] if slip else 0)
         _spread_reach(form, seat, 0.0, slip, cfr)
 
 
 @in_place_kernel
-def start_again(
-    form: SequenceForm, slip: float, memory: float, assessment: Assessment, cfr: Regrets
-) -> None:
+def start_again(form: SequenceForm, slip: float, assessment: Assessment, cfr: Regrets) -> None:
     """Start from the assessment's strategies, with regrets as small as each choice is rare.
 
     Where only a slip leads, the regrets of the first iterations would outweigh all later ones.
@@ -131,8 +135,9 @@ def start_again(
         weights, masses = assessment.weights[seat], assessment.values[seat]
         for step in form.steps[seat, : form.counts[STEPS, seat]]:
             for slot in range(step.child, step.child + step.actions * step.length):
-                cfr.current[seat, slot], cfr.average[seat, slot] = weights[slot], 0
-                cfr.regrets[seat, slot] = memory * weights[slot] * abs(masses[slot])
+                cfr.current[seat, slot] = weights[slot]
+                cfr.average[seat, slot] = cfr.visits[seat, slot] = 0
+                cfr.regrets[seat, slot] = weights[slot] * abs(masses[slot])
         _spread_reach(form, seat, 0.0, slip, cfr)
 
 
@@ -143,13 +148,30 @@ def iterate(form: SequenceForm, iteration: int, slip: float, cfr: Regrets) -> No
         _spread_reach(form, seat, float(iteration) ** _AVERAGING_POWER, slip, cfr)
 
 
+@compiled
+def _add_faint_weights(step: State, visits: Floats, totals: Floats, weights: Floats) -> None:
+    _sum_runs(step, visits, totals)
+    for action in range(step.actions):
+        run = run_of(step, action)
+        for history in range(np.uint64(step.length)):
+            if totals[history] > _ZERO:
+                weights[run + history] += _FAINT * (visits[run + history] / totals[history])
+
+
 @in_place_kernel
 def write_average(
-    form: SequenceForm, seat: int, negligible: float, cfr: Regrets, assessment: Assessment
+    form: SequenceForm,
+    seat: int,
+    negligible: float,
+    slip: float,
+    cfr: Regrets,
+    assessment: Assessment,
 ) -> None:
-    """Drop negligible probabilities, which are left over from early iterations.
+    """Where the seat's own play never led, take its current strategy.
 
-    Where the seat's own play never led, take its current strategy.
+    Negligible probabilities are left over from early iterations, and are dropped. With slips, such
+    an action keeps a weight too faint to be played, by how often it was tried: those are the
+    beliefs to which the other seat's regrets have answered.
     """
     average, current, totals = cfr.average[seat], cfr.current[seat], cfr.totals
     weights, least = assessment.weights[seat], np.float32(negligible)
@@ -163,3 +185,5 @@ def write_average(
                 total, latest = totals[history], current[run + history]
                 probability = average[run + history] / total if total > _ZERO else latest
                 weights[run + history] = probability if probability > least else _ZERO
+        if slip:
+            _add_faint_weights(step, cfr.visits[seat], totals, weights)

@@ -13,9 +13,12 @@ from numpy.typing import NDArray
 from onze.engine.jit import compiled, in_place_kernel
 from onze.engine.state import Floats, Ints, State, States
 from onze_agents.solver.histories import NO_STAGE, Histories, span
+from onze_agents.solver.numbering import Integer
 from onze_agents.solver.public_tree import PublicTree
 from onze_agents.solver.reduction import COLUMNS, DROPPED, Reduction, slot_of
 from onze_agents.solver.steps import SEATS
+
+NEVER_PLAYED = 1e-10  # a smaller weight in a strategy only says how likely a slip is
 
 # A link from one run to another; or, with actions, a choice among that many runs from `child` on.
 STEP = np.dtype(
@@ -140,7 +143,7 @@ def _add_links(
 
 @in_place_kernel
 def write_form(
-    tree: PublicTree, histories: Histories, root: int, reduction: Reduction, form: SequenceForm
+    tree: PublicTree, histories: Histories, root: Integer, reduction: Reduction, form: SequenceForm
 ) -> None:
     """Write the subgame that starts at this node, without the nodes that are settled."""
     first = histories.subgames[root, 0]
@@ -189,7 +192,9 @@ def clear(slots: NDArray[Any], count: int) -> None:
 
 
 @compiled
-def add_payoffs(form: SequenceForm, seat: int, column: int, reach: Floats, values: Floats) -> None:
+def add_payoffs(
+    form: SequenceForm, seat: Integer, column: Integer, reach: Floats, values: Floats
+) -> None:
     """Start the seat's counterfactual values, against the other seat's reach probabilities."""
     clear(values, form.counts[SLOTS, seat])
     sign, payoffs = 1 - 2 * seat, form.payoffs[column]
@@ -201,7 +206,7 @@ def add_payoffs(form: SequenceForm, seat: int, column: int, reach: Floats, value
 
 @in_place_kernel
 def follow_strategy(form: SequenceForm, seat: int, slip: float, assessment: Assessment) -> None:
-    """Work out the seat's reach, if `slip` is added to the probability of each action."""
+    """Work out the seat's reach, if `slip`, of either sign, is added to each probability."""
     weights, reach, scales = assessment.weights[seat], assessment.reach[seat], assessment.totals
     clear(reach, form.counts[SLOTS, seat])
     reach[0] = 1
@@ -219,12 +224,14 @@ def follow_strategy(form: SequenceForm, seat: int, slip: float, assessment: Asse
         for action in range(step.actions):
             run = run_of(step, action)
             for history in range(length):
-                probability = weights[run + history] * scales[history] + slip
+                probability = max(weights[run + history] * scales[history] + slip, 0.0)
                 reach[run + history] = reach[parent + history] * probability
 
 
 @in_place_kernel
-def best_response(form: SequenceForm, seat: int, column: int, assessment: Assessment) -> float:
+def best_response(
+    form: SequenceForm, seat: Integer, column: Integer, assessment: Assessment
+) -> float:
     """The most that the seat can get against the other's reach, as a payoff to seat 0."""
     values, best = assessment.values[seat], assessment.totals
     add_payoffs(form, seat, column, assessment.reach[1 - seat], values)

@@ -7,6 +7,7 @@ import numpy as np
 from onze.engine.jit import compiled, in_place_kernel
 from onze.engine.state import Floats
 from onze_agents.solver.histories import Histories, is_subgame, span
+from onze_agents.solver.numbering import Integer
 from onze_agents.solver.public_tree import PublicTree
 from onze_agents.solver.reduction import (
     DROPPED,
@@ -31,6 +32,8 @@ from onze_agents.solver.steps import SEATS
 
 ROOT = 0
 _FIRST_CHECK = 4  # iterations; twice as many at the root
+_RESTARTS = 3  # with slips; the gap does not show how good play is where only they lead
+_ITERATIONS_AFTER_RESTART = 50
 _MOST_NEGLIGIBLE = 0.005
 _PATIENCE = 50  # iterations, after which the root may blame its gap on what it inherits
 
@@ -43,12 +46,12 @@ class Goal(NamedTuple):
     negligible: float  # a probability
     max_iterations: int
     slip: float  # the probability that is added to each action while solving
-    memory: float = 1.0
-    least: int = 0
 
     def tighter(self) -> "Goal":
         """For another attempt, when the subgames used up too much of the gap."""
-        return self._replace(subgame_gap=self.subgame_gap / 4, negligible=self.negligible / 4)
+        return self._replace(
+            subgame_gap=self.subgame_gap / 4, negligible=self.negligible / 4, slip=self.slip / 4
+        )
 
 
 def goal_for(gap: float, own_gap: float, max_iterations: int, slip: float = 0.0) -> Goal:
@@ -84,7 +87,7 @@ def _find_middle(work: Workspace, value: Floats) -> float:
 
 @in_place_kernel
 def _converge(
-    work: Workspace, cfr: Regrets, goal: Goal, is_root: bool, due: int, value: Floats
+    work: Workspace, cfr: Regrets, goal: Goal, is_root: bool, due: Integer, value: Floats
 ) -> None:
     """Iterate, at least `due` times, and leave the strategies in the assessment."""
     done = 0
@@ -93,7 +96,7 @@ def _converge(
             done += 1
             iterate(work.form, done, goal.slip, cfr)
         for seat in range(SEATS):
-            write_average(work.form, seat, goal.negligible, cfr, work.assessment)
+            write_average(work.form, seat, goal.negligible, goal.slip, cfr, work.assessment)
             follow_strategy(work.form, seat, 0.0, work.assessment)
         if is_root:
             finished = _find_bounds(work, value) <= goal.gap or (
@@ -110,16 +113,16 @@ def _converge(
 def _solve_form(work: Workspace, cfr: Regrets, goal: Goal, is_root: bool, value: Floats) -> None:
     start_afresh(work.form, goal.slip, cfr)
     _converge(work, cfr, goal, is_root, _FIRST_CHECK * (1 + is_root), value)
-    for _ in range(goal.least // 100):
-        start_again(work.form, goal.slip, goal.memory, work.assessment, cfr)
-        _converge(work, cfr, goal, is_root, goal.least % 100, value)
+    for _ in range(_RESTARTS if goal.slip else 0):
+        start_again(work.form, goal.slip, work.assessment, cfr)
+        _converge(work, cfr, goal, is_root, np.int64(_ITERATIONS_AFTER_RESTART), value)
     if not is_root:
         _find_bounds(work, value)
 
 
 @in_place_kernel
 def _write_strategy(
-    tree: PublicTree, histories: Histories, root: int, work: Workspace, strategy: Floats
+    tree: PublicTree, histories: Histories, root: Integer, work: Workspace, strategy: Floats
 ) -> None:
     for index in span(histories.subgames[root]):
         stage = histories.stages[index]

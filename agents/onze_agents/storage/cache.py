@@ -65,7 +65,7 @@ def cache_info() -> CacheInfo:
         True
     """
     sizes = [status.st_size for status in _statuses(f"*{_SUFFIX}").values()]
-    return CacheInfo(_folder(), len(sizes), sum(sizes), _limit())
+    return CacheInfo(_folder(), len(sizes), sum(sizes), cache_limit())
 
 
 def clear_cache() -> CacheInfo:
@@ -86,13 +86,14 @@ def clear_cache() -> CacheInfo:
     return before
 
 
+def cache_limit() -> int:
+    megabytes = os.environ.get(LIMIT_VARIABLE, "").strip() or DEFAULT_MEGABYTES
+    return int(read_number(megabytes, LIMIT_VARIABLE, 0, 1e9) * MEGABYTE)
+
+
 def entry_name(*description: Any) -> str:
     """Name an entry after all that its content depends on, given as values that JSON takes."""
     return hashlib.sha256(json.dumps(description).encode()).hexdigest()[:32]
-
-
-def has_entry(name: str) -> bool:
-    return os.path.isfile(_path(name))  # noqa: PTH113 (pathlib's raises for a locked folder)
 
 
 def read_entry(name: str) -> Checkpoint | None:
@@ -107,7 +108,7 @@ def read_entry(name: str) -> Checkpoint | None:
 
 
 def write_entry(name: str, entry: Checkpoint) -> None:
-    limit = _limit()
+    limit = cache_limit()
     if sum(tensor.nbytes for tensor in entry.tensors.values()) >= limit:
         return
     try:
@@ -138,11 +139,6 @@ def _folder() -> Path:
     if chosen:
         return read_path(chosen, FOLDER_VARIABLE)
     return platformdirs.user_cache_path("onze", appauthor=False)
-
-
-def _limit() -> int:
-    megabytes = os.environ.get(LIMIT_VARIABLE, "").strip() or DEFAULT_MEGABYTES
-    return int(read_number(megabytes, LIMIT_VARIABLE, 0, 1e9) * MEGABYTE)
 
 
 def _path(name: str) -> Path:

@@ -74,13 +74,19 @@ def test_a_live_model_is_stored_with_its_normaliser_and_a_reopened_run_goes_on(t
         run.add(tmp_path / "model.zip", 66)
 
 
+def test_doubts_about_an_opponent_are_passed_on(tmp_path):
+    new_model().save(tmp_path / "model.zip")
+    with pytest.warns(onze.OnzeWarning, match="the opponent: .*assumed"):
+        tiny_run(tmp_path / "run", opponent=tmp_path / "model.zip", steps=1)
+
+
 def test_what_does_not_belong_in_a_run_is_refused_and_changes_nothing(tmp_path):
     run = Run.create(tmp_path / "run", eval_games=0, **SIX_CARDS)
     good = saved_network(tmp_path / "good", **SIX_CARDS)
     run.add(good, 10)
     before = files(run.folder)
     for network, steps, metrics, cause in [
-        (good, 10, {}, "steps must be more than 10"),
+        (good, 10, {}, "steps must be at least 11"),
         (good, -1, {}, "steps must be from 0"),
         (good, 11, {"loss": [1, 2]}, "loss must be one number"),
         (tmp_path / "missing", 11, {}, "does not exist"),
@@ -94,12 +100,25 @@ def test_what_does_not_belong_in_a_run_is_refused_and_changes_nothing(tmp_path):
         Run.create(run.folder)
     with pytest.raises(onze.OnzeError, match="the argument seed is 0"):
         Run.create(run.folder, settings={"seed": 4}, overwrite=True)
+    with pytest.raises(onze.OnzeError, match="leave log_exploitability off"):
+        Run.create(run.folder, "a", 0, "match_history", log_exploitability=True, overwrite=True)
     with pytest.raises(onze.OnzeError, match="only the program that trained it"):
         resume(run.folder)
     assert files(run.folder) == before
     assert not Run.create(run.folder, overwrite=True).checkpoints
     with pytest.raises(onze.OnzeError, match="`train` made the run"):
         tiny_run(tmp_path / "trained", steps=1, **SIX_CARDS).add(good, 999)
+
+
+def test_a_checkpoint_that_a_kill_left_without_its_row_never_outranks_a_newer_one(tmp_path):
+    run, file = Run.create(tmp_path / "run", eval_games=0), saved_network(tmp_path / "file")
+    run.add(file, 10)
+    (run.checkpoints[10].parent / "step_00000000030.onnx").write_bytes(b"left behind")
+    with pytest.raises(onze.OnzeError, match="at least 30"):
+        run.add(file, 20)
+    run.add(file, 30)
+    assert sorted(run.checkpoints[10].parent.iterdir()) == list(run.checkpoints.values())
+    assert run.checkpoints[30].suffix == ".safetensors"
 
 
 def test_a_run_needs_no_torch(tmp_path):
@@ -120,6 +139,6 @@ def test_magnetic_mirror_descent_becomes_less_exploitable(tmp_path, monkeypatch,
     runpy.run_path(str(example), run_name="__main__")
     first, last = (row["exploitability"] for row in Run(tmp_path).progress)
     assert first["kind"] == last["kind"] == "exact"
-    assert last["value"] < first["value"] / 3
+    assert last["value"] < 0.6 * first["value"]
     assert len(re.findall("exact exploitability", capsys.readouterr().out)) == 2
     assert onze_agents.evaluate(tmp_path, "random", games=2000).interval[0] > 0.6

@@ -10,7 +10,7 @@ from onze.core.options import Options
 from onze.core.words import printable
 from onze_agents.cli import flag_types
 from onze_agents.cli.game_flags import add_game_flags, game_options
-from onze_agents.comparison.comparing import BASELINES, compare
+from onze_agents.comparison.comparing import BASELINES, NotSavedError, compare
 from onze_agents.evaluation.exploitability import plan_exploitability
 from onze_agents.storage.run_folder import Progress, RunFolder
 from onze_agents.training.run import Run
@@ -86,16 +86,23 @@ def _time_in_words(row: Progress) -> str:
 
 def _print_results(trained: Run, report: bool, command: list[str]) -> None:
     with_exploitability = report and _has_exploitability(trained)
-    findings = compare(
-        {str(trained.folder): trained.folder},
-        against=BASELINES,
-        exploitability=with_exploitability,
-        rough=with_exploitability,
-        styles=False,
-        save=[RunFolder(trained.folder).report_file] if report else [],
-        command=command,
-    )
-    print(findings)
+    report_file = RunFolder(trained.folder).report_file
+    try:
+        findings = compare(
+            {str(trained.folder): trained.folder},
+            against=BASELINES,
+            exploitability=with_exploitability,
+            rough=with_exploitability,
+            styles=False,
+            save=[report_file] if report else [],
+            command=command,
+        )
+    except NotSavedError as error:
+        print(error.findings)
+        raise
+    print(findings, flush=True)
+    if report:
+        print(printable(f"wrote {report_file}"), file=sys.stderr)
 
 
 def _has_exploitability(trained: Run) -> bool:

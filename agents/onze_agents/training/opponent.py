@@ -11,7 +11,7 @@ from typing import Any
 from onze.core.errors import OnzeError, OnzeWarning
 from onze.core.files import write_atomically
 from onze.core.options import Options
-from onze.core.policy import Policy, is_costly, policy_names
+from onze.core.policy import Policy, is_costly, policy_names, warnings_of
 from onze_agents.policies.loading import Spec, resolve, split_spec, stored_file
 from onze_agents.policies.row_independence import row_dependence
 from onze_agents.policies.samples import FINGERPRINT_TOLERANCE, fingerprint
@@ -42,6 +42,8 @@ def opponent_name(spec: Spec) -> str:
 def load_opponent(spec: Spec, given_options: Mapping[str, Any]) -> tuple[Opponent, Options]:
     """The opponent, and the game's options, of which it fills in those that are left out."""
     [policy], options = resolve([spec], given_options)
+    for doubt in warnings_of(policy):
+        warnings.warn(f"the opponent: {doubt}", OnzeWarning, stacklevel=2)
     file, name = stored_file(spec), opponent_name(spec)
     source = "name" if isinstance(spec, str) else "object"
     record = {

@@ -101,12 +101,19 @@ class Run:
             "eval_games": read_setting("eval_games", eval_games),
             "log_exploitability": read_setting("log_exploitability", log_exploitability),
         }
-        description = {
+        game = Options.parse(options)
+        remembers_rounds = common["observation"] == "match_history" and game.episode == "match"
+        if common["log_exploitability"] and remembers_rounds:
+            raise OnzeError(
+                "a policy that reads 'match_history' has no exploitability over a match; "
+                "leave log_exploitability off"
+            )
+        description: dict[str, Any] = {
             "algorithm": algorithm,
             "own_loop": True,
             "command": [],
             "versions": versions(),
-            "options": Options.parse(options).as_dict(),
+            "options": game.as_dict(),
         }
         description["settings"] = _merged_settings(common, settings or {})
         files, overwrite = (
@@ -157,17 +164,23 @@ class Run:
         )
         with locked(self._files), tempfile.TemporaryDirectory() as scratch:
             rows = self.progress
-            if rows and steps <= rows[-1]["steps"]:
+            # A kill can leave a checkpoint without its row. That step may be added again.
+            stored = self.checkpoints
+            least = max([rows[-1]["steps"] + 1 if rows else 0, *stored])
+            if steps < least:
                 raise OnzeError(
-                    f"steps must be more than {rows[-1]['steps']:,}, where run {self.folder} "
-                    f"already is, not {steps:,}"
+                    f"steps must be at least {least:,}, to follow what run {self.folder} already "
+                    f"holds, not {steps:,}"
                 )
             file = _as_checkpoint(network, Path(scratch), observation, options)
             policy = load(file, **options.as_dict())
             monitoring.add_evaluation(
                 row, policy, options, games, with_exploitability, show_progress=True
             )
-            write_atomically(self._files.checkpoint_file(steps, file.suffix), file.read_bytes())
+            checkpoint = self._files.checkpoint_file(steps, file.suffix)
+            write_atomically(checkpoint, file.read_bytes())
+            if stored.get(steps, checkpoint) != checkpoint:
+                stored[steps].unlink()
             self._files.write_progress([*rows, row])
         self._training_since = time.monotonic()
         return row

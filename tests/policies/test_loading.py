@@ -11,6 +11,7 @@ import pytest
 import onze_agents
 from evaluation_helpers import Blend, network, saved_network, saved_run, some_decisions
 from onze import OnzeError
+from onze.core.policy import warnings_of
 from onze_agents import evaluate, load
 from onze_agents.policies.loading import checkpoints_in, path_of, resolve, stored_file
 
@@ -58,6 +59,13 @@ def test_every_public_name_stays_what_it_is_after_its_module_is_imported():
     for name in onze_agents.__all__ * 2:
         assert callable(getattr(onze_agents, name))
     assert not hasattr(onze_agents, "nothing")
+
+
+@pytest.mark.parametrize(("given", "expected"), [("It is new", ("It is new",)), (None, ())])
+def test_a_policys_warnings_may_be_one_sentence_or_none(given, expected):
+    policy = Blend()
+    policy.figure_warnings = given
+    assert warnings_of(policy) == expected
 
 
 def test_a_policy_passes_through():

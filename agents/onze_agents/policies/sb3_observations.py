@@ -14,20 +14,14 @@ from typing import Any
 import numpy as np
 
 from onze.core.errors import OnzeError
-from onze.core.observations import (
-    KINDS,
-    ObservationKind,
-    observation_bounds,
-    observation_layout,
-    observation_size,
-)
+from onze.core.observations import KINDS, ObservationKind, observation_bounds, observation_size
 from onze.core.options import MAX_CARDS, Options
 from onze.engine import features
 from onze.engine.state import Floats
 
-LIVE_MODEL_ADVICE = (
-    "load the model yourself and give it through `onze.sb3.as_policy(model)`, or write a Policy "
-    "that prepares its observations as in training"
+WRAPPER_ADVICE = (
+    "load the model yourself and write a Policy that prepares its observations as in training. "
+    "If you train under SB3's VecNormalize instead, `onze.sb3.as_policy(model)` follows that"
 )
 
 
@@ -52,7 +46,7 @@ def observation_kind(data: dict[str, Any], game: Options) -> ObservationKind:
                 )
     raise OnzeError(
         f"its observation space is not Onze's own, so it was probably trained under "
-        f"{_likely_wrapper(space, game)}; {LIVE_MODEL_ADVICE}"
+        f"{_likely_wrapper(space, game)}; {WRAPPER_ADVICE}"
     )
 
 
@@ -95,15 +89,6 @@ def last_observations(data: dict[str, Any], kind: str, game: Options) -> Floats 
                 if len(array) == count * width * np.dtype(dtype).itemsize:
                     return np.frombuffer(array, dtype).reshape(count, width).astype(np.float32)
     return None
-
-
-def are_unchanged(rows: Floats, kind: ObservationKind, game: Options) -> bool:
-    """Whether Onze could have given these rows. Scaling, shifting or noise spoils the counts."""
-    # Every row has a 1 in this block, also that of a game that ended before the learner's move.
-    block = "seated" if kind == "features" else "first_player"
-    flags = rows[:, observation_layout(kind, **game.as_dict())[block]]
-    in_bounds = ((rows >= 0) & (rows <= observation_bounds(kind, game))).all()
-    return bool(in_bounds and np.isin(flags, (0, 1)).all() and flags.any(axis=1).all())
 
 
 def options_shown(row: Floats) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+from onze.adapters.sb3_policy import are_unchanged
 from onze.core.errors import OnzeError, require
 from onze.core.files import MEGABYTE, parse_json_object
 from onze.core.made_for import as_keywords, differing_options
@@ -15,8 +16,7 @@ from onze.core.observations import ObservationKind
 from onze.core.options import Options
 from onze_agents.policies.network import ACTIVATIONS, Layer, NetworkPolicy
 from onze_agents.policies.sb3_observations import (
-    LIVE_MODEL_ADVICE,
-    are_unchanged,
+    WRAPPER_ADVICE,
     last_observations,
     observation_kind,
     options_shown,
@@ -71,7 +71,7 @@ def _doubts(
         if rows is not None:
             raise OnzeError(
                 "the last observations that it saw are not Onze's own, so it was probably trained "
-                f"under a wrapper such as gymnasium's TransformObservation; {LIVE_MODEL_ADVICE}"
+                f"under a wrapper such as gymnasium's TransformObservation; {WRAPPER_ADVICE}"
             )
     elif kind == "features" and not transfer:
         trained_with = differing_options(options_shown(rows[0]), game)

@@ -72,7 +72,8 @@ def checked_policy(candidate: Any, name: str) -> Policy:
 
 def warnings_of(policy: Policy) -> tuple[str, ...]:
     """What may make a figure about this policy wrong. Every such figure carries these along."""
-    return tuple(getattr(policy, "figure_warnings", ()))
+    given = getattr(policy, "figure_warnings", None) or ()
+    return (given,) if isinstance(given, str) else tuple(map(str, given))
 
 
 def is_costly(policy: Policy) -> bool:

@@ -216,7 +216,7 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
         """
         if not self.agents:
             raise OnzeError(RESET_FIRST)
-        return super().last(observe)
+        return super().last(observe)  # type: ignore[no-any-return]
 
     def agent_iter(self, max_iter: int = 2**63) -> Iterable[str]:  # type: ignore[override]
         """Yield the agent to move, and at the game's end each agent once more for its reward.
@@ -225,7 +225,7 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
             max_iter: Stop after this many agents.
         """
         self._started_log()  # or a loop over the agents would silently do nothing
-        return super().agent_iter(max_iter)
+        return super().agent_iter(max_iter)  # type: ignore[no-any-return]
 
     def state(self) -> NDArray[np.float32]:
         """Return the game with its hidden cards, within `state_space`, for centralised critics."""

@@ -75,6 +75,19 @@ def test_a_change_waits_for_each_games_next_episode(mode):
     assert all(names[:2] == ["old", "new"] for names in met.values())
 
 
+@pytest.mark.slow
+def test_another_process_follows_a_pool_only_when_it_is_sent_again():
+    pool = Pool({"old": "greedy"})
+    arguments = {"vectorization_mode": "async", "vector_kwargs": {"context": "spawn"}}
+    envs = make(1, pool, episode="round", **arguments)
+    pool.add("new", "random")
+    pool.weights["old"] = 0
+    assert first_opponents(envs).tolist() == ["old"]
+    envs.call("set_opponent", pool)
+    assert first_opponents(envs).tolist() == ["new"]
+    envs.close()
+
+
 def test_weights_change_one_by_one_or_all_at_once():
     pool = Pool(["random", "greedy"])
     envs = make(40, pool, episode="round")

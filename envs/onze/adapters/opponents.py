@@ -33,9 +33,9 @@ class Opponents:
         self._source_of = np.zeros(count, np.int64)  # by game, an index into `_sources`
         self._lineups = [Lineup((), ())]  # nobody, until the first deal
         self.seated = np.zeros(count, np.int64)  # by game, an index into `_lineups`
-        self.replace(opponent, game_array.all_rows)
+        self.replace(game_array.all_rows, opponent)
 
-    def replace(self, opponent: Opponent, rows: Sequence[int] | Ints) -> None:
+    def replace(self, rows: Sequence[int] | Ints, opponent: Opponent) -> None:
         """Choose who sits down at these games from their next episode on."""
         options = self._game_array.options
         if isinstance(opponent, Pool):

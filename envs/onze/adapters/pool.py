@@ -129,8 +129,9 @@ class Pool:
             OnzeError: If no member has that name.
         """
         self._check_member(name)
-        for by_name in (self._members, self._weights, *self._lineups.values()):
-            del by_name[name]
+        del self._members[name], self._weights[name]
+        for lineups in self._lineups.values():
+            del lineups[name]
         self._lotteries = {}
 
     def __iter__(self) -> Iterator[str]:

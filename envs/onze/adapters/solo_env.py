@@ -67,7 +67,7 @@ class SoloEnv:
         Raises:
             OnzeError: If it cannot be loaded, or was made for other options. Nothing changes.
         """
-        self._solo.opponents.replace(opponent, range(len(self._solo.seats)))
+        self._solo.opponents.replace(range(len(self._solo.seats)), opponent)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # A user's subclass may well have an `episode` or a `reward` of its own.
@@ -114,7 +114,7 @@ class SoloVectorEnv(SoloEnv):
         """Call a method of each of these games, at once where that is quicker."""
         every_game = sorted(rows) == list(range(len(self._solo.seats)))
         if name == "set_opponent" and not every_game:
-            self._solo.opponents.replace(*args, **kwargs, rows=rows)
+            self._solo.opponents.replace(rows, *args, **kwargs)
             return [None] * len(rows)
         if name != "set_opponent" and name in _VIEWED:
             return [getattr(GameView(self, row), name)(*args, **kwargs) for row in rows]
@@ -150,7 +150,7 @@ class GameView:
         return self._env._solo.opponents.next_opponent(self._row)
 
     def set_opponent(self, opponent: Opponent) -> None:
-        self._env._solo.opponents.replace(opponent, [self._row])
+        self._env._solo.opponents.replace([self._row], opponent)
 
     def action_masks(self) -> Masks:
         return self._env._solo.action_masks(self._row)

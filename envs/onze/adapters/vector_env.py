@@ -219,7 +219,7 @@ class OnzeVectorEnv(SoloVectorEnv, VectorEnv[Any, Any, Any]):
         infos = self._at(endings.rows, winners=endings.winners, is_success=won)
         if endings.illegal.any():
             infos |= self._at(endings.rows[endings.illegal], illegal_action=np.ones(1, np.bool_))
-        named = np.not_equal(endings.opponents, None)
+        named = endings.opponents != None  # noqa: E711 (NumPy compares each entry)
         if named.any():
             infos |= self._at(endings.rows[named], opponent=endings.opponents[named])
         return infos

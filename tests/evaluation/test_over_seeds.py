@@ -116,6 +116,19 @@ def test_equal_settings_form_one_group_and_no_two_groups_share_a_name(tmp_path):
     assert [summary.group for summary in findings.over_seeds] == ["mine", "mine (clip=None)"]
 
 
+def test_own_runs_of_unequal_length_are_compared_with_a_warning(tmp_path):
+    runs = {}
+    for seed, (algorithm, steps) in enumerate([("a", 1000), ("a", 950), ("b", 500), ("b", 500)]):
+        run = Run.create(tmp_path / str(seed), algorithm, seed, eval_games=0)
+        run.add(saved_network(tmp_path / "network", seed), steps=steps)
+        runs[f"{algorithm}{seed}"] = run
+    findings = compare(runs, "random", over_seeds=True, games=2)
+    [warning] = findings.warnings
+    assert warning.startswith("a1 and a0 have the same settings, but stopped at different steps")
+    assert [summary.warnings for summary in findings.over_seeds] == [(warning,), ()]
+    assert findings.group_differences[0].warnings == (warning,)
+
+
 def test_groups_are_named_by_what_sets_them_apart(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     recipes = {"a": {}, "b": {"settings": {"entropy": 0.2}}, "c": {"algorithm": "mine"}}

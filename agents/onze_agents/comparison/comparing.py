@@ -282,11 +282,13 @@ def _with_seed_summaries(
     found: Measurements, groups: Sequence[SeedGroup], entrants: Entrants
 ) -> Measurements:
     left_out = left_out_warnings(entrants.names, entrants.measured_runs(), groups)
+    warnings = [text for group in groups for text in group.warnings]
+    warnings += left_out + seeds.mixed_method_warnings(groups, found)
     return dataclasses.replace(
         found,
         over_seeds=seeds.summaries(groups, found, left_out),
         group_differences=seeds.group_differences(groups, found),
-        warnings=(*found.warnings, *left_out, *seeds.mixed_method_warnings(groups, found)),
+        warnings=(*found.warnings, *warnings),
     )
 
 

@@ -25,6 +25,7 @@ class RunEntry(NamedTuple):
 class SeedGroup(NamedTuple):
     name: str
     seeds: dict[str, int | None]  # by the name of each run
+    warnings: tuple[str, ...] = ()
 
 
 def seed_groups(entries: Mapping[str, RunEntry]) -> list[SeedGroup]:
@@ -45,7 +46,6 @@ def seed_groups(entries: Mapping[str, RunEntry]) -> list[SeedGroup]:
                 raise OnzeError(
                     f"{other} and {name} have the same settings and the same seed, {other_seed}"
                 )
-            _check_same_length({other: entries[other].run, name: run})
         seeds[key][name] = settings.get("seed")
 
     grouped = [key for key in seeds if len(seeds[key]) > 1]
@@ -56,7 +56,14 @@ def seed_groups(entries: Mapping[str, RunEntry]) -> list[SeedGroup]:
             f"a summary over seeds needs two run folders that differ only in seed{reason}"
         )
     all_recipes = [recipes[key] for key in grouped]
-    return [SeedGroup(_name(recipes[key], all_recipes), seeds[key]) for key in grouped]
+    return [
+        SeedGroup(
+            _name(recipes[key], all_recipes),
+            seeds[key],
+            _length_warnings({name: entries[name].run for name in seeds[key]}),
+        )
+        for key in grouped
+    ]
 
 
 def left_out_warnings(
@@ -70,13 +77,19 @@ def left_out_warnings(
     return warnings
 
 
-def _check_same_length(runs: Mapping[str, RunFolder]) -> None:
-    shorter, longer = sorted(max(run.checkpoints(), default=0) for run in runs.values())
-    if shorter < (1 - _STEPS_TOLERANCE) * longer:
-        raise OnzeError(
-            f"{' and '.join(runs)} have the same settings, but stopped at different steps, "
-            f"{shorter:,} and {longer:,}; finish the shorter, as `onze train --resume` does"
-        )
+def _length_warnings(runs: Mapping[str, RunFolder]) -> tuple[str, ...]:
+    """A user's loop may count episodes or minutes, so only runs of `train` are refused."""
+    steps = {name: max(run.checkpoints(), default=0) for name, run in runs.items()}
+    shortest, *_, longest = sorted(steps, key=steps.__getitem__)
+    if steps[shortest] >= (1 - _STEPS_TOLERANCE) * steps[longest]:
+        return ()
+    fault = (
+        f"{shortest} and {longest} have the same settings, but stopped at different steps, "
+        f"{steps[shortest]:,} and {steps[longest]:,}"
+    )
+    if not runs[shortest].description().get("own_loop"):
+        raise OnzeError(f"{fault}; finish the shorter, as `onze train --resume` does")
+    return (f"{fault}, so their mean is over runs of unequal length",)
 
 
 def _differing_keys(recipes: Sequence[_Recipe]) -> list[str]:

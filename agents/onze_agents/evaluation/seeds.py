@@ -64,7 +64,7 @@ def summaries(
                         float(max(mean - margin, lowest)),
                         float(min(mean + margin, highest)),
                     ),
-                    warnings=(*_warnings(figures), *left_out),
+                    warnings=(*_warnings(figures), *group.warnings, *left_out),
                 )
             )
     return tuple(rows)
@@ -150,7 +150,7 @@ def _against_outsiders(
         else:
             lead = -lead  # less exploitable is better
             deal_margin = math.hypot(_mean_margin(ours), _mean_margin(theirs))
-        warnings = _warnings(ours + theirs)
+        warnings = (*_warnings(ours + theirs), *first.warnings, *second.warnings)
         yield _Contrast((first.name, second.name), measure, lead, samples, deal_margin, warnings)
 
 
@@ -167,7 +167,7 @@ def _head_to_head(first: SeedGroup, second: SeedGroup, measured: Measurements) -
         lead=float(gaps.mean()),
         samples=(gaps.mean(axis=(1, 2)).tolist(), gaps.mean(axis=(0, 2)).tolist()),
         deal_margin=_paired_margin(gaps.mean(axis=(0, 1))),
-        warnings=tuple(dict.fromkeys(warnings)),
+        warnings=(*dict.fromkeys(warnings), *first.warnings, *second.warnings),
     )
 
 

@@ -94,10 +94,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Magnetic mirror descent on eight cards.")
     parser.add_argument("--out", default="runs/mmd", help="the run's folder")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--updates", type=int, default=400)
+    parser.add_argument("--updates", type=int, default=300)
     parser.add_argument("--checkpoints", type=int, default=4)
-    parser.add_argument("--learning-rate", type=float, default=3e-3, help="falls in a line to 0")
-    parser.add_argument("--magnet", type=float, default=0.05, help="the pull towards uniform play")
+    parser.add_argument("--learning-rate", type=float, default=5e-3, help="falls in a line to 0")
+    parser.add_argument("--magnet", type=float, default=0.08, help="the pull towards uniform play")
     parser.add_argument("--proximity", type=float, default=0.2, help="the pull to the last policy")
     arguments = parser.parse_args()
 

@@ -135,6 +135,7 @@ assert run.policy and onze_agents.train and "torch" not in sys.modules
 def test_magnetic_mirror_descent_becomes_less_exploitable(tmp_path, monkeypatch, capsys):
     example = Path(__file__).parents[2] / "examples" / "magnetic_mirror_descent.py"
     words = ["--out", str(tmp_path), "--updates", "60", "--checkpoints", "1"]
+    words += ["--learning-rate", "3e-3", "--magnet", "0.05"]
     monkeypatch.setattr(sys, "argv", [str(example), *words])
     runpy.run_path(str(example), run_name="__main__")
     first, last = (row["exploitability"] for row in Run(tmp_path).progress)

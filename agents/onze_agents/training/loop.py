@@ -4,6 +4,7 @@ import contextlib
 import errno
 import time
 from collections.abc import Generator, Iterator, Mapping
+from typing import Never
 
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
@@ -134,7 +135,7 @@ class Loop:
             board.add_scalar(name, value, self._position.steps)
         board.flush()
 
-    def _bar(self) -> "tqdm[None]":
+    def _bar(self) -> "tqdm[Never]":
         return tqdm(
             desc="training",
             total=self._plan.settings.total_steps,

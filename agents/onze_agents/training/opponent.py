@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from onze.core.errors import OnzeError, OnzeWarning
 from onze.core.files import write_atomically
@@ -90,7 +90,7 @@ def _is_installed(spec: Spec) -> bool:
     return isinstance(spec, str) and split_spec(spec)[0] in policy_names()
 
 
-def _is_record(record: Any) -> bool:
+def _is_record(record: object) -> TypeGuard[dict[str, Any]]:
     kinds = {"source": str, "parameters": str, "fingerprint": float | None}
     return isinstance(record, dict) and all(
         key in record and isinstance(record[key], kind) for key, kind in kinds.items()

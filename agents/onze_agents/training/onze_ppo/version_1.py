@@ -139,7 +139,7 @@ def _could_start_a_round(games: NDArray[Any], options: Options) -> Masks:
     highest_score = options.target_score - 1 if options.episode == "match" else 0
     points = scores.sum(axis=1)
     highest_return = points * REWARD_UNIT // VALUES if options.reward == "points" else 0
-    return np.all(
+    is_possible: Masks = np.all(
         [
             ((scores >= 0) & (scores <= np.where(is_seated, highest_score, 0))).all(axis=1),
             (rounds <= points) & (points <= rounds * players * VALUES),
@@ -148,6 +148,7 @@ def _could_start_a_round(games: NDArray[Any], options: Options) -> Masks:
         ],
         axis=0,
     )
+    return is_possible
 
 
 def _without_leftovers(games: NDArray[Any]) -> NDArray[Any]:

@@ -42,7 +42,7 @@ def _parts(value: Any, names: Sequence[str], seen: set[Any]) -> Iterator[str | b
     elif isinstance(value, np.ndarray):
         yield from (str(value.dtype), str(value.shape), value.tobytes())
     elif isinstance(value, numba.types.BaseTuple):  # numba tells named tuples apart by class only
-        yield from _parts([getattr(value, "fields", ()), list(value.types)], names, seen)
+        yield from _parts([getattr(value, name, ()) for name in ("fields", "types")], names, seen)
     elif isinstance(value, tuple | list):
         yield f"{len(value)} of {getattr(value, '_fields', '')}"
         for item in value:

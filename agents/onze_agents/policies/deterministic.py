@@ -16,7 +16,6 @@ _SHARED = frozenset(
         "calls_are_costly",
         "announce",
         "invalid_replies",
-        "random_moves",
     }
 )
 

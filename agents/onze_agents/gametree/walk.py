@@ -33,7 +33,7 @@ def is_small(options: Options) -> bool:
 
 
 def rarest_followed(options: Options) -> float:
-    """The reach probability below which moves are left out at first. On a small deck, none is."""
+    """The reach probability below which a sampled method leaves moves out."""
     return 0.0 if is_small(options) else _RAREST
 
 

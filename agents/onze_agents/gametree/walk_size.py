@@ -54,7 +54,8 @@ def walk_size(policy: Policy, options: Options) -> WalkSize:
         outcomes += scale * walk.outcomes_made
         questions += scale * answers.rows_asked
         if not batches:
-            overcount = WalkSize(*np.minimum(_OVERCOUNT[policy.observation], scale / unthinned))
+            factors = _OVERCOUNT[policy.observation]
+            overcount = WalkSize(*(min(factor, scale / unthinned) for factor in factors))
             return WalkSize(outcomes / overcount.outcomes, questions / overcount.questions)
         children = joined_states(batches)
         states = _thinned(children, width, generator)

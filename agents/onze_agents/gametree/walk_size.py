@@ -17,6 +17,7 @@ from onze_agents.gametree.belief_states import (
 from onze_agents.gametree.endings import payoffs_for
 from onze_agents.gametree.parts import parts_by_aside
 from onze_agents.gametree.policy_answers import PolicyAnswers
+from onze_agents.gametree.rounds import next_starts
 from onze_agents.gametree.walk import Walk, rarest_followed
 
 _PARTS = 3
@@ -45,7 +46,12 @@ def walk_size(policy: Policy, options: Options) -> WalkSize:
     unthinned = scale = len(parts) * options.num_players / states.size
 
     answers = PolicyAnswers(policy, options)
-    walk = Walk(options, answers, payoffs_for(options, {}), rarest=rarest_followed(options))
+    # Any values do that tell the endings apart, as real ones would.
+    leads = {
+        scores: np.outer(scores - np.mean(scores), np.ones(3)) / options.target_score
+        for scores in next_starts(options, no_points)
+    }
+    walk = Walk(options, answers, payoffs_for(options, leads), rarest=rarest_followed(options))
     outcomes = questions = 0.0
     while True:
         walk.outcomes_made = answers.rows_asked = 0

@@ -27,7 +27,6 @@ _FOLDER = Path(__file__).with_name("solved")
 _SHIPPED = {
     Options.parse({"episode": episode}): _FOLDER / f"{episode}.safetensors"
     for episode in ("match", "round")
-    if (_FOLDER / f"{episode}.safetensors").exists()
 }
 
 

@@ -48,7 +48,7 @@ def walk_size(policy: Policy, options: Options) -> WalkSize:
     answers = PolicyAnswers(policy, options)
     # Any values do that tell the endings apart, as real ones would.
     leads = {
-        scores: np.outer(scores - np.mean(scores), np.ones(3)) / options.target_score
+        scores: np.outer(np.array(scores) - np.mean(scores), np.ones(3)) / options.target_score
         for scores in next_starts(options, no_points)
     }
     walk = Walk(options, answers, payoffs_for(options, leads), rarest=rarest_followed(options))

@@ -177,8 +177,8 @@ def _integers(values: Any, key: str, entry: str) -> list[int]:
         values = np.asarray(values).tolist()
     if len(values) > MAX_ENTRIES:
         raise OnzeError(f'"{key}" has {len(values):,} entries, and the limit is {MAX_ENTRIES:,}')
-    if _is_integer_list(values := list(values)):
-        return values
+    if _is_integer_list(listed := list(values)):
+        return listed
     return [read_integer(value, entry.format(place)) for place, value in enumerate(values, start=1)]
 
 

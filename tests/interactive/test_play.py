@@ -1,5 +1,6 @@
 """`onze play`: what a person types, and what they are shown."""
 
+import collections
 import io
 import itertools
 import json
@@ -14,7 +15,8 @@ import pytest
 
 import onze
 from evaluation_helpers import saved_run
-from onze.core.record import read_records, replay
+from onze.core.options import Options
+from onze.core.record import read_records, record_from_seed, replay
 from onze.core.words import move_words, player_names
 from onze.rendering.scene import moments
 from onze_agents.cli import main
@@ -22,6 +24,7 @@ from onze_agents.interactive.playing import play as play_in_python
 from onze_agents.policies.move_parser import PartialMove
 from onze_agents.policies.scripted import RandomPolicy
 from onze_agents.policies.text import TextPolicy
+from onze_agents.solver.perfect import PerfectPolicy
 from reference_game import action
 from scripted_games import Table, recorded_games
 
@@ -217,6 +220,25 @@ def test_an_opponent_that_solves_says_so_first_and_once_in_each_round(monkeypatc
     welcome, *rounds = re.split(r"Round \d+: ", capsys.readouterr().out)
     assert "Note about RandomPolicy: it takes two hours." in welcome
     assert max(told.count("Player 0 is solving this round") for told in rounds) == 1
+
+
+def test_the_pause_to_solve_does_not_show_whether_a_move_was_forced(monkeypatch, capsys):
+    options = {"episode": "round", "deck": [0, 1, 0, 0, 1, 0, 1, 0, 0, 1, 1]}
+    deals = (record_from_seed(Options.parse(options), seed, []) for seed in itertools.count())
+    seed = next(
+        seed
+        for seed, deal in enumerate(deals)
+        if onze.Game.from_record(deal).legal_actions() == [action(10)]
+    )
+    perfect, solved = PerfectPolicy(**options), []
+    strategy = perfect._strategy
+    perfect._strategy = lambda *part: solved.append(part) or strategy(*part)
+    perfect.solving_seconds = lambda games: 10
+    monkeypatch.setattr("onze_agents.solver.playing._kept", collections.OrderedDict())
+    monkeypatch.setattr("builtins.input", lambda _: "quit")
+    play_in_python(perfect, seat=1, seed=seed)
+    assert "(Player 0 is solving this round ...)\n  Player 0 played 10" in capsys.readouterr().out
+    assert solved
 
 
 def test_python_plays_the_commands_game_and_returns_its_record(play, tmp_path):

@@ -21,16 +21,18 @@ from onze.core.user_input import read_file_path, read_integer
 from onze.core.words import printable
 from onze.engine.state import OVER
 from onze.rendering.scene import moments
-from onze_agents.evaluation.players import name_of
+from onze_agents.evaluation.players import name_of, unwrapped
 from onze_agents.interactive.advisers import (
     Adviser,
     default_policy,
+    mask_at,
     probabilities_at,
     warning_lines,
 )
 from onze_agents.interactive.person import Person
 from onze_agents.interactive.reviews import review
 from onze_agents.policies.loading import Spec, resolve
+from onze_agents.solver.perfect import PerfectPolicy
 
 _RANDOM_SEEDS = 10**9  # short enough to type again
 _NOTICEABLE_SECONDS = 1
@@ -125,8 +127,9 @@ class _Table:
 
     def _let_opponent_move(self, game: Game) -> None:
         policy = self._opponents[game.actor]
-        if _pauses_to_solve(policy) and len(game.legal_actions()) > 1:
+        if _pauses_to_solve(policy):
             self._person.ask_for_patience(game, f"Player {game.actor} is solving this round")
+            _solve_even_if_forced(unwrapped(policy), game)
         invalid_before = getattr(policy, "invalid_replies", 0)
         [action] = sample_actions(probabilities_at(policy, game), self._dice)
         self._actions.append(int(action))
@@ -135,8 +138,14 @@ class _Table:
 
 
 def _pauses_to_solve(policy: Policy) -> bool:
-    solving_seconds = getattr(policy, "solving_seconds", None)
+    solving_seconds = getattr(unwrapped(policy), "solving_seconds", None)
     return solving_seconds is not None and solving_seconds(1) > _NOTICEABLE_SECONDS
+
+
+def _solve_even_if_forced(policy: Policy, game: Game) -> None:
+    """A 10 that came without the usual pause would show that the card behind it is the 7."""
+    if isinstance(policy, PerfectPolicy) and len(game.legal_actions()) == 1:
+        policy.action_values(game.observe(game.actor, "history")[None], mask_at(game)[None])
 
 
 def _opponents(

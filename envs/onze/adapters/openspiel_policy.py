@@ -84,9 +84,8 @@ class OpenSpielPolicy:
         size = observation_size(self.observation, self._game.options)
         observations, masks = checked_rows(observations, masks, size)
         probabilities = np.zeros(masks.shape)
-        first_rows: dict[
-            bytes, int
-        ] = {}  # OpenSpiel answers one state at a time: ask once for each
+        # OpenSpiel answers one state at a time, so ask once for each.
+        first_rows: dict[bytes, int] = {}
         for row, (observation, mask) in enumerate(zip(observations, masks, strict=True)):
             first = first_rows.setdefault(observation.tobytes() + mask.tobytes(), row)
             if first != row:

@@ -39,6 +39,8 @@ class Score:
 class Result(Score):
     """What `evaluate` returns: a `Score` over all the games, and what lies behind it.
 
+    Its `games`, `win_rate`, `interval`, `mean_return` and `return_interval` are as in `Score`.
+
     Attributes:
         by_seat: A `Score` for the games in each seat. Seat 0 moves first.
         by_deal: The win rate on each deal. One seed gives any policies the same deals, so the

@@ -19,6 +19,9 @@ Mode: TypeAlias = Literal["against", "tournament", "table"]
 class MatchupResult(Result):
     """A `Result` that says who played.
 
+    Its `games`, `win_rate`, `interval`, `mean_return` and `return_interval` are as in `Score`, and
+    its `by_seat`, `by_deal`, `warnings` and `invalid_replies` as in `Result`.
+
     Attributes:
         policy: The name of the policy whose result this is.
         opponents: The one opponent that filled the other seats or, at a mixed table, all of them.

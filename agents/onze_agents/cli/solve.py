@@ -1,6 +1,7 @@
 """`onze solve`: the value of a two-player round or match, and a policy that achieves it."""
 
 import argparse
+import math
 
 from onze.core.errors import OnzeError
 from onze.core.files import check_outputs
@@ -56,10 +57,16 @@ def run(arguments: argparse.Namespace) -> None:
         **game_options(arguments),
     )
     kind = "exact" if solution.options["episode"] == "round" else "a proven upper bound"
-    print(f"Value of the game to seat 0: {solution.value:+.6f} +/- {solution.exploitability:.6f}")
-    print(f"Exploitability: {solution.exploitability:.6f} ({kind})")
+    margin = solution.exploitability + abs(solution.value - round(solution.value, 6))
+    print(f"Value of the game to seat 0: {solution.value:+.6f} +/- {_rounded_up(margin)}")
+    print(f"Exploitability: {_rounded_up(solution.exploitability)} ({kind})")
     if solution.exploitability > arguments.tolerance:
         print(f"That is above the tolerance of {arguments.tolerance:g}: raise --max-iterations")
     if arguments.out:
         solution.save(arguments.out.resolve())
         print(f"Saved as {printable(str(arguments.out))}")
+
+
+def _rounded_up(bound: float) -> str:
+    """To six places. The inner rounding keeps a bound of 1e-17 at 0."""
+    return f"{math.ceil(round(bound * 1e6, 6)) / 1e6:.6f}"

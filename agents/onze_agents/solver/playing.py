@@ -145,8 +145,10 @@ class SolvingPolicy(abc.ABC):
     ) -> Iterator[Asked]:
         groups = _group_by_part(observations, rows)
         for scores, aside in groups:
-            if scores not in ordered_starts(self._game) or aside not in _asides(self._game):
+            if aside not in _asides(self._game):
                 raise self._no_such_position()
+            if scores not in ordered_starts(self._game):
+                raise self._no_such_position(f", since no round starts from the scores {scores}")
         if len(rows) >= _MANY_ROWS and len(groups) > 1 and not self._has_announced:
             notice = self.announce(_MANY_GAMES)
             if notice and self._execution.progress:
@@ -175,8 +177,10 @@ class SolvingPolicy(abc.ABC):
             disable=not self._execution.progress,
         )
 
-    def _no_such_position(self) -> OnzeError:
-        return OnzeError(f"the solved game has no such position; its options are {self.options}")
+    def _no_such_position(self, reason: str = "") -> OnzeError:
+        return OnzeError(
+            f"the solved game has no such position{reason}; its options are {self.options}"
+        )
 
     def _strategy(self, scores: Scores, aside: Aside) -> NDArray[np.float32]:
         name = self._entry_name(scores, aside)

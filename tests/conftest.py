@@ -13,6 +13,14 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True, scope="session")
+def compile_notice_given():
+    """It comes once a process, and would otherwise land in the output of some test."""
+    from onze.engine import jit  # after the settings above, which NumPy reads when it is imported
+
+    jit._explain_the_pause()
+
+
+@pytest.fixture(autouse=True, scope="session")
 def private_cache(tmp_path_factory):
     """Tests neither read nor fill the user's own cache of solutions."""
     with pytest.MonkeyPatch.context() as patch:

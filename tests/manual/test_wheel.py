@@ -24,6 +24,9 @@ def test_the_commands_work_from_a_wheel_outside_the_checkout(tmp_path):
     assert all((site / package / "py.typed").exists() for package in ("onze", "onze_agents"))
 
     onze = site / "bin" / "onze"
-    assert "counter" in run(onze, "train", "--steps", "1", "--out", "a", "--report")
+    small = "--episode", "round", "--deck", "1,1,1,0,1,0,1,0,1,0,1"
+    assert "counter" in run(onze, "train", "--steps", "1", "--out", "a", "--report", *small)
     assert (tmp_path / "a" / "report.html").exists()
-    assert "ppo" in run(onze, "evaluate", "a", "--against", "ppo", "--games", "10")
+    assert "ppo" in run(onze, "evaluate", "random", "--against", "ppo", "--games", "10")
+    chance = run(sys.executable, "-c", "import onze_agents as a; print(a.winning_chance((0, 0)))")
+    assert 0.51 < float(chance) < 0.52

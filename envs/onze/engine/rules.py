@@ -169,7 +169,7 @@ def payoff(players: int, winners: int, has_won: bool) -> int:
 
 
 @compiled
-def _end_round(game: State) -> None:
+def end_round(game: State) -> None:
     highest = NO_CARD
     for seat in seats(game):
         highest = max(highest, game.hand[seat])
@@ -190,9 +190,6 @@ def _end_round(game: State) -> None:
         _end_episode(game, top_score)
 
 
-end_round = _end_round  # for the solver, which scores hands without playing up to them
-
-
 @compiled
 def _end_episode(game: State, top_score: int) -> None:
     winners = 0
@@ -209,7 +206,7 @@ def _end_episode(game: State, top_score: int) -> None:
 def _end_turn(game: State) -> None:
     game.discarded = NO_CARD
     if game.still_in == 1 or game.deck_size == 0:  # R3
-        _end_round(game)
+        end_round(game)
         return
     seat = seat_after(game, game.turn, 1)
     while game.out[seat]:

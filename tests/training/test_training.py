@@ -42,7 +42,8 @@ def test_a_run_keeps_its_settings_curves_and_results(tmp_path, capsys):
     assert description["algorithm"] == "onze-ppo"
     assert description["settings"].items() >= {"seed": 3, "vf_coef": 0.5}.items()
     assert description["options"]["episode"] == "round"
-    assert description["versions"]["torch"] == torch.__version__
+    # A CUDA build adds its tag to `__version__`, but not to the installed version.
+    assert description["versions"]["torch"].partition("+")[0] == torch.__version__.partition("+")[0]
     assert description["command"][:2] == ["onze", "train"]
     assert [0, *run.checkpoints()] == [0, 512, 1024] == [row["steps"] for row in run.progress()]
     last = run.progress()[-1]

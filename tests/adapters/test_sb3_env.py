@@ -186,3 +186,16 @@ def test_stock_maskable_ppo_learns_with_no_wrapper(tmp_path):
     MaskablePPO("MlpPolicy", single(), seed=0).learn(20_000).save(tmp_path / "model.zip")
     result = onze_agents.evaluate(tmp_path / "model.zip", "random", games=4000)
     assert result.interval[0] > 0.55
+
+
+def test_decisions_count_every_seats_moves():
+    opponent = Lowest()
+    env = onze.sb3.VecEnv(8, opponent, seed=0, num_players=3, episode="round")
+    env.reset()
+    assert env.decisions == sum(opponent.batches) > 0
+    learners = 0
+    for _ in range(10):
+        actions = env.action_masks().argmax(axis=1)
+        env.step(actions)
+        learners += np.count_nonzero(actions != WAIT)
+    assert env.decisions == learners + sum(opponent.batches)

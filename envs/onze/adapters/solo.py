@@ -74,6 +74,7 @@ class SoloGames:
             [GameLog(self._game_array, row) for row in range(count)] if keep_records else []
         )
         self.started = False
+        self.decisions = 0  # by all seats, in all games so far
         self.seats = np.full(count, seat, np.int64)
         self._masks = np.zeros((count, NUM_ACTIONS), np.bool_)
         self._paid = np.zeros(count, np.int64)  # in reward units
@@ -142,13 +143,13 @@ class SoloGames:
         if self._game_array.earlier_rounds is not None:
             arrays.append(self._game_array.earlier_rounds)
         contents = [array.tobytes() for array in arrays]
-        logs = [log.copy() for log in self._logs]
+        logs, decisions = [log.copy() for log in self._logs], self.decisions
         try:
             yield
         except BaseException:
             for array, content in zip(arrays, contents, strict=True):
                 array[...] = np.ndarray(array.shape, array.dtype, content)
-            self._logs = logs
+            self._logs, self.decisions = logs, decisions
             raise
 
     def _illegal(self, actions: Ints, ignored: Masks) -> Masks:
@@ -186,6 +187,7 @@ class SoloGames:
         self._let_opponents_move(rows)
 
     def _play(self, rows: Ints, actions: NDArray[np.int64]) -> None:
+        self.decisions += len(rows)
         if self._logs:
             for row, action in zip(rows.tolist(), actions.tolist(), strict=True):
                 self._logs[row].play(action)

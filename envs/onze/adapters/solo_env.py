@@ -50,6 +50,11 @@ class SoloEnv:
         return self._solo.observation
 
     @property
+    def decisions(self) -> int:
+        """How many moves the learner and the opponents have played since the env was made."""
+        return self._solo.decisions
+
+    @property
     def opponent(self) -> Opponent:
         """The opponent of the next episode. Assigning to it is the same as `set_opponent`."""
         return self._solo.opponents.next_opponent(0)

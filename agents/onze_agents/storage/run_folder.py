@@ -58,14 +58,20 @@ class Progress(TypedDict):
 
     Attributes:
         steps: The decisions learned from so far.
-        seconds: The time spent training so far, without evaluations.
+        decisions: Every move that the engine has played for training so far: those of all seats,
+            and those tried on copies of a game, but none of an evaluation. None in a run that
+            began before Onze counted them.
+        seconds: The time spent training so far, by the clock, without evaluations.
+        cpu_seconds: The same in processor time, summed over all threads. None if it is not known.
         against: The win rate against each baseline, by its name. Empty if `eval_games` is 0.
         metrics: The algorithm's own figures, such as its losses. One that is not finite is None.
         exploitability: Present if `log_exploitability` is on.
     """
 
     steps: int
+    decisions: int | None
     seconds: float
+    cpu_seconds: float | None
     against: dict[str, LoggedWinRate]
     metrics: dict[str, float | None]
     exploitability: NotRequired[LoggedExploitability]
@@ -162,9 +168,12 @@ class RunFolder:
 def checked_progress(row: Any, where: str) -> Progress:
     """A row as JSON gave it, with every entry present and of its type."""
     try:
+        steps, decisions, cpu_seconds = row["steps"], row.get("decisions"), row.get("cpu_seconds")
         progress = Progress(
-            steps=int(row["steps"]),
+            steps=int(steps),
+            decisions=None if decisions is None else int(decisions),
             seconds=float(row["seconds"]),
+            cpu_seconds=None if cpu_seconds is None else float(cpu_seconds),
             against={
                 name: LoggedWinRate(
                     win_rate=float(score["win_rate"]),

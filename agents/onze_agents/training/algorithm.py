@@ -24,8 +24,12 @@ class Algorithm(Protocol):
     def __init__(self, settings: Settings, options: Options, opponent: Policy | None) -> None:
         """Start from the seed. Without an opponent, the policy plays against itself."""
 
+    @property
+    def decisions(self) -> int:
+        """The moves that the engine has played for it, since it was built or restored."""
+
     def improve(self, steps: int) -> dict[str, float]:
-        """Play one rollout and learn from it, after `steps` earlier decisions. Return metrics."""
+        """Play one rollout and learn from it, after `steps` earlier steps. Return metrics."""
 
     def policy(self) -> NetworkPolicy:
         """A copy of the policy as it is now."""

@@ -24,7 +24,7 @@ def first_position(plan: Plan, algorithm: Algorithm, show_progress: bool) -> Pos
     """Evaluate the untrained policy, so that curves start at step 0."""
     if not (plan.settings.eval_games or plan.settings.log_exploitability):
         return Position()
-    row = monitoring.new_progress(steps=0, seconds=0.0, metrics={})
+    row = Position().as_progress({})
     _evaluate(row, plan, algorithm, show_progress)
     return Position(rows=[row])
 
@@ -51,6 +51,7 @@ class Loop:
         self._show_progress = show_progress
         self._due = plan.settings.checkpoint_steps
         self._last_snapshot = time.monotonic()
+        self._counted_decisions = 0  # of the algorithm's own count
 
     def checkpoints(self) -> Generator[Progress, None, None]:
         """Train to the end. Each checkpoint is yielded when the run could be resumed from it."""
@@ -79,12 +80,14 @@ class Loop:
                         yield row
 
     def _improve(self) -> dict[str, float]:
-        start = time.perf_counter()
+        start, cpu_start = time.perf_counter(), time.process_time()
         metrics = self._algorithm.improve(self._position.steps)
-        seconds = time.perf_counter() - start
-        self._position.seconds += seconds
-        self._position.steps += self._plan.settings.rollout_size
-        return metrics | {"time/fps": self._plan.settings.rollout_size / seconds}
+        seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
+        steps = self._plan.settings.rollout_size
+        decisions = self._algorithm.decisions - self._counted_decisions
+        self._counted_decisions += decisions
+        self._position.advance(steps, decisions, seconds, cpu_seconds)
+        return metrics | {"time/fps": steps / seconds}
 
     def _write_checkpoint(self) -> None:
         steps, seconds = self._position.steps, round(self._position.seconds, 1)
@@ -94,7 +97,7 @@ class Loop:
         write_checkpoint(self._run.checkpoint_file(steps), checkpoint)
 
     def _write_progress(self, metrics: Mapping[str, float]) -> Progress:
-        row = monitoring.new_progress(self._position.steps, self._position.seconds, metrics)
+        row = self._position.as_progress(metrics)
         _evaluate(row, self._plan, self._algorithm, self._show_progress)
         self._position.rows.append(row)
         self._run.write_progress(self._position.rows)

@@ -57,6 +57,10 @@ class StockMaskablePpo:
             )
         self.model.set_logger(logger.Logger(None, []))
 
+    @property
+    def decisions(self) -> int:
+        return self._env.decisions
+
     def improve(self, steps: int) -> dict[str, float]:
         settings, model = self._settings, self.model
         seeds = np.random.SeedSequence([settings.seed, steps], spawn_key=[TRAINING_DEALS])

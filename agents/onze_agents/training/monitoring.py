@@ -15,10 +15,23 @@ from onze_agents.storage.run_folder import LoggedExploitability, LoggedWinRate, 
 BASELINES = ("random", "counter")
 
 
-def new_progress(steps: int, seconds: float, metrics: Mapping[str, SupportsFloat]) -> Progress:
+def new_progress(
+    steps: int,
+    decisions: int | None,
+    seconds: float,
+    cpu_seconds: float | None,
+    metrics: Mapping[str, SupportsFloat],
+) -> Progress:
     """A row that waits for its evaluation."""
     numbers = {name: _plain_number(value, name) for name, value in metrics.items()}
-    return Progress(steps=steps, seconds=round(seconds, 1), against={}, metrics=numbers)
+    return Progress(
+        steps=steps,
+        decisions=decisions,
+        seconds=round(seconds, 1),
+        cpu_seconds=None if cpu_seconds is None else round(cpu_seconds, 3),
+        against={},
+        metrics=numbers,
+    )
 
 
 def _plain_number(value: SupportsFloat, name: str) -> float | None:

@@ -13,7 +13,7 @@ from onze.core.files import write_atomically
 from onze.core.observations import ObservationKind
 from onze.core.options import GameOptions, Options
 from onze.core.policy import Policy, warnings_of
-from onze.core.user_input import read_integer, read_path, read_switch
+from onze.core.user_input import read_integer, read_number, read_path, read_switch
 from onze_agents.policies.loading import load, resolve, stored_file
 from onze_agents.policies.network import NetworkPolicy
 from onze_agents.policies.onnx_export import save
@@ -22,7 +22,7 @@ from onze_agents.storage.checkpoint import SUFFIX, write_checkpoint
 from onze_agents.storage.run_folder import ONNX_SUFFIX, Progress, RunFolder
 from onze_agents.training import monitoring
 from onze_agents.training.folder import check_free, clear, locked, versions
-from onze_agents.training.settings import MAX_STEPS, Settings, read_setting
+from onze_agents.training.settings import MAX_NUMBER, MAX_STEPS, Settings, read_setting
 
 if TYPE_CHECKING:
     import torch
@@ -130,6 +130,9 @@ class Run:
         self,
         network: "torch.nn.Module | MaskablePPO | str | os.PathLike[str]",
         steps: int,
+        *,
+        decisions: int | None = None,
+        cpu_seconds: float | None = None,
         **metrics: SupportsFloat,
     ) -> Progress:
         """Store a checkpoint of your own loop, evaluate it, and log a row of progress.
@@ -141,6 +144,10 @@ class Run:
             network: A torch module or a MaskablePPO model, as `save` takes them, or the path of a
                 checkpoint, an ONNX file or a MaskablePPO zip. It is copied as it is now.
             steps: How long it has trained. This must be more than at the last call.
+            decisions: How many moves the engine has played for your training so far: those of all
+                seats, and any that you tried on copies of a game. By default, `steps`.
+            cpu_seconds: The processor time of your training so far, without the calls of `add`.
+                `time.process_time` measures it. If it is left out, the row has None.
             **metrics: Your own figures, such as a loss, each one number.
 
         Returns:
@@ -148,15 +155,18 @@ class Run:
 
         Raises:
             OnzeError: If the network cannot be stored, reads another observation or was made for
-                another game; if `steps` has not grown; or if `train` made the run. The run is
-                then unchanged.
+                another game; if `steps` has not grown, or another total has fallen; or if `train`
+                made the run. The run is then unchanged.
         """
         description, rows = self._files.description(), self.progress
         if not description.get("own_loop"):
             raise OnzeError(f"`train` made the run {self.folder}; start yours with `Run.create`")
         steps = read_integer(steps, "steps", 0, MAX_STEPS)
+        decisions = steps if decisions is None else read_integer(decisions, "decisions", 0)
+        if cpu_seconds is not None:
+            cpu_seconds = read_number(cpu_seconds, "cpu_seconds", 0, MAX_NUMBER)
         seconds = time.monotonic() - self._training_since + (rows[-1]["seconds"] if rows else 0)
-        row = monitoring.new_progress(steps, seconds, metrics)
+        row = monitoring.new_progress(steps, decisions, seconds, cpu_seconds, metrics)
         options, settings = Options.parse(description["options"]), description["settings"]
         observation, games, with_exploitability = (
             read_setting(name, settings.get(name))
@@ -172,6 +182,7 @@ class Run:
                     f"steps must be at least {least:,}, to follow what run {self.folder} already "
                     f"holds, not {steps:,}"
                 )
+            _check_totals(row, rows)
             file = _as_checkpoint(network, Path(scratch), observation, options)
             policy = load(file, **options.as_dict())
             monitoring.add_evaluation(
@@ -220,6 +231,17 @@ class Run:
     def options(self) -> dict[str, Any]:
         """Every option of the game that it was trained on."""
         return dict(self._files.description()["options"])
+
+
+def _check_totals(row: Progress, earlier: list[Progress]) -> None:
+    """A count that began again after a restart would fold the run's curve back on itself."""
+    for name in ("decisions", "cpu_seconds"):
+        total, reached = row[name], max((old[name] or 0 for old in earlier), default=0)
+        if total is not None and total < reached:
+            raise OnzeError(
+                f"{name} is the total since the run began, so it must be at least {reached:,}, "
+                f"not {total:,}"
+            )
 
 
 def _merged_settings(common: dict[str, Any], own: Mapping[str, object]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The resume file: all that a run needs to go on from where it stopped."""
 
 import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from onze.core.errors import OnzeError
 from onze_agents.storage.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from onze_agents.storage.run_folder import Progress, checked_progress
 from onze_agents.training.algorithm import Algorithm
+from onze_agents.training.monitoring import new_progress
 from onze_agents.training.onze_ppo import version_1
 from onze_agents.training.plan import Plan
 
@@ -17,11 +19,24 @@ KIND = "resume"
 
 @dataclasses.dataclass
 class Position:
-    """How far a run has come."""
+    """How far a run has come. What its first part did not count stays None."""
 
     steps: int = 0
+    decisions: int | None = 0
     seconds: float = 0.0  # spent training, without evaluations
+    cpu_seconds: float | None = 0.0
     rows: list[Progress] = dataclasses.field(default_factory=list)
+
+    def advance(self, steps: int, decisions: int, seconds: float, cpu_seconds: float) -> None:
+        self.steps += steps
+        self.seconds += seconds
+        if self.decisions is not None:
+            self.decisions += decisions
+        if self.cpu_seconds is not None:
+            self.cpu_seconds += cpu_seconds
+
+    def as_progress(self, metrics: Mapping[str, float]) -> Progress:
+        return new_progress(self.steps, self.decisions, self.seconds, self.cpu_seconds, metrics)
 
 
 def save(path: Path, plan: Plan, algorithm: Algorithm, position: Position) -> None:
@@ -41,7 +56,8 @@ def restore(path: Path, plan: Plan, algorithm: Algorithm) -> Position:
             arrays = dict(version_1.migrated(arrays, header["steps"], plan.settings, plan.options))
         algorithm.restore(arrays)
         rows = [checked_progress(row, "a row") for row in header["rows"]]
-        return Position(int(header["steps"]), float(header["seconds"]), rows)
+        now = checked_progress(header, "its header")
+        return Position(now["steps"], now["decisions"], now["seconds"], now["cpu_seconds"], rows)
     except (KeyError, TypeError, ValueError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
         raise OnzeError(f"{path} is damaged, or run.json has been edited: {cause:.200}") from None

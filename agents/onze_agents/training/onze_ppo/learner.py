@@ -78,6 +78,10 @@ class OnzePpo:
         self._weights = list(self.networks.parameters())
         self.optimizer = torch.optim.Adam(self._weights, eps=settings.adam_epsilon, fused=True)
 
+    @property
+    def decisions(self) -> int:
+        return self.collector.moves_played
+
     def improve(self, steps: int) -> dict[str, float]:
         stopwatch = self.collector.stopwatch
         generator = np.random.default_rng([self.settings.seed, steps])
@@ -143,6 +147,7 @@ class OnzePpo:
         torch_state.load_arrays(self.networks, self.optimizer, state)
         for prefix, games in self.collector.stored_games().items():
             fill_games(games, state, prefix)
+        self.collector.moves_played = 0  # an opponent's, in the games that were just replaced
 
     def _tensor(self, array: NDArray[Any]) -> Tensor:
         return torch.as_tensor(array, device=self.settings.device)

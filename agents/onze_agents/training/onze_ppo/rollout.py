@@ -55,6 +55,7 @@ class Collector:
         self._view, self._opponent = view, opponent
         self._gamma, self._always_tried = np.float32(settings.gamma), settings.always_tried
         self.stopwatch = Stopwatch()
+        self.moves_played = 0
         kinds = [view.observation] if opponent is None else [view.observation, opponent.observation]
         self.game_array = GameArray(view.options, settings.num_envs, kinds=kinds)
         seeds = np.random.SeedSequence(settings.seed, spawn_key=[TRAINING_DEALS])
@@ -84,6 +85,7 @@ class Collector:
             )
             trials = game_array.take(parents)
             rewards, done = trials.play(trials.all_rows, view.actions[actions])
+            self.moves_played += len(actions)
         self._let_opponents_move(trials, (~done).nonzero()[0], rewards, done, generator)
         with timing("engine"):
             going_on = (~done).nonzero()[0]
@@ -141,6 +143,7 @@ class Collector:
                 actions = game_array.choose(self._opponent, games, generator.random(len(games)))
             with self.stopwatch.timing("engine"):
                 earned, done[games] = game_array.play(games, actions)
+                self.moves_played += len(games)
                 rewards[games] += earned
                 games = games[~done[games]]
 

@@ -3,12 +3,19 @@
 import argparse
 from typing import Any
 
-from onze.core.options import CHOICES, NAMES
+from onze.core.options import CHOICES, KEYWORDS
+from onze.core.variants import VARIANTS
 from onze_agents.cli import flag_types
 
 
 def add_game_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("game options")
+    group.add_argument(
+        "--variant",
+        type=flag_types.choice(tuple(VARIANTS)),
+        choices=VARIANTS,
+        help="one of the benchmark's games, which sets all the options below",
+    )
     group.add_argument(
         "--num-players", type=flag_types.integer, metavar="N", help="2 (default), 3 or 4"
     )
@@ -28,4 +35,4 @@ def add_game_flags(parser: argparse.ArgumentParser) -> None:
 
 def game_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Only the options that were given, so a checkpoint can bring the rest."""
-    return {name: value for name in NAMES if (value := getattr(arguments, name)) is not None}
+    return {name: value for name in KEYWORDS if (value := getattr(arguments, name)) is not None}

@@ -152,9 +152,7 @@ def compare(
         opponents = entries_of(BASELINES)
     if request.tournament and len(measured) == 1:
         measured = every_checkpoint(measured[0].spec) or measured
-    implied = (
-        {"num_players": len(measured)} if request.table and "num_players" not in options else {}
-    )
+    implied = {"num_players": len(measured)} if request.table else {}
     deterministic = read_switch(deterministic, "deterministic")
     entrants = Entrants(measured, opponents, deterministic, options, implied)
     request.check_entrants(entrants)

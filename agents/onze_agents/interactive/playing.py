@@ -14,7 +14,7 @@ from onze.core.errors import OnzeError
 from onze.core.files import check_outputs
 from onze.core.game import Game
 from onze.core.game_array import MAX_SEED
-from onze.core.options import GameOptions, Options
+from onze.core.options import GameOptions, Options, without_variant
 from onze.core.policy import Policy, sample_actions, warnings_of
 from onze.core.record import Record, read_records, record_from_seed, write_records
 from onze.core.user_input import read_file_path, read_integer
@@ -157,7 +157,7 @@ def _opponents(
     is_one = isinstance(against, str) or not isinstance(against, Sequence)
     specs = cast(Sequence[Spec], [against] if is_one else against)
     if len(specs) != 1:
-        given = {"num_players": len(specs) + 1, **given}
+        given = {"num_players": len(specs) + 1, **without_variant(given)}
         if not specs or given["num_players"] != len(specs) + 1:
             raise OnzeError(f"give one opponent, or one for each other seat, not {len(specs)}")
     policies, options = resolve(specs, given)

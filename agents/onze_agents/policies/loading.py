@@ -9,7 +9,7 @@ from typing import Any, Unpack
 from onze.adapters.sb3_policy import as_policy, is_sb3_model
 from onze.core.errors import OnzeError, OnzeWarning, did_you_mean
 from onze.core.made_for import as_keywords, check_options, differing_options, own_options
-from onze.core.options import GameOptions, Options
+from onze.core.options import GameOptions, Options, without_variant
 from onze.core.policy import Policy, checked_policy, policy_names, warnings_of
 from onze.core.user_input import read_switch
 from onze_agents.policies.deterministic import Deterministic
@@ -82,7 +82,7 @@ def resolve(
     the number of players at a table.
     """
     none_stated = all(value is None for value in options.values())
-    options = {**options, **(implied or {})}
+    options = {**(implied or {}), **without_variant(options)}
     deterministic = read_switch(deterministic or False, "deterministic")
     sources = [_source(spec, options) for spec in specs]
     game = _agreed_options(sources, options)

@@ -3,7 +3,7 @@
 import sys
 from typing import Unpack
 
-from onze.core.options import GameOptions, Options
+from onze.core.options import GameOptions, Options, without_variant
 from onze.core.user_input import read_integer
 from onze_agents.solver.cost import check_solvable
 from onze_agents.solver.induction import MAX_ITERATIONS, TOLERANCE, solve_values
@@ -49,7 +49,7 @@ def solve(
         >>> solution.exploitability <= 0.001
         True
     """
-    game = Options.parse({"episode": "round"} | dict(options))
+    game = Options.parse({"episode": "round"} | without_variant(options))
     check_solvable(game)
     tolerance = read_tolerance(tolerance)
     max_iterations = read_integer(max_iterations, "max_iterations", 1, sys.maxsize)

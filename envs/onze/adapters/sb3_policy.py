@@ -14,7 +14,7 @@ from onze.adapters.conventions import vector_space
 from onze.core.errors import OnzeError
 from onze.core.made_for import check_options
 from onze.core.observations import KINDS, ObservationKind, observation_bounds, observation_layout
-from onze.core.options import GameOptions, Options
+from onze.core.options import GameOptions, Options, without_variant
 from onze.core.policy import Policy, checked_rows
 from onze.engine.state import Floats, Masks
 
@@ -199,7 +199,8 @@ def _can_be_asked(env: Any) -> bool:
 def _stated_options(options: Any) -> dict[str, Any]:
     """Only the options that were given, checked and in their plain form."""
     complete = Options.parse(options).as_dict()
-    return {name: complete[name] for name, value in options.items() if value is not None}
+    stated = without_variant(options)
+    return {name: complete[name] for name, value in stated.items() if value is not None}
 
 
 def _observation_kind(

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from onze.core.errors import OnzeError, did_you_mean, one_of, whole_number
 from onze.core.user_input import read_choice, read_integer, read_integers, read_switch
+from onze.core.variants import VARIANTS, Variant
 from onze.engine import kernels
 from onze.engine.rules import cards_aside
 from onze.engine.state import MAX_PLAYERS, STATE, VALUES, States
@@ -39,6 +40,8 @@ class GameOptions(TypedDict, total=False):
     """The game's options, as keywords. Every one may be left out.
 
     Attributes:
+        variant: The name of one of the benchmark's games: "tiny", "small", "round", "match",
+            "match-3" or "match-4". It sets every other option, and one that differs is refused.
         num_players: 2 (the default), 3 or 4.
         deck: How many copies the deck has of each value from 1 to 11. Each count is 0 to 4, and
             the deck has 5 to 32 cards (at least 6 with four players). The default is one of each.
@@ -61,6 +64,7 @@ class GameOptions(TypedDict, total=False):
         [0, 0, 0]
     """
 
+    variant: Variant | None
     num_players: int
     deck: Sequence[int] | NDArray[np.integer[Any]] | None
     target_score: int | None
@@ -99,10 +103,11 @@ class Options:
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> "Options":
+        given = without_variant(given)
         for name in given:
             if name not in NAMES:
                 raise UnknownOptionError(
-                    name, f"unknown option {name!r}; {did_you_mean(name, NAMES)}"
+                    name, f"unknown option {name!r}; {did_you_mean(name, KEYWORDS)}"
                 )
         players = whole_number(given.get("num_players", 2), "num_players", 2, MAX_PLAYERS)
         target = given.get("target_score")
@@ -131,6 +136,11 @@ class Options:
         return vars(self) | {"deck": list(self.deck)}
 
     @property
+    def variant(self) -> Variant | None:
+        """The name of this game, if it is one of the benchmark's."""
+        return next((name for name, fixed in VARIANTS.items() if fixed == vars(self)), None)
+
+    @property
     def max_draws(self) -> int:
         """The cards left after the deal, which also bounds a round's decisions."""
         return sum(self.deck) - cards_aside(self.num_players) - self.num_players
@@ -141,6 +151,28 @@ class Options:
 
 
 NAMES = tuple(field.name for field in dataclasses.fields(Options))
+KEYWORDS = (*NAMES, "variant")
+
+
+def without_variant(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options, with a variant's name replaced by all that it stands for.
+
+    Call this before filling in options from anywhere else, since a variant leaves none open.
+    """
+    others = {name: value for name, value in given.items() if name != "variant"}
+    if given.get("variant") is None:
+        return others
+    variant = one_of(given["variant"], "variant", tuple(VARIANTS))
+    fixed = Options(**VARIANTS[variant]).as_dict()
+    stated = {name: value for name, value in others.items() if value is not None}
+    asked = Options.parse(fixed | stated).as_dict()
+    for name in stated:
+        if asked[name] != fixed[name]:
+            raise OnzeError(
+                f"the variant {variant!r} has {name}={fixed[name]!r}, not {asked[name]!r}; "
+                "to change an option, leave the variant out and give its options instead"
+            )
+    return others | fixed
 
 
 def take_games(games: States, rows: Any) -> States:
@@ -177,6 +209,8 @@ def _new_game(options: Options) -> States:
 def _read_option(name: str, value: Any) -> Any:
     if name in CHOICES:
         return read_choice(value, name, CHOICES[name])
+    if name == "variant" and value is not None:
+        return read_choice(value, name, tuple(VARIANTS))
     if name == "aside_face_up":
         return read_switch(value, name)
     if value is None or name not in NAMES:

@@ -1,20 +1,22 @@
 """Onze in OpenSpiel. After `import onze.openspiel`, use `pyspiel.load_game("onze")`."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from onze.adapters.openspiel_pickles import provide_former_modules
 from onze.adapters.openspiel_policy import as_policy
+from onze.adapters.openspiel_position import Position, replayed_position
 from onze.adapters.openspiel_strings import in_words
 from onze.adapters.resampling import resampled_steps
 from onze.core.errors import OnzeError, require
-from onze.core.game import Game, engine_state
 from onze.core.observations import ObservationKind, observation_layout, observation_size
 from onze.core.options import Options
 from onze.core.words import move_words, player_names
 from onze.engine.actions import NUM_ACTIONS
-from onze.engine.state import BETWEEN_ROUNDS, CHANCE, MAX_PLAYERS, OVER, VALUES, Floats
+from onze.engine.state import CHANCE, MAX_PLAYERS, OVER, VALUES, Floats
 
 if TYPE_CHECKING:
     import pyspiel
@@ -45,7 +47,10 @@ _GAME_TYPE = pyspiel.GameType(
     provides_observation_tensor=True,
     parameter_specification=_DEFAULTS,
 )
-_PLAYER_IDS = {CHANCE: pyspiel.PlayerId.CHANCE, OVER: pyspiel.PlayerId.TERMINAL}
+_PLAYER_IDS = {seat: seat for seat in range(MAX_PLAYERS)} | {
+    CHANCE: int(pyspiel.PlayerId.CHANCE),
+    OVER: int(pyspiel.PlayerId.TERMINAL),
+}
 
 
 class OnzeGame(pyspiel.Game):
@@ -82,7 +87,7 @@ class OnzeGame(pyspiel.Game):
         )
         super().__init__(_GAME_TYPE, facts, dict(params or {}))
         self.options = options
-        self._start = Game(**options.as_dict())
+        self._start = Position(options)
 
     def new_initial_state(self) -> "OnzeState":
         """Return a state that waits for its first card."""
@@ -115,6 +120,14 @@ class OnzeGame(pyspiel.Game):
             return None
         return _Observer(self.options, "history" if kind.perfect_recall else "features")
 
+    @functools.cached_property
+    def _information_state_observer(self) -> Any:
+        return self.make_py_observer(pyspiel.IIGObservationType(perfect_recall=True), {})
+
+    @functools.cached_property
+    def _default_observer(self) -> Any:
+        return self.make_py_observer(pyspiel.IIGObservationType(perfect_recall=False), {})
+
 
 class OnzeState(pyspiel.State):
     """A position of an `OnzeGame`, with the usual methods of an OpenSpiel state.
@@ -127,13 +140,11 @@ class OnzeState(pyspiel.State):
 
     def __init__(self, game: OnzeGame) -> None:
         super().__init__(game)
-        self._position = game._start.clone()  # OpenSpiel makes a new state for every tensor
-        self._earlier_rounds = ("",) * game.options.num_players  # as each seat saw them
+        self._position = game._start.clone()
 
     def current_player(self) -> int:
         """Return the seat to move, or OpenSpiel's id for chance or for the end."""
-        actor = self._position.actor
-        return int(_PLAYER_IDS.get(actor, actor))
+        return _PLAYER_IDS[self._position.actor]
 
     def is_terminal(self) -> bool:
         """Say whether the episode is over."""
@@ -145,7 +156,38 @@ class OnzeState(pyspiel.State):
 
     def returns(self) -> list[float]:
         """Return each seat's summed rewards, which are all paid at the episode's end."""
-        return self._position.returns if self.is_terminal() else [0.0] * self.num_players()
+        position = self._position
+        return position.returns() if self.is_terminal() else [0.0] * position.options.num_players
+
+    # OpenSpiel has the next five too, but its own call back into Python several times each, and
+    # make a new state to learn a tensor's size. Unusual arguments are still left to them.
+
+    def is_chance_node(self) -> bool:
+        """Say whether a card is to leave the deck."""
+        return self._position.actor == CHANCE
+
+    def rewards(self) -> list[float]:
+        """Return each seat's reward for the last step, which is 0 until the episode ends."""
+        return self.returns()
+
+    def legal_actions(self, player: int | None = None) -> list[int]:
+        """Return a seat's actions, by default the mover's; or the cards that may come next."""
+        actor = self._position.actor
+        player = self.current_player() if player is None else player
+        if actor != CHANCE and type(player) is int and player >= 0:
+            return self._legal_actions(player) if player == actor else []
+        actions: list[int] = super().legal_actions(player)
+        return actions
+
+    def information_state_tensor(self, player: int | None = None) -> list[float]:
+        """Return a seat's "history" observation, by default the mover's."""
+        observer = self.get_game()._information_state_observer
+        return self._tensor(observer, player, pyspiel.State.information_state_tensor)
+
+    def observation_tensor(self, player: int | None = None) -> list[float]:
+        """Return a seat's "features" observation, by default the mover's."""
+        observer = self.get_game()._default_observer
+        return self._tensor(observer, player, pyspiel.State.observation_tensor)
 
     def resample_from_infostate(self, player: int, uniform: Callable[[], float]) -> "OnzeState":
         """Draw a state that a seat cannot tell from this one, by its chance probability.
@@ -164,22 +206,35 @@ class OnzeState(pyspiel.State):
         return self._position.legal_actions()
 
     def _apply_action(self, action: int) -> None:
-        earlier = self._earlier_rounds
-        if engine_state(self._position)["phase"][0] == BETWEEN_ROUNDS:
-            earlier = tuple(self._recollection(seat) + "\n" for seat in range(len(earlier)))
         self._position.apply(action)
-        self._earlier_rounds = earlier
 
     def _action_to_string(self, player: int, action: int) -> str:
         if player == pyspiel.PlayerId.CHANCE:
             return f"card {action}"
         return move_words(action, player, player_names(self.num_players()))
 
+    def _tensor(
+        self, observer: Any, player: int | None, openspiels: Callable[..., list[float]]
+    ) -> list[float]:
+        player = self.current_player() if player is None else player
+        if type(player) is not int or not 0 <= player < self._position.options.num_players:
+            return openspiels(self, player)
+        observer.set_from(self, player)
+        return _mostly_zeros(observer.tensor)
+
     def _observation(self, seat: int, kind: ObservationKind) -> Floats:
         return self._position.observe(seat, kind)
 
     def _recollection(self, seat: int) -> str:
-        return self._earlier_rounds[seat] + in_words(self._observation(seat, "history"), "history")
+        return self._position.recollection(seat)
+
+    def _replay_history(self, _: object) -> None:
+        vars(self).clear()
+        self._position = replayed_position(self.get_game().options.as_dict(), self.history())
+
+    # OpenSpiel restores a serialised state's history, and then sets its attributes. Earlier
+    # versions had other attributes, of which this was the last.
+    _earlier_rounds = property(fset=_replay_history)
 
     def __str__(self) -> str:
         return " ".join(
@@ -204,6 +259,15 @@ class _Observer:
         return f"seat {player}\n{in_words(state._observation(player, self._kind), self._kind)}"
 
 
+def _mostly_zeros(tensor: Floats) -> list[float]:
+    """`tensor.tolist()`, without making a new float for each 0."""
+    entries = [0.0] * len(tensor)
+    (places,) = tensor.nonzero()
+    for place, value in zip(places.tolist(), tensor[places].tolist()):  # noqa: B905
+        entries[place] = value
+    return entries
+
+
 def _parse(params: Mapping[str, Any]) -> Options:
     given: dict[str, Any] = _DEFAULTS | dict(params)
     if players := given.pop("players"):
@@ -219,3 +283,4 @@ def _parse(params: Mapping[str, Any]) -> Options:
 
 
 pyspiel.register_game(_GAME_TYPE, OnzeGame)
+provide_former_modules()

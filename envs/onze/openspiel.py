@@ -25,12 +25,13 @@ else:
 
 __all__ = ["OnzeGame", "OnzeState", "as_policy"]
 
-# OpenSpiel takes no lists and no None, so 0 stands for a number that was not given.
-_DEFAULTS = Options.parse({}).as_dict() | {
-    "deck": "_".join("1" * VALUES),
-    "target_score": 0,
-    "players": 0,
-}
+
+def _as_params(options: Options) -> dict[str, Any]:
+    return options.as_dict() | {"deck": "_".join(map(str, options.deck))}
+
+
+# OpenSpiel takes no lists and no None, so 0 and "" stand for what was not given.
+_DEFAULTS = _as_params(Options.parse({})) | {"target_score": 0, "players": 0, "variant": ""}
 _GAME_TYPE = pyspiel.GameType(
     short_name="onze",
     long_name="Onze",
@@ -59,6 +60,7 @@ class OnzeGame(pyspiel.Game):
     Args:
         params: The game's options. Write the deck with underscores, as "1_1_1_0_1_1_1_0_1_0_1".
             "players" is OpenSpiel's usual name for "num_players", and either will do.
+            A "variant" overrules every default, and refuses any other value that differs from it.
 
     Raises:
         OnzeError: If an option is invalid.
@@ -85,7 +87,7 @@ class OnzeGame(pyspiel.Game):
             # OpenSpiel takes this as the bound on a Python game's chance events too.
             max_game_length=rounds * (sum(options.deck) + options.max_draws),
         )
-        super().__init__(_GAME_TYPE, facts, dict(params or {}))
+        super().__init__(_GAME_TYPE, facts, _shown(params or {}, options))
         self.options = options
         self._start = Position(options)
 
@@ -269,17 +271,27 @@ def _mostly_zeros(tensor: Floats) -> list[float]:
 
 
 def _parse(params: Mapping[str, Any]) -> Options:
-    given: dict[str, Any] = _DEFAULTS | dict(params)
-    if players := given.pop("players"):
-        # OpenSpiel fills in the default, so only another `num_players` is known to be the user's.
-        if given["num_players"] not in (players, _DEFAULTS["num_players"]):
-            raise OnzeError(f"players is {players}, but num_players is {given['num_players']}")
-        given["num_players"] = players
-    try:
-        deck = [int(copies) for copies in given["deck"].split("_")]
-    except (AttributeError, ValueError):
-        raise OnzeError(f"write the deck as {_DEFAULTS['deck']}, not {given['deck']!r}") from None
-    return Options.parse(given | {"deck": deck, "target_score": given["target_score"] or None})
+    # OpenSpiel fills in the defaults, so only another value is known to be the user's.
+    given = {
+        name: value for name, value in params.items() if (name, value) not in _DEFAULTS.items()
+    }
+    players = given.pop("players", 0)
+    if players and given.setdefault("num_players", players) != players:
+        raise OnzeError(f"players is {players}, but num_players is {given['num_players']}")
+    if "deck" in given:
+        try:
+            given["deck"] = [int(copies) for copies in given["deck"].split("_")]
+        except (AttributeError, ValueError):
+            message = f"write the deck as {_DEFAULTS['deck']}, not {given['deck']!r}"
+            raise OnzeError(message) from None
+    return Options.parse(given)
+
+
+def _shown(params: Mapping[str, Any], options: Options) -> dict[str, Any]:
+    """The parameters in the game's string. A variant's replace the defaults that it overrules."""
+    if params.get("variant"):
+        return {**params, **_as_params(options)}
+    return {name: value for name, value in params.items() if name != "variant"}
 
 
 pyspiel.register_game(_GAME_TYPE, OnzeGame)

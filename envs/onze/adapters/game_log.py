@@ -7,7 +7,7 @@ import numpy as np
 
 from onze.core.errors import OnzeError, closest, whole_number
 from onze.core.game_array import GameArray
-from onze.core.options import NAMES, Options
+from onze.core.options import KEYWORDS, Options
 from onze.core.record import MAX_ENTRIES, Record, record_from_seed
 from onze.core.replaying import next_deck, not_in_deck
 from onze.engine import kernels
@@ -42,7 +42,7 @@ def first_cards(reset_options: Any, options: Options) -> tuple[int, ...]:
 
 def _refuse_mistaken_key(key: Any) -> None:
     """Unknown keys pass, as PettingZoo's checker demands, unless they were clearly meant to act."""
-    if key in NAMES:
+    if key in KEYWORDS:
         raise OnzeError(f"{key} is chosen when the environment is made, not at reset")
     if key != "cards" and closest(key, ["cards"], cutoff=0.8):
         raise OnzeError(f"unknown key {key!r} in reset's options; did you mean 'cards'?")

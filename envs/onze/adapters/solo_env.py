@@ -16,13 +16,13 @@ from onze.adapters.screen import Frame, Screen
 from onze.adapters.solo import SoloGames
 from onze.core.errors import OnzeError, OnzeWarning
 from onze.core.observations import ObservationKind, View
-from onze.core.options import NAMES
+from onze.core.options import KEYWORDS
 from onze.core.record import Record
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import Masks
 from onze.rendering import RenderMode
 
-_FIXED = {"seat", "observation", "illegal_action", "render_mode", "render_view", *NAMES}
+_FIXED = {"seat", "observation", "illegal_action", "render_mode", "render_view", *KEYWORDS}
 
 
 class SoloEnv:

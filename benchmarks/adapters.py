@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from timing import pin_to_one_core, rates, report_rates
+from timing import pin_to_one_core, rates, report, report_rates
 
 pin_to_one_core()
 
@@ -19,12 +19,8 @@ OPENSPIEL_GAMES: dict[str, dict[str, Any]] = {
 def gymnasium(release: dict[str, str], seconds: float) -> None:
     for opponent in ("random", "counter", "ppo"):
         with released_work(release, adapter_play.gymnasium_env, opponent=opponent) as earlier:
-            contenders = {
-                f"Gymnasium env against {opponent}, learner steps": adapter_play.gymnasium_env(
-                    opponent
-                ),
-                RELEASE: earlier,
-            }
+            title = f"Gymnasium env against {opponent}, learner steps"
+            contenders = {title: adapter_play.gymnasium_env(opponent), RELEASE: earlier}
             report_rates(rates(contenders, seconds), [RELEASE])
 
 
@@ -37,7 +33,10 @@ def openspiel(release: dict[str, str], seconds: float) -> None:
                 RELEASE: earlier,
                 leduc: adapter_play.rl_environment("leduc_poker"),
             }
-            report_rates(rates(contenders, seconds), [RELEASE, leduc])
+            measured = rates(contenders, seconds)
+        report_rates(measured, [RELEASE])
+        ours, _, peer = measured.values()
+        report(f"  ratio to {leduc}", f"{ours / peer:.2f}")
 
 
 BENCHMARKS = {run.__name__: run for run in (gymnasium, openspiel)}

@@ -143,6 +143,14 @@ def test_rllib_env_renders():
     assert (env.render_mode, env.render()) == ("ansi", plain.render())
 
 
+def test_rllib_env_takes_a_variant():
+    from onze.rllib import MultiAgentEnv
+
+    assert len(MultiAgentEnv({"variant": "match-3"}).env.possible_agents) == 3
+    with pytest.raises(onze.OnzeError, match="the variant 'small' has"):
+        MultiAgentEnv({"variant": "small", "num_players": 3})
+
+
 def rllib_returns(env, choose_action, **reset):
     from ray.rllib.env.wrappers.pettingzoo_env import PettingZooEnv
 

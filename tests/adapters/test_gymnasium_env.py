@@ -194,6 +194,16 @@ def test_an_opponent_that_fails_changes_nothing():
     opponent.broken = False
     assert data_equivalence(env.step(10), steady.step(10), exact=True)
     assert env.record() == steady.record()
+    assert env.decisions == len(env.record()["actions"])
+
+    late = make(opponent=opponent, seat=1)
+    late.reset(seed=0)
+    before = late.record(), late.action_masks().tolist(), late.decisions
+    opponent.broken = True
+    with pytest.raises(OnzeError, match="policy Flaky returned NaN"):
+        late.reset(seed=1)
+    assert (late.record(), late.action_masks().tolist(), late.decisions) == before
+    assert late.decisions == len(late.record()["actions"]) > 0
 
 
 @pytest.mark.parametrize("method", ["step", "action_masks", "record"])

@@ -5,14 +5,13 @@ from typing import Any, ClassVar, SupportsIndex, Unpack
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
 from onze.adapters.conventions import IllegalAction, parse_options
 from onze.adapters.game_log import first_cards
 from onze.adapters.opponents import Opponent
 from onze.adapters.screen import METADATA
-from onze.adapters.solo import SoloGames
+from onze.adapters.single_game import SingleGame
 from onze.adapters.solo_env import SoloEnv, seed_from_generator
 from onze.core.errors import whole_number
 from onze.core.observations import ObservationKind, View
@@ -55,6 +54,7 @@ class OnzeEnv(SoloEnv, gymnasium.Env[NDArray[np.float32], Any]):
     """
 
     metadata: ClassVar[dict[str, Any]] = dict(METADATA)  # type: ignore[misc]
+    _solo: SingleGame
 
     def __init__(
         self,
@@ -67,7 +67,7 @@ class OnzeEnv(SoloEnv, gymnasium.Env[NDArray[np.float32], Any]):
         **options: Unpack[GameOptions],
     ) -> None:
         game = parse_options(OnzeEnv, options)
-        solo = SoloGames(1, opponent, seat, observation, illegal_action, game, keep_records=True)
+        solo = SingleGame(opponent, seat, observation, illegal_action, game)
         self._set_up(solo, render_mode, render_view)
         self.observation_space = self._game_observation_space
         self.action_space = self._game_action_space
@@ -93,11 +93,11 @@ class OnzeEnv(SoloEnv, gymnasium.Env[NDArray[np.float32], Any]):
         """
         cards = first_cards(options, self._solo.options)
         deal = seed_from_generator(self, self._solo.started) if seed is None else seed
-        observations = self._solo.reset([deal], cards=cards)
+        observation = self._solo.reset(deal, cards)
         super().reset(seed=None if seed is None else int(seed))
         if self.render_mode == "human":
             self.render()
-        return observations[0], self._info()
+        return observation, self._info()
 
     def step(
         self, action: SupportsIndex
@@ -113,14 +113,13 @@ class OnzeEnv(SoloEnv, gymnasium.Env[NDArray[np.float32], Any]):
             IllegalActionError: If the action is illegal and does not forfeit. Nothing changes.
             OnzeError: If it is no integer, or before the first `reset`.
         """
-        number = whole_number(action, "an action")
-        observations, rewards, done, endings = self._solo.step([number], AutoresetMode.DISABLED)
+        observation, reward, ending = self._solo.step(whole_number(action, "an action"))
         if self.render_mode == "human":
             self.render()
         info = self._info()
-        if endings:
-            info |= endings.info(0)
-        return observations[0], float(rewards[0]), bool(done[0]), False, info
+        if ending:
+            info |= ending
+        return observation, reward, ending is not None, False, info
 
     def action_masks(self) -> Masks:
         """Return the legal actions as 63 booleans. Once the game is over, that is 62 alone.
@@ -130,7 +129,7 @@ class OnzeEnv(SoloEnv, gymnasium.Env[NDArray[np.float32], Any]):
         Raises:
             OnzeError: Before the first `reset`.
         """
-        return self._solo.action_masks(0)
+        return self._solo.action_mask()
 
     def record(self) -> Record:
         """Return the game so far, hidden cards included, as `onze.Game.from_record` takes it."""
@@ -146,7 +145,7 @@ class OnzeEnv(SoloEnv, gymnasium.Env[NDArray[np.float32], Any]):
 
     def _info(self) -> dict[str, Any]:
         # `Discrete.sample` takes only an int8 mask.
-        return {"action_mask": self.action_masks().view(np.int8), "seat": int(self._solo.seats[0])}
+        return {"action_mask": self.action_masks().view(np.int8), "seat": self._solo.seat}
 
     def _present_observation(self) -> NDArray[np.float32]:
         """`as_policy` compares this with what came through the wrappers."""

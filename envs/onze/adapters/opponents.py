@@ -13,9 +13,9 @@ from onze.core.game_array import GameArray
 from onze.core.policy import Policy
 from onze.core.streams import LEARNER_SEAT, OPPONENT_MOVES, POOL_MEMBER
 from onze.engine.chance import mix, uniform
-from onze.engine.jit import kernel
+from onze.engine.jit import compiled, in_place_kernel, kernel
 from onze.engine.rules import actor, offset_from
-from onze.engine.state import MAX_DRAWS, Floats, Ints, States
+from onze.engine.state import MAX_DRAWS, Floats, Ints, State, States
 
 Opponent: TypeAlias = Players | Pool
 
@@ -82,6 +82,13 @@ class Opponents:
             actions[own] = game_array.choose(self._policies[number], rows[own], uniforms[own])
         return rows, actions
 
+    def only_mover(self, seats_after_learner: int) -> tuple[Policy, Floats]:
+        """Where there is one game: the policy that is to move, and its random number."""
+        policies = self._lineups[self.seated.item()].policies
+        uniforms = np.empty(1)
+        _first_uniform(self._game_array.games, uniforms)
+        return policies[seats_after_learner % (len(policies) + 1) - 1], uniforms
+
     def _renumber(self) -> None:
         """List the lineups in play and those that may be drawn. Let go of all others."""
         self._sources, self._source_of = _in_use(self._sources, self._source_of)
@@ -133,6 +140,17 @@ def _pool_uniforms(games: States, rows: Ints) -> Floats:
     return uniforms
 
 
+@compiled
+def _move_uniform(game: State) -> float:
+    decision = game.round * MAX_DRAWS + game.draw_count  # a draw leads to one at most
+    return uniform(mix(mix(game.seed, OPPONENT_MOVES), decision))
+
+
+@in_place_kernel
+def _first_uniform(games: States, uniforms: Floats) -> None:
+    uniforms[0] = _move_uniform(games[0])
+
+
 @kernel
 def _turns(
     games: States, rows: Ints, learners: Ints, lineups: Ints, seats: Ints
@@ -146,9 +164,8 @@ def _turns(
         game = games[row]
         mover = actor(game)
         if mover >= 0 and mover != learners[row]:
-            decision = game.round * MAX_DRAWS + game.draw_count  # a draw leads to one at most
             waiting[count] = row
             policies[count] = seats[lineups[row], offset_from(game, learners[row], mover) - 1]
-            uniforms[count] = uniform(mix(mix(game.seed, OPPONENT_MOVES), decision))
+            uniforms[count] = _move_uniform(game)
             count += 1
     return waiting[:count], policies[:count], uniforms[:count]

@@ -1,8 +1,8 @@
-"""Many games, each with one learner among opponents: the core of the single-agent environments."""
+"""Games with one learner among opponents: the core of the single-agent environments."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
@@ -22,6 +22,8 @@ from onze.core.user_input import read_choice
 from onze.engine.actions import NUM_ACTIONS, WAIT
 from onze.engine.state import FINISHED, REWARD_UNIT, Ints, Masks
 
+Snapshot: TypeAlias = list[tuple[NDArray[Any], bytes]]
+
 
 class Endings(NamedTuple):
     """The episodes that a step ended, as they were before any restart."""
@@ -35,12 +37,27 @@ class Endings(NamedTuple):
 
     def info(self, index: int) -> dict[str, Any]:
         seat, winners = int(self.seats[index]), self.winners[index]
-        info = {"seat": seat, "winners": winners, "is_success": bool(winners[seat])}
-        if self.illegal[index]:
-            info["illegal_action"] = True
-        if self.opponents[index] is not None:
-            info["opponent"] = self.opponents[index]
-        return info
+        return ending_info(seat, winners, self.illegal[index], self.opponents[index])
+
+
+def ending_info(seat: int, winners: Masks, illegal: bool, opponent: str | None) -> dict[str, Any]:
+    info = {"seat": seat, "winners": winners, "is_success": bool(winners[seat])}
+    if illegal:
+        info["illegal_action"] = True
+    if opponent is not None:
+        info["opponent"] = opponent
+    return info
+
+
+def snapshot(game_array: GameArray, *others: NDArray[Any]) -> Snapshot:
+    """What the games and some other arrays hold now, for `restore`."""
+    arrays = (game_array.games, game_array.earlier_rounds, *others)
+    return [(array, array.tobytes()) for array in arrays if array is not None]
+
+
+def restore(contents: Snapshot) -> None:
+    for array, content in contents:
+        array[...] = np.ndarray(array.shape, array.dtype, content)
 
 
 class Outcome(NamedTuple):
@@ -50,8 +67,8 @@ class Outcome(NamedTuple):
     endings: Endings | None
 
 
-class SoloGames:
-    """A call that fails, even halfway through the opponents' moves, changes nothing."""
+class Solo:
+    """The games and who sits where. `SoloGames` plays many of them, and `SingleGame` one."""
 
     def __init__(
         self,
@@ -76,22 +93,54 @@ class SoloGames:
         self.started = False
         self.decisions = 0  # by all seats, in all games so far
         self.seats = np.full(count, seat, np.int64)
+
+    def observe(self, row: int) -> NDArray[np.float32]:
+        return self._game_array.observe_one(self.observation, row, int(self.seats[row]))[0]
+
+    def record(self, row: int) -> Record:
+        self._check_started()
+        if not self._logs:
+            raise OnzeError("a vector environment keeps records only if it has a render_mode")
+        return self._logs[row].record()
+
+    def _check_started(self) -> None:
+        if not self.started:
+            raise OnzeError(RESET_FIRST)
+
+    def _take_seats(self, rows: Ints) -> None:
+        if self._seat_is_drawn:
+            draw_seats(self._game_array.games, rows, self.seats)
+        self.opponents.sit_down(rows)
+
+
+class SoloGames(Solo):
+    """A call that fails, even halfway through the opponents' moves, changes nothing."""
+
+    def __init__(
+        self,
+        count: int,
+        opponent: Opponent,
+        seat: int | None,
+        observation: ObservationKind,
+        illegal_action: IllegalAction,
+        options: Options,
+        keep_records: bool,
+    ) -> None:
+        super().__init__(count, opponent, seat, observation, illegal_action, options, keep_records)
         self._masks = np.zeros((count, NUM_ACTIONS), np.bool_)
         self._paid = np.zeros(count, np.int64)  # in reward units
         self._forfeited = np.zeros(count, np.bool_)
         self._ended = np.zeros(count, np.bool_)  # in the last step, and not restarted since
 
-    def reset(
-        self, seeds: Sequence[Any], only: Masks | None = None, cards: tuple[int, ...] = ()
-    ) -> NDArray[np.float32]:
-        """Deal all games or `only` some. `cards` needs records to be kept."""
+    def reset(self, seeds: Sequence[Any], only: Masks | None = None) -> NDArray[np.float32]:
+        """Deal all games or `only` some."""
         rows = self._game_array.all_rows if only is None else only.nonzero()[0]
         if len(rows) < len(self.seats):
             self._check_started()
         chosen = [chosen_seed(seeds[row], self.started) for row in rows.tolist()]
         self.opponents.follow_pools()
         with self._all_or_nothing():
-            self._start(rows, chosen, cards)
+            self._start(rows, chosen)
             observations = self._observe_all()
         self.started = True
         return observations
@@ -123,32 +172,15 @@ class SoloGames:
         self._check_started()
         return np.array(self._masks[rows])
 
-    def observe(self, row: int) -> NDArray[np.float32]:
-        return self._game_array.observe_one(self.observation, row, int(self.seats[row]))[0]
-
-    def record(self, row: int) -> Record:
-        self._check_started()
-        if not self._logs:
-            raise OnzeError("a vector environment keeps records only if it has a render_mode")
-        return self._logs[row].record()
-
-    def _check_started(self) -> None:
-        if not self.started:
-            raise OnzeError(RESET_FIRST)
-
     @contextlib.contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
-        arrays = [self._game_array.games, self.opponents.seated, self.seats]
-        arrays += [self._paid, self._forfeited, self._ended]
-        if self._game_array.earlier_rounds is not None:
-            arrays.append(self._game_array.earlier_rounds)
-        contents = [array.tobytes() for array in arrays]
+        arrays = self.opponents.seated, self.seats, self._paid, self._forfeited, self._ended
+        before = snapshot(self._game_array, *arrays)
         logs, decisions = [log.copy() for log in self._logs], self.decisions
         try:
             yield
         except BaseException:
-            for array, content in zip(arrays, contents, strict=True):
-                array[...] = np.ndarray(array.shape, array.dtype, content)
+            restore(before)
             self._logs, self.decisions = logs, decisions
             raise
 
@@ -164,13 +196,11 @@ class SoloGames:
             self._illegal_action_rule.apply(error, in_action_space=not outside[row])
         return illegal
 
-    def _start(
-        self, rows: Ints, seeds: Sequence[int | None] = (), cards: tuple[int, ...] = ()
-    ) -> None:
+    def _start(self, rows: Ints, seeds: Sequence[int | None] = ()) -> None:
         """Without seeds, each game goes on to its next."""
         if self._logs:
             for row, seed in zip(rows.tolist(), seeds or [None] * len(rows), strict=True):
-                self._logs[row] = GameLog(self._game_array, row, cards)
+                self._logs[row] = GameLog(self._game_array, row)
                 self._logs[row].start(seed)
         elif seeds:
             seeded = np.array([seed is not None for seed in seeds])
@@ -179,9 +209,7 @@ class SoloGames:
             self._game_array.start(rows[~seeded])
         else:
             self._game_array.start(rows)
-        if self._seat_is_drawn:
-            draw_seats(self._game_array.games, rows, self.seats)
-        self.opponents.sit_down(rows)
+        self._take_seats(rows)
         self._paid[rows] = 0
         self._forfeited[rows] = self._ended[rows] = False
         self._let_opponents_move(rows)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from onze.adapters.conventions import vector_space
 from onze.adapters.opponents import Opponent
 from onze.adapters.screen import Frame, Screen
-from onze.adapters.solo import SoloGames
+from onze.adapters.solo import Solo, SoloGames
 from onze.core.errors import OnzeError, OnzeWarning
 from onze.core.observations import ObservationKind, View
 from onze.core.options import KEYWORDS
@@ -29,10 +29,9 @@ class SoloEnv:
     """The opponent, the screen and the facts about the game."""
 
     render_mode: str | None
+    _solo: Solo
 
-    def _set_up(
-        self, solo: SoloGames, render_mode: RenderMode | None, render_view: View | None
-    ) -> None:
+    def _set_up(self, solo: Solo, render_mode: RenderMode | None, render_view: View | None) -> None:
         self.render_mode = render_mode
         self._screen = Screen(render_mode, render_view, solo.options.num_players)
         self._game_observation_space = vector_space(solo.observation, solo.options)
@@ -104,6 +103,8 @@ def seed_from_generator(
 
 class SoloVectorEnv(SoloEnv):
     """The libraries reach the single environments inside a vector one. Here those are views."""
+
+    _solo: SoloGames
 
     def action_masks(self) -> Masks:
         """Return the legal actions as booleans, with a row of 63 for each game.

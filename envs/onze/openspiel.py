@@ -231,7 +231,7 @@ class OnzeState(pyspiel.State):
         return self._position.recollection(seat)
 
     def _replay_history(self, _: object) -> None:
-        vars(self).clear()
+        self.__dict__.clear()
         self._position = replayed_position(self.get_game().options.as_dict(), self.history())
 
     # OpenSpiel restores a serialised state's history, and then sets its attributes. Earlier

@@ -37,8 +37,10 @@ class SingleGame(Solo):
         options: Options,
     ) -> None:
         super().__init__(1, opponent, seat, observation, illegal_action, options, keep_records=True)
-        self._sizes = {kind: observation_size(kind, options) for kind in KINDS}
-        self._mask = _ONLY_WAIT  # replaced and never changed
+
+    def _set_up(self) -> None:
+        self._sizes = {kind: observation_size(kind, self.options) for kind in KINDS}
+        self._mask: Masks = _ONLY_WAIT  # replaced and never changed
         self._paid = 0  # in reward units
 
     @property

@@ -1,5 +1,6 @@
 """Games with one learner among opponents: the core of the single-agent environments."""
 
+import abc
 import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -67,7 +68,7 @@ class Outcome(NamedTuple):
     endings: Endings | None
 
 
-class Solo:
+class Solo(abc.ABC):
     """The games and who sits where. `SoloGames` plays many of them, and `SingleGame` one."""
 
     def __init__(
@@ -93,6 +94,11 @@ class Solo:
         self.started = False
         self.decisions = 0  # by all seats, in all games so far
         self.seats = np.full(count, seat, np.int64)
+        self._set_up()
+
+    @abc.abstractmethod
+    def _set_up(self) -> None:
+        """Make whatever else is kept from step to step."""
 
     def observe(self, row: int) -> NDArray[np.float32]:
         return self._game_array.observe_one(self.observation, row, int(self.seats[row]))[0]
@@ -116,17 +122,8 @@ class Solo:
 class SoloGames(Solo):
     """A call that fails, even halfway through the opponents' moves, changes nothing."""
 
-    def __init__(
-        self,
-        count: int,
-        opponent: Opponent,
-        seat: int | None,
-        observation: ObservationKind,
-        illegal_action: IllegalAction,
-        options: Options,
-        keep_records: bool,
-    ) -> None:
-        super().__init__(count, opponent, seat, observation, illegal_action, options, keep_records)
+    def _set_up(self) -> None:
+        count = len(self.seats)
         self._masks = np.zeros((count, NUM_ACTIONS), np.bool_)
         self._paid = np.zeros(count, np.int64)  # in reward units
         self._forfeited = np.zeros(count, np.bool_)

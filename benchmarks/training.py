@@ -1,63 +1,51 @@
-"""Learner steps a second: both algorithms of `onze train`, and MaskablePPO on the single env.
+"""Steps a second of the default training run on one core, beside an earlier release's."""
 
-All run on one core. With --all-cores, only the default algorithm runs, as `onze train` would.
-"""
+import argparse
+import time
 
-import itertools
-import sys
+from timing import Work, pin_to_one_core, rates, report_rates
 
-from timing import Work, pin_to_one_core, rates, report, report_rates
+pin_to_one_core()
 
-ALL_CORES = "--all-cores" in sys.argv
-if not ALL_CORES:
-    pin_to_one_core()
+import training_runs  # noqa: E402
+from release import RELEASE, add_release_flag, release_environment, released_work  # noqa: E402
 
-import gymnasium  # noqa: E402
-from sb3_contrib import MaskablePPO  # noqa: E402
-
-from onze.core.options import Options  # noqa: E402
-from onze_agents.training.algorithm import Algorithm  # noqa: E402
-from onze_agents.training.maskable_ppo import StockMaskablePpo  # noqa: E402
-from onze_agents.training.onze_ppo.learner import OnzePpo  # noqa: E402
-from onze_agents.training.settings import Settings  # noqa: E402
-
-OURS, MASKABLE, STOCK = "onze-ppo", "maskable-ppo", "MaskablePPO with SB3's defaults"
-SECONDS = 10
+OURS = "onze-ppo"
 
 
-def one_rollout(algorithm: Algorithm, settings: Settings) -> Work:
-    starts = itertools.cycle(range(0, settings.total_steps, settings.rollout_size))
-
-    def work() -> int:
-        algorithm.improve(next(starts))
-        return settings.rollout_size
-
-    return work
-
-
-def stock_rollout() -> Work:
-    model = MaskablePPO("MlpPolicy", gymnasium.make("onze:Onze-v0"), device="cpu")
-
-    def work() -> int:
-        model.learn(model.n_steps, reset_num_timesteps=False)
-        return int(model.n_steps)
-
-    return work
+def side_by_side(ours: Work, earlier: Work, steps: int) -> dict[str, float]:
+    """Two runs in short turns, kept level: a policy tries fewer actions as it grows sure."""
+    done = {OURS: 0, RELEASE: 0}
+    seconds = {OURS: 0.0, RELEASE: 0.0}
+    ours()  # a first turn compiles
+    untimed = earlier()
+    while min(done.values()) + untimed < steps:
+        name, work = (RELEASE, earlier) if done[RELEASE] <= done[OURS] else (OURS, ours)
+        start = time.perf_counter()
+        done[name] += work()
+        seconds[name] += time.perf_counter() - start
+    return {name: done[name] / seconds[name] for name in done}
 
 
 def main() -> None:
-    options, settings = Options.parse({}), Settings.parse({"device": "cpu"})
-    ours = OnzePpo(settings, options, None)
-    contenders, stopwatch = {OURS: one_rollout(ours, settings)}, ours.collector.stopwatch
-    contenders[OURS]()
-    stopwatch.clear()  # of the time spent compiling
-    if not ALL_CORES:
-        settings = Settings.parse({"algorithm": MASKABLE, "device": "cpu"})
-        contenders[MASKABLE] = one_rollout(StockMaskablePpo(settings, options, None), settings)
-        contenders[STOCK] = stock_rollout()
-    report_rates(rates(contenders, SECONDS), list(contenders)[1:])
-    for part, spent in stopwatch.items():
-        report(f"  {OURS}'s share of {part}", f"{spent / stopwatch.total():.0%}")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=1_000_000, help="the length of both runs")
+    parser.add_argument("--peers", action="store_true", help="compare with MaskablePPO instead")
+    add_release_flag(parser)
+    arguments = parser.parse_args()
+    ours = training_runs.current(steps=arguments.steps)
+    if arguments.peers:
+        peers = {
+            "maskable-ppo": training_runs.current(algorithm="maskable-ppo"),
+            "MaskablePPO with SB3's defaults": training_runs.stock_maskable_ppo(),
+        }
+        report_rates(rates({OURS: ours} | peers, seconds=10), peers)
+        return
+    with (
+        release_environment(arguments.release) as release,
+        released_work(release, training_runs.released, steps=arguments.steps) as earlier,
+    ):
+        report_rates(side_by_side(ours, earlier, arguments.steps), [RELEASE])
 
 
 if __name__ == "__main__":

@@ -14,7 +14,8 @@ import onze_agents
 from onze.core.options import Options
 from onze_agents.storage.checkpoint import read_checkpoint
 from onze_agents.storage.run_folder import RunFolder
-from onze_agents.training.onze_ppo.learner import LEAST_PROBABILITY, OnzePpo, minibatches
+from onze_agents.training.onze_ppo.learner import OnzePpo, minibatches
+from onze_agents.training.onze_ppo.loss import LEAST_PROBABILITY, Batch, actor_loss
 from onze_agents.training.onze_ppo.rollout import Collector, Decisions, apply_gae, rotated
 from onze_agents.training.onze_ppo.view import View
 from onze_agents.training.settings import Settings
@@ -107,24 +108,33 @@ def test_gae_stops_at_the_end_of_an_episode():
     apply_gae(steps, 0.5)
     assert [each.returns[0, 0] for each in steps] == pytest.approx([0.5, 1.0, -0.6])
     assert [each.advantages[0, 1] for each in steps] == pytest.approx([-0.4, 0, 0])
-    assert rotated(np.array([[7, 8, 9]]), np.array([2])).tolist() == [[9, 7, 8]]
+    assert rotated(np.array([[7, 8, 9]], "f4"), np.array([2])).tolist() == [[9, 7, 8]]
+
+
+def log_probabilities_by_torch(networks, rows, masks):
+    """Through torch's own modules, which the learner never calls."""
+    observations = torch.as_tensor(rows)[:, : networks.actor[0].in_features]
+    logits = networks.action_head(networks.actor(observations))
+    return torch.where(torch.as_tensor(masks), logits, -1e4).log_softmax(dim=1)
 
 
 def update_by_maskable_ppo(networks, rollout, settings, generator):
     """Run sb3-contrib's own update on the networks, scoring every action where it scores one."""
 
     def evaluate_actions(rows, _actions, action_masks):
-        logs = networks.log_probabilities(rows, action_masks)
+        logs = log_probabilities_by_torch(networks, rows, action_masks)
         entropy = -(logs.exp() * logs).sum(dim=1)
-        return networks.values(rows), logs.clamp(min=math.log(LEAST_PROBABILITY)), entropy
+        values = networks.value_head(networks.critic(rows))
+        return values, logs.clamp(min=math.log(LEAST_PROBABILITY)), entropy
 
     def get(batch_size):
-        for batch in minibatches(rollout, batch_size, generator):
+        for arrays in minibatches(rollout, batch_size, generator):
+            batch = Batch(*map(torch.as_tensor, arrays))
             yield MaskableRolloutBufferSamples(
                 observations=batch.rows,
                 actions=torch.zeros(len(batch.rows)),
                 old_values=None,
-                old_log_prob=batch.old_log_probabilities,
+                old_log_prob=batch.old_probabilities.clamp(min=LEAST_PROBABILITY).log(),
                 advantages=batch.advantages * batch.masks.shape[1],  # it takes a mean, not a sum
                 returns=batch.returns.flatten(),
                 action_masks=batch.masks,
@@ -157,13 +167,35 @@ def update_by_maskable_ppo(networks, rollout, settings, generator):
 def test_one_update_equals_that_of_maskable_ppo(changes):
     learner = new_learner({"epochs": 4, "batch_size": 128, "learning_rate": 0.02} | changes)
     rollout, _ = learner.collect(np.random.default_rng(0))
-    twin = copy.deepcopy(learner.networks)
+    twin = copy.deepcopy(learner.networks).requires_grad_()
     theirs = update_by_maskable_ppo(twin, rollout, learner.settings, np.random.default_rng(1))
     ours = learner.update(rollout, 0, np.random.default_rng(1))
     assert theirs["train/clip_fraction"] > 0.001
     for part in ("policy_gradient_loss", "entropy_loss", "value_loss"):
         assert ours[part] == pytest.approx(theirs[f"train/{part}"], rel=1e-3)
     torch.testing.assert_close(learner.networks.state_dict(), twin.state_dict(), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("spread", [1, 40])  # the second passes the least probability
+def test_the_actors_gradient_is_that_of_autograd(spread):
+    generator = torch.Generator().manual_seed(0)
+    logits, change, advantages = torch.randn(3, 500, 32, generator=generator)
+    logits = (spread * logits).requires_grad_()
+    masks = torch.rand(500, 32, generator=generator) < 0.1
+    masks[:, 7] = True
+    advantages *= masks
+    old = torch.where(masks, logits.detach() + change / 3, -1e4).softmax(dim=1)
+
+    logs = torch.where(masks, logits, -1e4).log_softmax(dim=1)
+    ratios = logs.exp().clamp(min=LEAST_PROBABILITY) / old.clamp(min=LEAST_PROBABILITY)
+    policy_loss = -torch.min(advantages * ratios, advantages * ratios.clamp(0.8, 1.2)).sum() / 500
+    entropy_loss = (logs.exp() * logs).sum() / 500
+    (policy_loss + 0.3 * entropy_loss).backward()
+
+    arrays = (tensor.numpy(force=True) for tensor in (logits, masks, old, advantages))
+    *losses, gradient = actor_loss(*arrays, 0.2, 0.3)
+    assert losses == pytest.approx([policy_loss.item(), entropy_loss.item()], abs=1e-5)
+    np.testing.assert_allclose(gradient, logits.grad, atol=1e-7)
 
 
 def test_a_seed_gives_the_weights_that_it_gave_in_the_stored_run_of_version_1(tmp_path):
@@ -180,8 +212,28 @@ def test_rescoring_an_unchanged_policy_gives_a_probability_ratio_of_one():
     learner = new_learner()
     assert learner.improve(0)["train/approx_kl"] > 1e-7
     batch, _ = learner.collect(np.random.default_rng(0))
-    rescored = learner.networks.log_probabilities(batch.rows, batch.masks)
-    assert (rescored - batch.old_log_probabilities)[batch.masks].abs().max() < 1e-5
+    rescored = log_probabilities_by_torch(learner.networks, batch.rows, batch.masks).exp().numpy()
+    np.testing.assert_allclose(rescored, batch.old_probabilities, rtol=1e-5)
+
+
+def test_the_passes_give_the_same_bits_wherever_an_array_lies():
+    """NumPy's alignment differs from run to run, and a seed must still decide the weights."""
+    learner = new_learner()
+    rows = learner.collect(np.random.default_rng(0))[0].rows
+
+    def moved(array, offset):
+        copy = np.empty(array.size + offset, np.float32)[offset:].reshape(array.shape)
+        copy[:] = array
+        return copy
+
+    inputs = rows[:, : len(learner.view.inputs)], rows
+    for perceptron, given in zip(learner.networks.perceptrons(False), inputs, strict=True):
+        results = set()
+        for offset in range(0, 32, 4):
+            outputs, kept = perceptron.forward(moved(given, offset))
+            gradients = perceptron.backward(kept, moved(outputs, offset)).values()
+            results.add(b"".join(np.asarray(part).tobytes() for part in (outputs, *gradients)))
+        assert len(results) == 1
 
 
 def test_bfloat16_rounds_the_same_networks_and_still_learns():
@@ -189,13 +241,15 @@ def test_bfloat16_rounds_the_same_networks_and_still_learns():
     assert rounded.improve(0)["train/approx_kl"] > 1e-7
     exact.networks.load_state_dict(rounded.networks.state_dict())
     batch, _ = exact.collect(np.random.default_rng(0))
-    scored = [
-        (networks.values(batch.rows), networks.log_probabilities(batch.rows, batch.masks))
-        for networks in (exact.networks, rounded.networks)
-    ]
-    for wanted, given in zip(*scored, strict=True):
-        assert given.dtype == torch.float32
-        assert 0 < (wanted - given).abs().max() < 0.02
+    inputs = batch.rows[:, : len(exact.view.inputs)], batch.rows
+    passes = exact.networks.perceptrons(False), rounded.networks.perceptrons(True)
+    for rows, *pair in zip(inputs, *passes, strict=True):
+        (wanted, kept), (given, rounded_kept) = (each.forward(rows) for each in pair)
+        assert given.dtype == np.float32
+        assert 0 < np.abs(wanted - given).max() < 0.02
+        gradients = pair[0].backward(kept, wanted), pair[1].backward(rounded_kept, wanted)
+        for exact_part, rounded_part in zip(*(each.values() for each in gradients), strict=True):
+            assert (exact_part - rounded_part).norm() < 0.1 * exact_part.norm()
 
 
 @pytest.mark.parametrize("options", [{}, {"num_players": 3, "deck": [2, 0] * 5 + [1]}])
@@ -205,10 +259,25 @@ def test_the_exported_actor_plays_as_in_training_without_the_hidden_cards(option
         learner.improve(steps)
     game_array, view = learner.collector.game_array, learner.view
     movers = game_array.actors(game_array.all_rows)
-    rows, masks = map(torch.as_tensor, view.of_movers(game_array, game_array.all_rows, movers))
-    in_training = learner.networks.log_probabilities(rows, masks).exp().detach().numpy()
+    rows, masks = view.of_movers(game_array, game_array.all_rows, movers)
+    in_training = log_probabilities_by_torch(learner.networks, rows, masks).exp().numpy()
     exported = learner.policy()(*game_array.observe("features", game_array.all_rows, movers))
     np.testing.assert_allclose(exported[:, view.actions], in_training, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["features", "history"])
+def test_a_row_of_the_view_is_the_movers_observation_and_the_other_hands(kind):
+    learner = new_learner({"observation": kind}, num_players=3)
+    learner.improve(0)
+    game_array, view = learner.collector.game_array, learner.view
+    games = game_array.all_rows[::-2].copy()
+    movers = game_array.actors(games)
+    rows, masks = view.of_movers(game_array, games, movers, np.full((32, view.size), 7, "f4"))
+    observations, all_masks = game_array.observe(kind, games, movers)
+    cards = game_array.games["hand"][games[:, None], (movers[:, None] + [1, 2]) % 3]
+    hands = (cards[..., None] == np.arange(1, 12)).reshape(32, -1)
+    np.testing.assert_array_equal(rows, np.hstack([observations[:, view.inputs], hands]))
+    np.testing.assert_array_equal(masks, all_masks[:, view.actions])
 
 
 @pytest.mark.parametrize("options", [{}, {"num_players": 4, "deck": [0, 2] * 4 + [2, 0, 2]}])

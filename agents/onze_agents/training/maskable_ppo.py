@@ -96,10 +96,14 @@ class StockMaskablePpo:
         return NetworkPolicy(layers, "relu", self._settings.observation, self._options)
 
     def state(self) -> Arrays:
-        return torch_state.as_arrays(self.model.policy, self.model.policy.optimizer)
+        return torch_state.as_arrays(self.model.policy, self.model.policy.optimizer.state)
 
     def restore(self, state: Arrays) -> None:
-        torch_state.load_arrays(self.model.policy, self.model.policy.optimizer, state)
+        adam, stored = (
+            self.model.policy.optimizer,
+            torch_state.load_arrays(self.model.policy, state),
+        )
+        adam.load_state_dict(adam.state_dict() | {"state": dict(enumerate(stored))})
 
     @torch.no_grad()
     def _check_logits(self) -> None:

@@ -89,7 +89,7 @@ def train(
     with contextlib.ExitStack() as stack:
         fitted = stack.enter_context(machine.in_use(plan.settings))
         plan = dataclasses.replace(plan, settings=fitted)
-        algorithm = _build(plan)
+        algorithm = build_algorithm(plan)
         if resume and run is not None:
             stack.enter_context(folder.locked(run))
             restored = _restore(run, plan, algorithm)
@@ -120,7 +120,7 @@ def _files_read(plan: Plan) -> list[Path]:
     return [plan.opponent.file] if plan.opponent and plan.opponent.file else []
 
 
-def _build(plan: Plan) -> Algorithm:
+def build_algorithm(plan: Plan) -> Algorithm:
     algorithm: type[Algorithm] = pkgutil.resolve_name(ALGORITHMS[plan.settings.algorithm].home)
     return algorithm(plan.settings, plan.options, plan.opponent.policy if plan.opponent else None)
 

@@ -177,7 +177,8 @@ def without_variant(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def take_games(games: States, rows: Any) -> States:
     """Copy some games. NumPy copies records field by field, and plain bytes far faster."""
-    taken: States = games.view(_GAME_BYTES)[rows].copy().view(STATE)
+    chosen = games.view(_GAME_BYTES)[rows]  # a slice gives only a view
+    taken: States = (chosen if chosen.flags.owndata else chosen.copy()).view(STATE)
     return taken
 
 

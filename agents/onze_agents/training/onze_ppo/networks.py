@@ -1,37 +1,39 @@
 """The actor and the critic."""
 
-import contextlib
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from onze_agents.policies.network import NetworkPolicy
+from onze_agents.training.onze_ppo.perceptron import Perceptron
 from onze_agents.training.onze_ppo.view import View
 from onze_agents.training.torch_state import linear_layers
-
-_MASKED = -1e4  # a logit whose probability is exactly 0, yet finite in products
-
-
-def probabilities_of(log_probabilities: Tensor) -> Tensor:
-    return log_probabilities.softmax(dim=1)  # `exp` takes a slow path wherever it underflows
 
 
 class ActorCritic(nn.Module):
     """The critic sees hidden cards and values every seat. The actor sees only its observation."""
 
-    def __init__(self, view: View, hidden: Sequence[int], bfloat16: bool, seed: int) -> None:
+    def __init__(self, view: View, hidden: Sequence[int], seed: int) -> None:
         super().__init__()
-        self._view, self._bfloat16 = view, bfloat16
+        self._view = view
         with torch.random.fork_rng(devices=[]):  # a new layer draws from the global generator
             self.actor = _relu_layers([len(view.inputs), *hidden])
             self.critic = _relu_layers([view.size, *hidden])
             self.action_head = nn.Linear(hidden[-1], len(view.actions))
             self.value_head = nn.Linear(hidden[-1], view.options.num_players)
         self._initialise(torch.Generator().manual_seed(seed))
+        self.requires_grad_(False)
+
+    def perceptrons(self, bfloat16: bool) -> tuple[Perceptron, Perceptron]:
+        """The passes to the logits, and to each seat's value, starting with the mover's."""
+        cast = Tensor.bfloat16 if bfloat16 else Tensor.float
+        actor = Perceptron([*_linear(self.actor), self.action_head], cast, cast)
+        # Advantages are small differences of values, so those are never rounded.
+        critic = Perceptron([*_linear(self.critic), self.value_head], cast, Tensor.float)
+        return actor, critic
 
     def _initialise(self, generator: torch.Generator) -> None:
         """Orthogonal weights, with small heads.
@@ -59,25 +61,6 @@ class ActorCritic(nn.Module):
         skip(self.value_head)
         orthogonal(self.value_head, 0.1)
 
-    def _precision(self, rows: Tensor) -> contextlib.AbstractContextManager[Any]:
-        if self._bfloat16:
-            return torch.autocast(rows.device.type, torch.bfloat16)
-        return contextlib.nullcontext()
-
-    def log_probabilities(self, rows: Tensor, masks: Tensor) -> Tensor:
-        """Plain tensors: torch's distribution objects would cost more than the network."""
-        observations = rows[:, : len(self._view.inputs)]
-        with self._precision(rows):
-            logits = self.action_head(self.actor(observations))
-        return torch.where(masks, logits.float(), _MASKED).log_softmax(dim=1)
-
-    def values(self, rows: Tensor) -> Tensor:
-        """Each seat's value, starting with the mover's."""
-        with self._precision(rows):
-            last_layer = self.critic(rows)
-        values: Tensor = self.value_head(last_layer.float())  # advantages are small differences
-        return values
-
     def export(self) -> NetworkPolicy:
         """The actor alone, in NumPy."""
         view = self._view
@@ -91,3 +74,7 @@ def _relu_layers(widths: Sequence[int]) -> nn.Sequential:
     for inputs, outputs in itertools.pairwise(widths):
         layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
     return nn.Sequential(*layers)
+
+
+def _linear(layers: nn.Sequential) -> list[nn.Linear]:
+    return [layer for layer in layers if isinstance(layer, nn.Linear)]

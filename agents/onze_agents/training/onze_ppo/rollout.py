@@ -23,6 +23,8 @@ from onze_agents.training.settings import Settings
 Actor = Callable[[Floats, Masks], Floats]  # rows of a view to probabilities
 Critic = Callable[[Floats], Floats]  # rows of a view to each seat's value, from the mover on
 
+_TRIALS_AT_ONCE = 2048  # larger arrays would come fresh from the system each time, page by page
+
 
 class Decisions(NamedTuple):
     """One decision in every game. Seats are absolute."""
@@ -70,12 +72,18 @@ class Collector:
             return {"games": games}
         return {"games": games, "earlier_rounds": earlier_rounds}
 
-    def step(self, actor: Actor, critic: Critic, generator: np.random.Generator) -> Decisions:
-        """Try the likely actions in every game, and go on with one of them."""
+    def step(
+        self,
+        actor: Actor,
+        critic: Critic,
+        generator: np.random.Generator,
+        out: Floats | None = None,
+    ) -> Decisions:
+        """Try the likely actions in every game, and go on with one. `out` takes the view's rows."""
         game_array, view, timing = self.game_array, self._view, self.stopwatch.timing
         with timing("engine"):
             movers = game_array.actors(game_array.all_rows)
-            rows, masks = view.of_movers(game_array, game_array.all_rows, movers)
+            rows, masks = view.of_movers(game_array, game_array.all_rows, movers, out)
         with timing("inference"):
             probabilities = actor(rows, masks)
         with timing("engine"):
@@ -87,13 +95,7 @@ class Collector:
             rewards, done = trials.play(trials.all_rows, view.actions[actions])
             self.moves_played += len(actions)
         self._let_opponents_move(trials, (~done).nonzero()[0], rewards, done, generator)
-        with timing("engine"):
-            going_on = (~done).nonzero()[0]
-            next_movers = trials.actors(going_on)
-            next_rows = view.of_movers(trials, going_on, next_movers)[0]
-        with timing("inference"):
-            next_values = np.zeros_like(rewards)
-            next_values[going_on] = rotated(critic(next_rows), -next_movers)
+        next_values = self._values_of(trials, (~done).nonzero()[0], critic)
         with timing("engine"):
             outcomes = rewards + self._gamma * next_values
             advantages = np.zeros_like(probabilities)
@@ -111,6 +113,18 @@ class Collector:
             next_values=next_values[taken],
             done=done[taken],
         )
+
+    def _values_of(self, trials: GameArray, going_on: Ints, critic: Critic) -> Floats:
+        """Each seat's value in each trial. It is 0 in those that have ended."""
+        values = np.zeros((len(trials.games), trials.options.num_players), np.float32)
+        for start in range(0, len(going_on), _TRIALS_AT_ONCE):
+            with self.stopwatch.timing("engine"):
+                part = going_on[start : start + _TRIALS_AT_ONCE]
+                movers = trials.actors(part)
+                rows = self._view.of_movers(trials, part, movers)[0]
+            with self.stopwatch.timing("inference"):
+                values[part] = rotated(critic(rows), -movers)
+        return values
 
     def _restart(self, games: Ints, generator: np.random.Generator) -> None:
         """Deal again, also where an episode ends before the learner moves: it teaches nothing."""
@@ -148,10 +162,17 @@ class Collector:
                 games = games[~done[games]]
 
 
+@kernel
 def rotated(by_seat: Floats, firsts: Ints) -> Floats:
-    """Turn each row so that it starts at its entry of `firsts`."""
+    """Turn each row so that it starts at its entry of `firsts`, which may count from the end."""
     players = by_seat.shape[1]
-    return np.take_along_axis(by_seat, (np.arange(players) + firsts[:, None]) % players, axis=1)
+    turned = np.empty(by_seat.shape, np.float32)
+    for row, first in enumerate(firsts):
+        seat = first + players * (first < 0)
+        for place in range(players):
+            turned[row, place] = by_seat[row, seat]
+            seat = seat + 1 if seat + 1 < players else 0
+    return turned
 
 
 @kernel

@@ -9,10 +9,11 @@ from onze.core.errors import OnzeError
 from onze.core.game_array import GameArray, spread_seeds
 from onze.core.options import Options
 from onze.core.policy import sample_actions
+from onze.engine import features
 from onze.engine.actions import NUM_ACTIONS, TABLE, WAIT
-from onze.engine.jit import in_place_kernel
-from onze.engine.rules import seat_after
-from onze.engine.state import NO_CARD, VALUES, Floats, Ints, Masks, States
+from onze.engine.jit import compiled, in_place_kernel
+from onze.engine.rules import legal_actions, seat_after
+from onze.engine.state import NO_CARD, VALUES, Floats, Ints, Masks, State, States
 
 _SURVEY_GAMES = 2048
 _SURVEY_STEPS = 100
@@ -28,11 +29,21 @@ class View:
         self.actions = _possible_actions(options)
         self.size = len(self.inputs) + (options.num_players - 1) * VALUES
 
-    def of_movers(self, game_array: GameArray, rows: Ints, movers: Ints) -> tuple[Floats, Masks]:
-        observations, masks = game_array.observe(self.observation, rows, movers)
-        narrow = np.zeros((len(rows), self.size), np.float32)
-        _fill(game_array.games, rows, observations, self.inputs, narrow)
-        return narrow, masks.take(self.actions, axis=1)
+    def of_movers(
+        self, game_array: GameArray, rows: Ints, movers: Ints, out: Floats | None = None
+    ) -> tuple[Floats, Masks]:
+        """The movers' rows, in `out` if that is given, and their masks over the view's actions."""
+        narrow = np.empty((len(rows), self.size), np.float32) if out is None else out
+        masks = np.empty((len(rows), len(self.actions)), np.bool_)
+        games = game_array.games
+        if self.observation == "features":
+            scratch = np.empty(features.SIZE, np.float32)
+            _narrow_features(games, rows, self.inputs, self.actions, scratch, narrow, masks)
+        else:
+            observations, all_masks = game_array.observe(self.observation, rows, movers)
+            _narrow_observations(games, rows, observations, self.inputs, narrow)
+            all_masks.take(self.actions, axis=1, out=masks)
+        return narrow, masks
 
     def widen(self, by_action: Floats) -> Floats:
         """Spread the first axis over all 63 actions."""
@@ -41,16 +52,45 @@ class View:
         return wide
 
 
+@compiled
+def _write_row(game: State, observation: Floats, inputs: Ints, row: Floats) -> None:
+    for place in range(len(inputs)):
+        row[place] = observation[np.uint64(inputs[place])]
+    hands = row[len(inputs) :]
+    for place in range(len(hands)):
+        hands[place] = 0
+    for offset in range(1, game.players):
+        card = game.hand[seat_after(game, game.mover, offset)]
+        if card != NO_CARD:
+            hands[(offset - 1) * VALUES + card - 1] = 1
+
+
 @in_place_kernel
-def _fill(games: States, rows: Ints, observations: Floats, inputs: Ints, narrow: Floats) -> None:
+def _narrow_observations(
+    games: States, rows: Ints, observations: Floats, inputs: Ints, narrow: Floats
+) -> None:
     for index, row in enumerate(rows):
-        for place in range(len(inputs)):
-            narrow[index, place] = observations[index, np.uint64(inputs[place])]
+        _write_row(games[row], observations[index], inputs, narrow[index])
+
+
+@in_place_kernel
+def _narrow_features(
+    games: States,
+    rows: Ints,
+    inputs: Ints,
+    actions: Ints,
+    scratch: Floats,
+    narrow: Floats,
+    masks: Masks,
+) -> None:
+    """Each whole observation passes through `scratch`, and so stays in the processor's cache."""
+    for index, row in enumerate(rows):
         game = games[row]
-        for offset in range(1, game.players):
-            card = game.hand[seat_after(game, game.mover, offset)]
-            if card != NO_CARD:
-                narrow[index, len(inputs) + (offset - 1) * VALUES + card - 1] = 1
+        features.write_features(game, game.mover, scratch)
+        _write_row(game, scratch, inputs, narrow[index])
+        legal = legal_actions(game)
+        for place in range(len(actions)):
+            masks[index, place] = (legal >> actions[place]) & 1
 
 
 def _possible_actions(options: Options) -> NDArray[np.int64]:

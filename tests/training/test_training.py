@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import threadpoolctl
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -124,12 +125,12 @@ def test_the_seed_decides_the_weights(tmp_path, algorithm):
 
 @each_algorithm
 def test_no_evaluation_deal_is_a_training_deal(tmp_path, monkeypatch, algorithm):
-    """A deal is known by its game's seed, and every game is observed through `GameArray`."""
-    observe, seen = GameArray.observe, set()
+    """A deal is known by its game's seed, and every game is played through `GameArray`."""
+    play, seen = GameArray.play, set()
 
-    def noting(game_array, kind, rows, seats):
+    def noting(game_array, rows, actions):
         seen.update(game_array.games["seed"][rows].tolist())
-        return observe(game_array, kind, rows, seats)
+        return play(game_array, rows, actions)
 
     def deals_of(work, *arguments, **keywords):
         seen.clear()
@@ -137,7 +138,7 @@ def test_no_evaluation_deal_is_a_training_deal(tmp_path, monkeypatch, algorithm)
         return set(seen)
 
     tiny_run(tmp_path / "warm", steps=1, episode="round")  # surveys the observation, once
-    monkeypatch.setattr(GameArray, "observe", noting)
+    monkeypatch.setattr(GameArray, "play", noting)
     trained = [
         deals_of(tiny_run, tmp_path / str(seed), algorithm=algorithm, seed=seed, checkpoints=1)
         for seed in (0, 1)
@@ -189,13 +190,30 @@ def test_the_callers_threads_and_generators_are_left_alone(tmp_path, algorithm):
     np.testing.assert_equal(state(), before)
 
 
+@each_algorithm
+def test_by_default_torch_and_numpy_use_one_thread(tmp_path, monkeypatch, algorithm):
+    def note_threads(_):
+        blas = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
+        during.update([torch.get_num_threads()], [pool["num_threads"] for pool in blas])
+
+    monkeypatch.setattr("joblib.cpu_count", lambda: 8)
+    before, during = torch.get_num_threads(), set()
+    torch.set_num_threads(2)
+    try:
+        with threadpoolctl.threadpool_limits(2, "blas"):
+            tiny_run(tmp_path, note_threads, algorithm=algorithm, steps=256)
+    finally:
+        torch.set_num_threads(before)
+    assert during == {1}
+
+
 @pytest.mark.parametrize(("from_environment", "quota"), [(1, 8), (8, 1)])
-def test_the_default_threads_keep_to_every_limit(tmp_path, monkeypatch, from_environment, quota):
+def test_automatic_threads_keep_to_every_limit(tmp_path, monkeypatch, from_environment, quota):
     monkeypatch.setattr("joblib.cpu_count", lambda: quota)
     before = torch.get_num_threads()
     torch.set_num_threads(from_environment)  # as OMP_NUM_THREADS does
     try:
-        run = tiny_run(tmp_path, steps=256, device="auto")
+        run = tiny_run(tmp_path, steps=256, device="auto", threads=0)
     finally:
         torch.set_num_threads(before)
     assert run.settings["threads"] == 1

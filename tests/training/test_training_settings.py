@@ -8,6 +8,7 @@ import pytest
 
 import onze
 import onze_agents
+from onze.core.options import Options
 from onze_agents.cli import main
 from onze_agents.training.plan import plan_new
 from onze_agents.training.settings import (
@@ -19,7 +20,7 @@ from onze_agents.training.settings import (
     TrainingSettings,
     read_toml,
 )
-from training_helpers import complaint, onze_train, tiny_words
+from training_helpers import complaint, onze_train, resume, tiny_run, tiny_words
 
 ROOT = Path(__file__).parents[2]
 
@@ -96,6 +97,24 @@ def test_bad_settings_get_one_line_and_no_folder(tmp_path, capsys, flags, cause)
     assert not (tmp_path / "run").exists()
 
 
+def test_a_variant_is_taken_wherever_options_are(tmp_path):
+    (tmp_path / "a.toml").write_text('[game]\nVariant = "Small"\nepisode = "round"')
+    assert onze_train(tmp_path / "flag", "--variant small --steps 1") == 0
+    runs = [
+        onze_agents.Run(tmp_path / "flag"),
+        tiny_run(tmp_path / "keyword", variant="small", opponent="greedy", steps=1),
+        tiny_run(tmp_path / "file", config=tmp_path / "a.toml", steps=1),
+        resume(tmp_path / "file", variant="small", steps=512),
+        resume(tmp_path / "flag", config=tmp_path / "a.toml", steps=512),
+        onze_agents.Run.create(tmp_path / "own", variant="small"),
+    ]
+    assert {Options.parse(run.options).variant for run in runs} == {"small"}
+    with pytest.raises(onze.OnzeError, match=r"has deck=.*a resumed run may change only"):
+        resume(tmp_path / "file", variant="round")
+    with pytest.raises(onze.OnzeError, match="the variant 'small' has num_players=2, not 3"):
+        tiny_run(tmp_path / "other", config=tmp_path / "a.toml", num_players=3)
+
+
 def test_an_empty_out_is_not_the_working_folder(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(SystemExit):
@@ -124,6 +143,7 @@ def test_a_settings_file_reads_as_people_save_it_and_flags_win(tmp_path, encodin
     [
         ("learning_rat = 1", "did you mean 'learning_rate'"),
         ("num_player = 3", "did you mean 'num_players'"),
+        ('variant = "smal"', "variant must be"),
         ("seed = ", "is not TOML"),
         ("seed = 1\n[run]\nSEED = 2", "sets seed twice"),
         ('seed = "one"', "seed must be an integer"),

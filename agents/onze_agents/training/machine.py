@@ -11,7 +11,7 @@ import torch
 from onze.core.errors import OnzeError
 from onze_agents.training.settings import Settings
 
-_MOST_DEFAULT_THREADS = 4  # the networks are too small to keep more busy
+_MOST_AUTOMATIC_THREADS = 4  # the networks are too small to keep more busy
 
 
 @contextlib.contextmanager
@@ -19,7 +19,7 @@ def in_use(settings: Settings) -> Iterator[Settings]:
     """Yield the settings with the real device and threads. The caller's threads come back."""
     callers_threads = torch.get_num_threads()  # follows OMP_NUM_THREADS
     usable_cores = joblib.cpu_count()  # follows the affinity, and a container's quota
-    threads = settings.threads or min(callers_threads, usable_cores, _MOST_DEFAULT_THREADS)
+    threads = settings.threads or min(callers_threads, usable_cores, _MOST_AUTOMATIC_THREADS)
     fitted = dataclasses.replace(settings, device=_real_device(settings.device), threads=threads)
     try:
         with threadpoolctl.threadpool_limits(threads, "blas"):  # for opponents and evaluations

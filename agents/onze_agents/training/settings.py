@@ -131,7 +131,10 @@ class Settings:
     log_exploitability: bool = _setting(False, "measure exploitability at each checkpoint too")
     bfloat16: bool = _setting(False, "multiply in bfloat16: quicker only on hardware that has it")
     device: str = _setting("auto", "where the networks run: 'auto', 'cpu', 'cuda', ...")
-    threads: int = _setting(0, "how many threads torch uses; 0 takes up to 4 free cores", 0, 1024)
+    # More threads gain little on these small networks, and lose several times on a busy machine.
+    threads: int = _setting(
+        1, "how many threads torch and NumPy use; 0 is one a core, up to 4", 0, 1024
+    )
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> "Settings":
@@ -262,5 +265,6 @@ def read_toml(path: Path) -> dict[str, Any]:
     if not found:
         raise OnzeError(f"settings file {path} sets nothing; to train with the defaults, omit it")
     for name in found.keys() & set(OPTION_NAMES):
-        found[name] = Options.read({name: found[name]}).as_dict().get(name, found[name])
+        options = Options.read({name: found[name]})
+        found[name] = options.variant if name == "variant" else options.as_dict()[name]
     return found

@@ -13,11 +13,11 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True, scope="session")
-def compile_notice_given():
-    """It comes once a process, and would otherwise land in the output of some test."""
-    from onze.engine import jit  # after the settings above, which NumPy reads when it is imported
+def silent_compiling():
+    """A pause's notice would land in the output of whichever test first needs the kernel."""
+    from onze.engine import pauses  # after the settings above, which NumPy reads on import
 
-    jit._explain_the_pause()
+    pauses.NOTICEABLE_SECONDS = float("inf")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -1,1 +1,3 @@
 """Matches, statistics and exploitability."""
+
+COMPILED_PART = "the evaluation"

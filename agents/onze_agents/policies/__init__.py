@@ -1,1 +1,3 @@
 """Scripts, networks and tables, and how they are loaded."""
+
+COMPILED_PART = "the policies"

@@ -36,6 +36,8 @@ from onze.engine.state import MAX_PLAYERS, NO_CARD, VALUES, ActionSet, Floats, M
 from onze_agents.policies.odds import NOTES, Notes, Player, duel, holding, player, rank, take_notes
 from onze_agents.policies.scripted import card_kept
 
+COMPILED_PART = "the policy counter"
+
 POINTS = 1.2  # what scoring all the missing points adds to a round's worth of 1
 LOOK_BONUS = 0.03  # what seeing a rival's card adds
 BACKFIRE = 0.5  # how often a 3 or an 11 that a rival is made to discard ruins us

@@ -1,1 +1,3 @@
 """Searching over the games that a seat cannot tell apart."""
+
+COMPILED_PART = "the search of ismcts"

@@ -13,6 +13,8 @@ from onze_agents.workers.execution import Execution
 
 __all__ = ["MAX_ITERATIONS", "TOLERANCE", "Solution", "solve"]
 
+COMPILED_PART = "the solver"
+
 
 def solve(
     *,

@@ -1,1 +1,3 @@
 """The rules and the observations, compiled with numba. Internal: use `Game` or `GameBatch`."""
+
+COMPILED_PART = "the game engine"

@@ -25,6 +25,14 @@ def code_digest(*roots: Any) -> str:
     return digest.hexdigest()[:16]
 
 
+def functions_reached(function: FunctionType) -> set[FunctionType]:
+    """The function, and all that it calls, however indirectly, outside the libraries."""
+    seen: set[Any] = set()
+    for _ in _parts(function, (), seen):
+        pass
+    return {value for value in seen if isinstance(value, FunctionType)}
+
+
 def _parts(value: Any, names: Sequence[str], seen: set[Any]) -> Iterator[str | bytes]:
     """`names` are those in the code that refers to `value`, and so the attributes it may read."""
     if callable(value):
@@ -57,6 +65,7 @@ def _parts(value: Any, names: Sequence[str], seen: set[Any]) -> Iterator[str | b
 
 def _function_parts(function: FunctionType, seen: set[Any]) -> Iterator[str | bytes]:
     enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
+    yield repr(vars(function).get("always_inline"))
     for code in _with_inner_code(function.__code__):
         yield from (code.co_code, " ".join(code.co_names + code.co_varnames))
         literals = [

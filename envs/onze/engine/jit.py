@@ -1,30 +1,37 @@
 """The decorators for compiled code, and a disk cache that cannot go stale."""
 
 import contextlib
-import functools
-import sys
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching
-from numba.extending import register_jitable
+from numba.core import caching, event
 
 from onze.engine.code_digest import code_digest
+from onze.engine.inlining import HELPER_FLAGS, register_helper
+from onze.engine.pauses import Pauses
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_HELPER_FLAGS = {"_nrt": False, "error_model": "numpy", "forceinline": True}
-_KERNEL_FLAGS = {"error_model": "numpy", "nogil": True}
+_KERNEL_FLAGS = {"no_cfunc_wrapper": True, "error_model": "numpy", "nogil": True}
 
 if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
     raise ImportError("Onze's engine runs only when numba compiles it; unset NUMBA_DISABLE_JIT")
 
+PAUSES = Pauses()
+event.register("numba:compile", PAUSES)
+
 
 def compiled(function: Function) -> Function:
     """Mark a helper of compiled code. It cannot allocate, and so counts no references."""
-    register_jitable(**_HELPER_FLAGS)(function)
+    register_helper(function, always_inline=True)
+    return function
+
+
+def compiled_apart(function: Function) -> Function:
+    """A long helper that is called from several places, and would be slow to compile in each."""
+    register_helper(function, always_inline=False)
     return function
 
 
@@ -41,6 +48,7 @@ def in_place_kernel(function: Function) -> Function:
 def _dispatcher(function: Function, flags: dict[str, Any]) -> Function:
     dispatcher: Any = numba.njit(**flags)(function)
     dispatcher._cache = _KernelCache(cast(FunctionType, function), flags)
+    PAUSES.kernels.add(cast(FunctionType, function))
     return cast(Function, dispatcher)
 
 
@@ -57,10 +65,7 @@ class _KernelCache(caching.NullCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with contextlib.suppress(Exception):
-            machine_code = self._files(signature).load_overload(signature, context)
-            if machine_code is not None:
-                return machine_code
-        _explain_the_pause()
+            return self._files(signature).load_overload(signature, context)
         return None
 
     def save_overload(self, signature: Any, machine_code: Any) -> None:
@@ -73,12 +78,7 @@ class _KernelCache(caching.NullCache):
                 files.save_overload(signature, machine_code)
 
     def _files(self, signature: Any) -> caching.FunctionCache:
-        digest = code_digest(self._function, signature, self._flags, _HELPER_FLAGS)
+        digest = code_digest(self._function, signature, self._flags, HELPER_FLAGS)
         renamed = FunctionType(self._function.__code__, {}, closure=self._function.__closure__)
         renamed.__qualname__ = f"{self._function.__name__}_from_code_{digest}"
         return caching.FunctionCache(renamed)
-
-
-@functools.cache  # once a process
-def _explain_the_pause() -> None:
-    print("onze: compiling for this machine; later runs reuse the result", file=sys.stderr)

@@ -39,8 +39,9 @@ ODD_FORMS = [
 
 def array_forms():
     """How the arrays that the kernels have been compiled for are laid out."""
-    functions = [policy._pick_actions, policy._first_faulty_row, kernels.start_rows]
-    functions += [kernels.observe_rows, kernels.first_illegal, kernels.play_rows]
+    functions = [policy._pick_from_masks, policy._pick_by_weights, policy._first_faulty_row]
+    functions += [kernels.start_rows, kernels.observe_features]
+    functions += [kernels.first_illegal, kernels.play_rows]
     arguments = [kind for function in functions for each in function.signatures for kind in each]
     arrays = [kind for kind in arguments if hasattr(kind, "layout")]
     return {(array.layout, array.mutable, array.aligned) for array in arrays}
@@ -64,7 +65,7 @@ def test_an_odd_array_reaches_the_kernels_in_their_own_form(odd):
     game_array.play(rows, odd(game_array.check(rows, odd(masks.argmax(axis=1)))))
 
     assert array_forms() == forms_before | {("C", True, True)}
-    assert len(policy._pick_actions.signatures) <= 3  # masks, float32 and float64
+    assert len(policy._pick_by_weights.signatures) <= 2  # float32 and float64
 
 
 def test_games_that_arrive_in_read_only_memory_play_on():

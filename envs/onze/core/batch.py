@@ -1,25 +1,31 @@
 """Many games in step, with every seat under the caller's control."""
 
-from typing import Any, NamedTuple, Unpack
+import functools
+import itertools
+from typing import Any, NamedTuple, TypeAlias, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from onze.core.arrays import integer_array, kernel_array, number_array
+from onze.core.arrays import check_apart, check_fillable, integer_array, kernel_array, number_array
 from onze.core.errors import OnzeError, whole_number
 from onze.core.game_array import MAX_SEED, GameArray, spread_seeds
 from onze.core.observations import ObservationKind, kind_number, observation_size
 from onze.core.options import GameOptions, Options
+from onze.core.threads import MAX_THREADS, share_rows
 from onze.core.user_input import read_integer
-from onze.engine import kernels
+from onze.engine import kernels, stepping
 from onze.engine.actions import NUM_ACTIONS
-from onze.engine.state import Masks
+from onze.engine.state import Ints, Masks
+
+_Arrays: TypeAlias = tuple[NDArray[Any], ...]  # those of a `Step`
 
 
 class Step(NamedTuple):
     """What a `GameBatch` gives after each move. Every field has a row for each game.
 
-    The arrays are yours: the batch never changes them afterwards.
+    The arrays are yours: the batch never changes them afterwards, unless you hand them back as
+    `out`.
 
     Attributes:
         actors: The seat that is now to move.
@@ -38,6 +44,9 @@ class Step(NamedTuple):
     done: Masks
 
 
+_OUT_NAMES = [f"out.{field}" for field in Step._fields]
+
+
 class GameBatch:
     """Many games in step, in which you move for every seat. This is the fastest way to self-play.
 
@@ -47,6 +56,8 @@ class GameBatch:
         num_games: How many games to play side by side.
         seed: Fixes the cards of every game. None takes a seed from the operating system.
         observation: The kind of observation in each `Step`.
+        threads: The most threads that a step uses, which makes no difference to its results. Each
+            needs 2,048 games to be worth starting, so a smaller batch uses fewer.
         **options: The game's options; see `onze.GameOptions`.
 
     Raises:
@@ -67,18 +78,23 @@ class GameBatch:
         num_games: int,
         seed: int | None = 0,
         observation: ObservationKind = "features",
+        *,
+        threads: int = 1,
         **options: Unpack[GameOptions],
     ) -> None:
-        self._kind = kind_number(observation)
         self._observation = observation
         count = read_integer(num_games, "the number of games")
+        self._threads = read_integer(threads, "threads", 1, MAX_THREADS)
         self._game_array = GameArray(Options.parse(options), count, [observation])
         self._game_array.games["seed"] = spread_seeds(seed, count)
-        self._size = observation_size(observation, self._game_array.options)
         self._legal = np.zeros(0, np.int64)  # each game's actions as bits, once it is dealt
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _legal=kernel_array(state["_legal"], np.int64))
+        if "_threads" not in state:  # from a release that did not always keep `_legal` up
+            self._threads = 1
+            if len(self._legal):
+                self._look()
 
     def __len__(self) -> int:
         return len(self._game_array.games)
@@ -98,33 +114,43 @@ class GameBatch:
         """
         game_array = self._game_array
         game_array.start(game_array.all_rows, None if seeds is None else self._checked_seeds(seeds))
-        actors = game_array.actors(game_array.all_rows)
-        view = game_array.observe(self._observation, game_array.all_rows, actors)
-        self._legal = np.packbits(view[1], axis=1, bitorder="little").view("<i8").ravel()
-        return Step(actors, *view, *self._new_step()[3:])
+        rewards, winners, done = (np.zeros(*form) for form in self._forms[3:])
+        return Step(*self._look(), rewards, winners, done)
 
-    def step(self, actions: ArrayLike) -> Step:
+    def step(self, actions: ArrayLike, *, out: Step | None = None) -> Step:
         """Make one move in every game.
 
         Args:
             actions: An action for each game, for the seat that is to move in it.
+            out: Arrays to fill instead of new ones, such as the last step, which is faster in a
+                large batch. Every entry is overwritten, so it does not matter what they hold. They
+                must be writable and C-contiguous, with a step's shapes and dtypes, and must not
+                overlap. `actions` may lie in one of them.
 
         Returns:
-            What the moves earned, and the next decisions.
+            What the moves earned, and the next decisions: in the arrays of `out`, if it is given.
 
         Raises:
-            IllegalActionError: If any action is illegal. No game has changed.
-            OnzeError: If the actions are not one integer for each game, or before `reset`.
+            IllegalActionError: If any action is illegal. No game has changed, nor has `out`.
+            OnzeError: If the actions are not one integer for each game, if `out` does not fit, or
+                before `reset`. Nothing has changed.
+
+        Example:
+            >>> import onze
+            >>> batch = onze.GameBatch(8)
+            >>> first = batch.reset()
+            >>> second = batch.step(first.masks.argmax(axis=1), out=first)
+            >>> second.observations is first.observations
+            True
         """
-        game_array = self._started_game_array()
-        if game_array.earlier_rounds is not None:
-            return self._step_keeping_rounds(actions)
-        chosen = integer_array(actions, "actions", len(self)).astype(np.int64)
-        step = self._new_step()
-        refused = kernels.step_all(game_array.games, self._legal, chosen, self._kind, step)
-        if refused != kernels.ALL_LEGAL:
+        game_array, count = self._started_game_array(), len(self._legal)
+        chosen = integer_array(actions, "actions", count).astype(np.int64)  # a copy: see `out`
+        if stepping.first_refused(self._legal, chosen) != kernels.ALL_LEGAL:
             game_array.check(game_array.all_rows, actions)  # names the fault
-        return Step(*step)
+        arrays = self._new_arrays() if out is None else self._checked_out(out)
+        work = functools.partial(self._step_rows, chosen, arrays)
+        share_rows(work, count, self._threads)
+        return Step(*(arrays if out is None else out))
 
     def observe(self, kind: ObservationKind, seats: ArrayLike | None = None) -> NDArray[np.float32]:
         """Observe every game in another way, or from another seat.
@@ -164,26 +190,48 @@ class GameBatch:
         """
         return self._started_game_array().state()
 
-    def _step_keeping_rounds(self, actions: ArrayLike) -> Step:
-        game_array, rows = self._game_array, self._game_array.all_rows
-        rewards, done = game_array.play(rows, game_array.check(rows, actions))
-        winners = game_array.winners(rows)
-        game_array.start(rows[done])
-        actors = game_array.actors(rows)
-        observations, masks = game_array.observe(self._observation, rows, actors)
-        return Step(actors, observations, masks, rewards, winners, done)
+    def _look(self) -> tuple[NDArray[np.int64], NDArray[np.float32], Masks]:
+        """The actors, their observations and their masks, which `_legal` then holds too."""
+        game_array = self._game_array
+        actors = game_array.actors(game_array.all_rows)
+        observations, masks = game_array.observe(self._observation, game_array.all_rows, actors)
+        self._legal = np.packbits(masks, axis=1, bitorder="little").view("<i8").ravel()
+        return actors, observations, masks
 
-    def _new_step(self) -> tuple[NDArray[Any], ...]:
-        """Fresh arrays, because callers keep the old ones."""
-        count, players = len(self), self._game_array.options.num_players
-        return (
-            np.empty(count, np.int64),
-            np.empty((count, self._size), np.float32),
-            np.empty((count, NUM_ACTIONS), np.bool_),
-            np.zeros((count, players), np.float32),
-            np.zeros((count, players), np.bool_),
-            np.zeros(count, np.bool_),
-        )
+    def _step_rows(self, actions: Ints, arrays: _Arrays, start: int, stop: int) -> None:
+        games, earlier = self._game_array.games, self._game_array.earlier_rounds
+        if earlier is not None:
+            stepping.step_matches(games, earlier, self._legal, actions, arrays, start, stop)
+        elif self._observation == "features":
+            stepping.step_features(games, self._legal, actions, arrays, start, stop)
+        else:
+            stepping.step_histories(games, self._legal, actions, arrays, start, stop)
+
+    @functools.cached_property
+    def _forms(self) -> list[tuple[tuple[int, ...], type[np.generic]]]:
+        """The shape and dtype of each array of a `Step`."""
+        count, options = len(self), self._game_array.options
+        return [
+            ((count,), np.int64),
+            ((count, observation_size(self._observation, options)), np.float32),
+            ((count, NUM_ACTIONS), np.bool_),
+            ((count, options.num_players), np.float32),
+            ((count, options.num_players), np.bool_),
+            ((count,), np.bool_),
+        ]
+
+    def _new_arrays(self) -> _Arrays:
+        return tuple(itertools.starmap(np.empty, self._forms))
+
+    def _checked_out(self, out: Any) -> _Arrays:
+        if not isinstance(out, tuple | list) or len(out) != len(_OUT_NAMES):
+            raise OnzeError(
+                f"out must be a Step, with its {len(_OUT_NAMES)} arrays, not {out!r:.80}"
+            )
+        for array, name, form in zip(out, _OUT_NAMES, self._forms, strict=True):
+            check_fillable(array, name, *form)
+        check_apart(dict(zip(_OUT_NAMES, out, strict=True)))
+        return tuple(map(np.asarray, out))  # numba knows no subclasses
 
     def _started_game_array(self) -> GameArray:
         if not len(self._legal):

@@ -104,7 +104,7 @@ class GameArray:
 
     def play(self, rows: Ints, actions: Ints) -> tuple[NDArray[np.float32], Masks]:
         """Take actions that are known to be legal. Return rewards by seat, and which ended."""
-        rewards = np.zeros((len(rows), self.options.num_players), np.float32)
+        rewards = np.empty((len(rows), self.options.num_players), np.float32)
         done = np.empty(len(rows), np.bool_)
         rows, actions = kernel_array(rows, np.int64), kernel_array(actions, np.int64)
         if self.earlier_rounds is None:
@@ -120,7 +120,9 @@ class GameArray:
         masks = np.empty((len(rows), NUM_ACTIONS), np.bool_)
         rows, seats = kernel_array(rows, np.int64), kernel_array(seats, np.int64)
         if number != kernels.MATCH_HISTORY:
-            kernels.observe_rows(self.games, rows, number, seats, observations, masks)
+            is_features = number == kernels.FEATURES
+            write = kernels.observe_features if is_features else kernels.observe_histories
+            write(self.games, rows, seats, observations, masks)
             return observations, masks
         earlier = self.earlier_rounds
         if earlier is None:

@@ -11,9 +11,9 @@ from onze.core.errors import OnzeError, did_you_mean
 from onze.core.observations import KINDS, ObservationKind
 from onze.core.words import joined
 from onze.engine.actions import NUM_ACTIONS, count_of, first_of, nth_of, without_first
-from onze.engine.jit import compiled, in_place_kernel, kernel
+from onze.engine.jit import compiled, in_place_kernel
 from onze.engine.lanes import read_actions
-from onze.engine.state import ActionSet, Floats, Masks
+from onze.engine.state import ActionSet, Floats, Ints, Masks
 
 ENTRY_POINT_GROUP = "onze.policies"
 _SUM_TOLERANCE = 1e-3
@@ -154,22 +154,43 @@ def _first_faulty_row(probabilities: Floats, masks: Masks) -> int:
 
 def pick_actions(weights: NDArray[Any], uniforms: Floats) -> NDArray[np.int64]:
     """For each row, the action at that quantile of its weights; -1 if it has none."""
+    return _picked(weights, uniforms)[0]
+
+
+def _picked(weights: NDArray[Any], uniforms: Floats) -> tuple[NDArray[np.int64], bool]:
+    """The actions, and whether every row has one.
+
+    The kernel tells, since NumPy's search would use AVX-512, after which some processors run all
+    code a sixth slower for a while.
+    """
     dtype = weights.dtype if weights.dtype in _WEIGHT_TYPES else np.float64
-    return _pick_actions(kernel_array(weights, dtype), kernel_array(uniforms, np.float64))
-
-
-@kernel
-def _pick_actions(weights: NDArray[Any], uniforms: Floats) -> NDArray[np.int64]:
+    pick = _pick_from_masks if dtype == np.bool_ else _pick_by_weights
     chosen = np.empty(len(weights), np.int64)
-    for row in range(len(weights)):
-        actions = read_actions(weights[row])
-        if not actions:
-            chosen[row] = -1
-        elif weights.itemsize == 1:  # a mask
+    return chosen, pick(kernel_array(weights, dtype), kernel_array(uniforms, np.float64), chosen)
+
+
+@in_place_kernel
+def _pick_from_masks(masks: Masks, uniforms: Floats, chosen: Ints) -> bool:
+    is_whole = True
+    for row in range(len(masks)):
+        actions = read_actions(masks[row])
+        if actions:
             chosen[row] = nth_of(actions, int(uniforms[row] * count_of(actions)))
         else:
+            chosen[row], is_whole = -1, False
+    return is_whole
+
+
+@in_place_kernel
+def _pick_by_weights(weights: Floats, uniforms: Floats, chosen: Ints) -> bool:
+    is_whole = True
+    for row in range(len(weights)):
+        actions = read_actions(weights[row])
+        if actions:
             chosen[row] = _at_quantile(weights[row], actions, uniforms[row])
-    return chosen
+        else:
+            chosen[row], is_whole = -1, False
+    return is_whole
 
 
 @compiled
@@ -218,7 +239,7 @@ def sample_actions(weights: ArrayLike, generator: np.random.Generator) -> NDArra
             "generator must be a NumPy generator, such as np.random.default_rng(0), "
             f"not {generator!r:.80}"
         ) from None
-    actions = pick_actions(rows, uniforms)
-    if len(actions) and actions.min() < 0:
+    actions, is_whole = _picked(rows, uniforms)
+    if not is_whole:
         raise OnzeError(f"row {actions.argmin()} gives weight to no action")
     return actions

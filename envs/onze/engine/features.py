@@ -3,13 +3,15 @@
 Blocks by seat start with the viewer. Blocks by value run from 1 to 11.
 """
 
+import numpy as np
+
 from onze.engine.actions import count_of, first_of
 from onze.engine.counts import among, from_copies, one, size_of
 from onze.engine.jit import compiled
-from onze.engine.knowledge import PUBLIC, only, set_of
+from onze.engine.knowledge import PUBLIC, set_of
 from onze.engine.lanes import write_counts, write_values
 from onze.engine.layout import lay_out
-from onze.engine.rules import offset_from, round_is_over, seat_after, seats
+from onze.engine.rules import as_seat, offset_from, round_is_over, seat_among
 from onze.engine.sight import HIDDEN, seen_aside, seen_hand
 from onze.engine.state import (
     DECIDING,
@@ -71,6 +73,8 @@ LAYOUT = lay_out(BLOCKS)
 ) = (block.start for block in LAYOUT.values())
 SIZE = LAYOUT["rules"].stop
 
+_ELEVENTHS = (np.arange(256) / VALUES).astype(np.float32)  # quicker than dividing
+
 
 @compiled
 def count_card(row: Floats, block: int, card: Card, copies: int) -> None:
@@ -80,12 +84,20 @@ def count_card(row: Floats, block: int, card: Card, copies: int) -> None:
 
 
 @compiled
-def _write_cards(game: State, viewer: int, row: Floats) -> tuple[CardCounts, CardCounts]:
+def _mark_card(row: Floats, block: int, card: Card) -> None:
+    """Flag a card in an empty block by value. NO_CARD leaves it empty, and takes no branch."""
+    row[block + max(card - 1, 0)] = card != NO_CARD
+
+
+@compiled
+def _write_cards(
+    game: State, players: int, viewer: int, row: Floats
+) -> tuple[CardCounts, CardCounts]:
     """Return the viewer's hand and the cards it has not seen."""
     unseen = from_copies(game.full_deck)
     write_counts(row, FULL_DECK, unseen, 1)
-    for offset in seats(game):
-        pile = game.pile_cards[seat_after(game, viewer, offset)]
+    for offset in range(players):
+        pile = game.pile_cards[seat_among(players, viewer, offset)]
         write_counts(row, PILES + offset * VALUES, pile, 1)
         unseen -= pile
     held, drawn = seen_hand(game, viewer, viewer)
@@ -93,19 +105,20 @@ def _write_cards(game: State, viewer: int, row: Floats) -> tuple[CardCounts, Car
     unseen -= hand + one(seen_aside(game, viewer, 0)) + one(seen_aside(game, viewer, 1))
     write_counts(row, HAND, hand, 1)
     write_counts(row, UNSEEN, unseen, 1)
-    write_values(row, FORCED_DISCARD, only(game.discarded))
+    _mark_card(row, FORCED_DISCARD, game.discarded)
     return hand, unseen
 
 
 @compiled
 def _may_hold(
-    game: State, viewer: int, seat: int, hand: CardCounts, unseen: CardCounts
+    game: State, players: int, viewer: int, offset: int, hand: CardCounts, unseen: CardCounts
 ) -> CardCounts:
+    seat = seat_among(players, viewer, offset)
     if round_is_over(game) or game.hand[seat] == NO_CARD:
         return one(seen_hand(game, viewer, seat)[0])
-    if seat == viewer:
+    if offset == 0:
         return among(unseen + hand, set_of(game.possible[seat], PUBLIC))
-    for other in range(game.players if game.players > 2 else 0):  # a third seat's known card
+    for other in range(players if players > 2 else 0):  # a third seat's known card
         values = set_of(game.possible[other], viewer)
         if other != seat and other != viewer and not game.out[other] and count_of(values) == 1:
             unseen -= one(first_of(values))
@@ -119,32 +132,47 @@ def _write_seat(game: State, viewer: int, seat: int, offset: int, row: Floats) -
     row[PROTECTED + offset] = game.protected[seat]
     row[SHOWN_TO + offset] = (game.shown_to[viewer] >> seat) & 1
     if not game.single_round:
-        row[POINTS_NEEDED + offset] = max(game.target_score - game.scores[seat], 0) / VALUES
-    write_values(row, LAST_PLAYED + offset * VALUES, only(game.last_played[seat]))
+        row[POINTS_NEEDED + offset] = _ELEVENTHS[max(game.target_score - game.scores[seat], 0)]
+    _mark_card(row, LAST_PLAYED + offset * VALUES, game.last_played[seat])
     kept_over = 0 if game.out[seat] else set_of(game.kept_over[seat], viewer if offset else PUBLIC)
     write_values(row, KEPT_OVER + offset * VALUES, kept_over)
+
+
+@compiled
+def _write_table(game: State, players: int, viewer: int, row: Floats) -> None:
+    hand, unseen = _write_cards(game, players, viewer, row)
+    for offset in range(players):
+        _write_seat(game, viewer, seat_among(players, viewer, offset), offset, row)
+        cards = _may_hold(game, players, viewer, offset, hand, unseen)
+        write_counts(row, MAY_HOLD + offset * VALUES, cards, max(size_of(cards), 1))
+
+
+@compiled
+def _write_rule(row: Floats, place: int, is_on: bool) -> None:
+    if is_on:  # alike in all the games of an array, so the processor always guesses right
+        row[RULES + place] = 1
 
 
 @compiled
 def write_features(game: State, viewer: int, row: Floats) -> None:
     for index in range(SIZE):
         row[index] = 0
-    hand, unseen = _write_cards(game, viewer, row)
-    for offset in seats(game):
-        seat = seat_after(game, viewer, offset)
-        _write_seat(game, viewer, seat, offset, row)
-        cards = _may_hold(game, viewer, seat, hand, unseen)
-        write_counts(row, MAY_HOLD + offset * VALUES, cards, max(size_of(cards), 1))
-    write_values(row, SHOWN_CARD, only(game.hand[viewer]) * (game.shown_to[viewer] != 0))
+    viewer = as_seat(viewer)
+    if game.players == 2:  # with a constant, the compiler unrolls the loops over the seats
+        _write_table(game, 2, viewer, row)
+    else:
+        _write_table(game, min(game.players, MAX_PLAYERS), viewer, row)
+    _mark_card(row, SHOWN_CARD, game.hand[viewer] * (game.shown_to[viewer] != 0))
     if not round_is_over(game):
         row[TURN + offset_from(game, viewer, game.turn)] = 1
     if game.phase == DECIDING:
         row[TO_MOVE + offset_from(game, viewer, game.mover)] = 1
-    row[DECK_SIZE] = game.deck_size / VALUES
-    row[DECK_SIZE_ONE_HOT + min(game.deck_size, DECK_STEPS - 1)] = 1
-    row[RULES] = game.single_round
-    row[RULES + 1] = game.points_reward
-    row[RULES + 2] = game.aside_face_up
-    row[RULES + 3] = game.four_when_held
-    row[RULES + 4] = game.inert_discards
-    row[RULES + 5] = game.empty_deck_cancels
+    deck_size = max(game.deck_size, 0)  # the bound spares tests for negative indices
+    row[DECK_SIZE] = _ELEVENTHS[deck_size]
+    row[DECK_SIZE_ONE_HOT + min(deck_size, DECK_STEPS - 1)] = 1
+    _write_rule(row, 0, game.single_round)
+    _write_rule(row, 1, game.points_reward)
+    _write_rule(row, 2, game.aside_face_up)
+    _write_rule(row, 3, game.four_when_held)
+    _write_rule(row, 4, game.inert_discards)
+    _write_rule(row, 5, game.empty_deck_cancels)

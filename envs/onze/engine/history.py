@@ -7,7 +7,7 @@ from onze.engine.actions import CARD_OF, NO_TARGET, VALUE_OF
 from onze.engine.features import count_card
 from onze.engine.jit import compiled
 from onze.engine.layout import Blocks, lay_out
-from onze.engine.rules import offset_from, round_is_over, seat_after, target_of
+from onze.engine.rules import offset_from, round_is_over, seat_after, seats, target_of
 from onze.engine.sight import SeenDraw, seen_aside, seen_dealt, seen_draw, seen_hand
 from onze.engine.state import DECIDING, MAX_PLAYERS, NO_ACTION, VALUES, Floats, State
 
@@ -88,9 +88,8 @@ def _write_draw(game: State, viewer: int, draw: SeenDraw, row: Floats, start: in
 
 @compiled
 def write_history(game: State, viewer: int, row: Floats) -> None:
-    for index in range(len(row)):
-        row[index] = 0
-    for offset in range(game.players):
+    row[:] = 0
+    for offset in seats(game):
         seat = seat_after(game, viewer, offset)
         row[SCORES + offset] = game.scores[seat] / VALUES
         if round_is_over(game):

@@ -42,8 +42,7 @@ def write_observation(game: State, kind: int, viewer: int, row: Floats) -> None:
 
 
 @compiled
-def _write_view(game: State, kind: int, seat: int, row: Floats, mask: NDArray[Any]) -> None:
-    write_observation(game, kind, seat, row)
+def _write_mask(game: State, seat: int, mask: NDArray[Any]) -> None:
     write_actions(mask, rules.legal_actions(game) if seat == game.mover else 0)
 
 
@@ -91,7 +90,8 @@ def play(games: States, action: int, then_deal: bool) -> int:
 
 @in_place_kernel
 def observe(games: States, kind: int, seat: int, row: Floats, mask: NDArray[Any]) -> None:
-    _write_view(games[0], kind, seat, row, mask)
+    write_observation(games[0], kind, seat, row)
+    _write_mask(games[0], seat, mask)
 
 
 # Many games: those that `rows` lists.
@@ -116,55 +116,55 @@ def first_illegal(games: States, rows: Ints, actions: Ints) -> int:
 
 
 @compiled
-def _move(game: State, action: int, rewards: Floats) -> bool:
-    """Play to the next decision, and say whether the game has ended. `rewards` comes zeroed."""
-    before = game.returns[0], game.returns[1], game.returns[2], game.returns[3]
-    rules.play(game, action)
-    deal_until_decision(game)  # a card drawn through a 1 or a 4 can end the round too
+def _returns(game: State) -> tuple[int, int, int, int]:
+    return game.returns[0], game.returns[1], game.returns[2], game.returns[3]
+
+
+@compiled
+def _pay(game: State, before: tuple[int, int, int, int], rewards: Floats) -> bool:
+    """Write what each seat has earned since `before`, and say whether the game has ended."""
     done = bool(game.phase == FINISHED)
     if done or game.points_reward:
         for seat in rules.seats(game):
             rewards[seat] = (game.returns[seat] - before[seat]) / REWARD_UNIT
+    else:
+        for seat in rules.seats(game):
+            rewards[seat] = 0
     return done
+
+
+@compiled
+def move(game: State, action: int, rewards: Floats) -> bool:
+    """Play to the next decision, and say whether the game has ended."""
+    before = _returns(game)
+    rules.play(game, action)
+    deal_until_decision(game)  # a card drawn through a 1 or a 4 can end the round too
+    return _pay(game, before, rewards)
 
 
 @in_place_kernel
 def play_rows(games: States, rows: Ints, actions: Ints, rewards: Floats, done: Masks) -> None:
     for index, row in enumerate(rows):
-        done[index] = _move(games[row], actions[index], rewards[index])
+        done[index] = move(games[row], actions[index], rewards[index])
 
 
 @in_place_kernel
-def step_all(games: States, legal: Ints, actions: Ints, kind: int, step: Any) -> int:
-    """Move, restart and observe in one pass, while a game is in the processor's cache.
-
-    `legal` keeps each game's actions. The first row that is not among them is returned at once.
-    """
-    for row in range(len(games)):
-        if not contains(legal[row], actions[row]):
-            return row
-    actors, observations, masks, rewards, winners, done = step
-    for row in range(len(games)):
-        game = games[row]
-        done[row] = _move(game, actions[row], rewards[row])
-        if done[row]:
-            for seat in rules.seats(game):
-                winners[row, seat] = game.winners[seat]
-            start_next_game(game)
-            deal_until_decision(game)
-        actors[row] = game.mover
-        write_observation(game, kind, actors[row], observations[row])
-        legal[row] = rules.legal_actions(game)
-        write_actions(masks[row], legal[row])
-    return ALL_LEGAL
-
-
-@in_place_kernel
-def observe_rows(
-    games: States, rows: Ints, kind: int, seats: Ints, observations: Floats, masks: Masks
+def observe_features(
+    games: States, rows: Ints, seats: Ints, observations: Floats, masks: Masks
 ) -> None:
     for index, row in enumerate(rows):
-        _write_view(games[row], kind, seats[index], observations[index], masks[index])
+        write_features(games[row], seats[index], observations[index])
+        _write_mask(games[row], seats[index], masks[index])
+
+
+@in_place_kernel
+def observe_histories(
+    games: States, rows: Ints, seats: Ints, observations: Floats, masks: Masks
+) -> None:
+    """Apart from `observe_features`, so that only the kind in use is compiled."""
+    for index, row in enumerate(rows):
+        write_history(games[row], seats[index], observations[index])
+        _write_mask(games[row], seats[index], masks[index])
 
 
 @in_place_kernel
@@ -181,21 +181,23 @@ def keep_round(games: States, earlier: States, row: int) -> None:
     keep_ended_round(games[row], earlier[row])
 
 
+@compiled
+def move_keeping(game: State, earlier: States, action: int, rewards: Floats) -> bool:
+    before = _returns(game)
+    rules.play(game, action)
+    while rules.actor(game) == CHANCE:
+        keep_ended_round(game, earlier)
+        rules.gather_cards(game)
+        rules.deal(game, random_card(game))
+    return _pay(game, before, rewards)
+
+
 @in_place_kernel
 def play_rows_keeping(
     games: States, earlier: States, rows: Ints, actions: Ints, rewards: Floats, done: Masks
 ) -> None:
     for index, row in enumerate(rows):
-        game = games[row]
-        before = game.returns[0], game.returns[1], game.returns[2], game.returns[3]
-        rules.play(game, actions[index])
-        while rules.actor(game) == CHANCE:
-            keep_ended_round(game, earlier[row])
-            rules.gather_cards(game)
-            rules.deal(game, random_card(game))
-        done[index] = game.phase == FINISHED
-        for seat in rules.seats(game):
-            rewards[index, seat] = (game.returns[seat] - before[seat]) / REWARD_UNIT
+        done[index] = move_keeping(games[row], earlier[row], actions[index], rewards[index])
 
 
 @in_place_kernel
@@ -207,5 +209,5 @@ def observe_matches(
         game, seat = games[row], seats[index]
         if not write_match_history(game, earlier[row], seat, observations[index]):
             return False
-        write_actions(masks[index], rules.legal_actions(game) if seat == game.mover else 0)
+        _write_mask(game, seat, masks[index])
     return True

@@ -4,6 +4,7 @@ from onze.engine import features
 from onze.engine.features import count_card, write_features
 from onze.engine.jit import compiled
 from onze.engine.layout import lay_out
+from onze.engine.rules import seats
 from onze.engine.sight import REFEREE, seen_aside, seen_hand
 from onze.engine.state import MAX_PLAYERS, VALUES, Floats, State
 
@@ -24,7 +25,7 @@ def write_overview(game: State, row: Floats) -> None:
     write_features(game, 0, row)
     for index in range(HANDS, len(row)):
         row[index] = 0
-    for seat in range(game.players):
+    for seat in seats(game):
         for card in seen_hand(game, REFEREE, seat):
             count_card(row, HANDS + seat * VALUES, card, 1)
     for value in range(VALUES):

@@ -29,7 +29,7 @@ from onze.engine.actions import (
     naming,
 )
 from onze.engine.counts import one, values_in
-from onze.engine.jit import compiled
+from onze.engine.jit import compiled, compiled_apart
 from onze.engine.knowledge import ANY_VALUE, higher_than, only
 from onze.engine.lanes import read_values
 from onze.engine.state import (
@@ -58,8 +58,20 @@ from onze.engine.state import (
 )
 
 HIGHEST_SUM = 13  # of a hand that holds an 8 and stays in
+_WITHOUT_CHOICE = sum(map(only, (SHUFFLE, ITALIA, LIMIT, FRANCE)))  # cards with a single action
 
 # Seats
+
+
+@compiled
+def as_seat(number: int) -> int:
+    """The same seat. The compiler now knows that it is not negative, and indexes by it at once."""
+    return number & (MAX_PLAYERS - 1)
+
+
+@compiled
+def mover(game: State) -> int:
+    return as_seat(game.mover)
 
 
 @compiled
@@ -75,14 +87,19 @@ def seats(game: State) -> range:
 
 
 @compiled
-def seat_after(game: State, seat: int, offset: int) -> int:
+def seat_among(players: int, seat: int, offset: int) -> int:
     later = seat + offset
-    return int(later - game.players if later >= game.players else later)
+    return as_seat(later - players if later >= players else later)
+
+
+@compiled
+def seat_after(game: State, seat: int, offset: int) -> int:
+    return seat_among(game.players, seat, offset)
 
 
 @compiled
 def offset_from(game: State, viewer: int, seat: int) -> int:
-    return int(seat - viewer if seat >= viewer else seat - viewer + game.players)
+    return as_seat(seat - viewer if seat >= viewer else seat - viewer + game.players)
 
 
 @compiled
@@ -144,16 +161,17 @@ def legal_actions(game: State) -> ActionSet:
     if game.phase != DECIDING:
         return 0
     # Tables instead of branches on the cards, which the processor cannot predict.
-    on_turn = _PLAYABLE[game.hand[game.mover], game.drawn]
+    seat = mover(game)
+    on_turn = _PLAYABLE[game.hand[seat], game.drawn]
     actions = on_turn if game.discarded == NO_CARD else WITH_CARD[game.discarded]
     actions &= (
         WITH_VALUE[NO_CARD]
-        | WITH_CARD[ARGENTINA] & naming(values_in(game.pile_cards[game.mover]))  # R13
+        | WITH_CARD[ARGENTINA] & naming(values_in(game.pile_cards[seat]))  # R13
         | WITH_CARD[GUESS] & naming(read_values(game.full_deck))  # R14
     )
     in_reach = UNAIMED
     for offset in seats(game):  # R6; the protected too (R7)
-        if not game.out[seat_after(game, game.mover, offset)]:
+        if not game.out[seat_after(game, seat, offset)]:
             in_reach |= AIMED_AT[offset]
     return int(actions & in_reach)
 
@@ -168,7 +186,7 @@ def payoff(players: int, winners: int, has_won: bool) -> int:
     return (players * share - REWARD_UNIT) // (players - 1)
 
 
-@compiled
+@compiled_apart
 def end_round(game: State) -> None:
     highest = NO_CARD
     for seat in seats(game):
@@ -239,7 +257,7 @@ def _discard_hand(game: State, seat: int) -> None:
     knowledge.new_card(game, seat, ANY_VALUE)
 
 
-@compiled
+@compiled_apart
 def _put_out(game: State, seat: int) -> None:
     _discard_hand(game, seat)
     latest_draw(game).marks |= PUT_OUT
@@ -369,15 +387,15 @@ def _apply_card(game: State, card: Card, target: int, value: Card) -> None:
 @compiled
 def play(game: State, action: int) -> None:
     """Take one of the mover's legal actions."""
-    card = CARD_OF[action]
+    seat, card = mover(game), CARD_OF[action]
     latest_draw(game).action = action
     if game.discarded == NO_CARD:
-        knowledge.played_on_turn(game, game.mover, card)
-        knowledge.narrow(game, game.mover, _KEPT_WITH[card])
-        game.hand[game.mover] += game.drawn - card  # whichever of the two is left
+        knowledge.played_on_turn(game, seat, card)
+        knowledge.narrow(game, seat, _KEPT_WITH[card])
+        game.hand[seat] += game.drawn - card  # whichever of the two is left
         game.drawn = NO_CARD
-        _add_to_pile(game, game.mover, card)
-    _apply_card(game, card, target_of(game, game.mover, action), VALUE_OF[action])
+        _add_to_pile(game, seat, card)
+    _apply_card(game, card, target_of(game, seat, action), VALUE_OF[action])
 
 
 # The start of a round, and cards that leave the deck
@@ -442,8 +460,9 @@ def _set_aside(game: State, card: Card) -> None:
 
 @compiled
 def _deal_hand(game: State, card: Card) -> None:
-    game.dealt[game.mover] = game.hand[game.mover] = card
-    game.mover = seat_after(game, game.mover, 1)
+    seat = mover(game)
+    game.dealt[seat] = game.hand[seat] = card
+    game.mover = seat_after(game, seat, 1)
     if game.mover == game.first:
         _start_turn(game, game.first)
 
@@ -471,15 +490,15 @@ def _draw_on_turn(game: State, card: Card) -> None:
         game.phase = DECIDING
 
 
-@compiled
+@compiled_apart
 def _draw_after_discard(game: State, card: Card) -> None:
     """R8: the discarded card is a decision, applies itself, or does nothing."""
     game.hand[game.mover] = card
     game.phase = DECIDING
     if game.inert_discards:
         _end_turn(game)
-    elif game.discarded in (SHUFFLE, ITALIA, LIMIT, FRANCE):
-        _apply_card(game, int(game.discarded), NO_TARGET, NO_CARD)
+    elif only(game.discarded) & _WITHOUT_CHOICE:
+        _apply_card(game, game.discarded, NO_TARGET, NO_CARD)
 
 
 @compiled

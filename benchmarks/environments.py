@@ -11,7 +11,8 @@ import tracemalloc
 from collections.abc import Callable
 
 import psutil
-from timing import Work, pin_to_one_core, rates, report, report_rates
+from release import RELEASE, add_release_flag, release_environment, released_work
+from timing import Work, on_all_cores, pin_to_one_core, rates, report, report_rates
 
 pin_to_one_core()
 
@@ -38,48 +39,54 @@ env.step(env.action_masks().argmax())
 }
 
 
-def aec(seconds: float) -> None:
+def aec(arguments: argparse.Namespace) -> None:
     peer = "PettingZoo's leduc_holdem_v4"
     contenders = {"AEC env": random_play.aec(onze_v0.env()), peer: random_play.pettingzoo_leduc()}
-    report_rates(rates(contenders, seconds), [peer])
+    report_rates(rates(contenders, arguments.seconds), [peer])
 
 
-def batch(seconds: float) -> None:
+def batch(arguments: argparse.Namespace) -> None:
     pgx, openspiel = "Pgx's Leduc, 1,024 games", "OpenSpiel's Leduc from Python"
-    contenders = {
-        "GameBatch, 1,024 games": random_play.game_batch(),
-        pgx: random_play.pgx_leduc(),
-        openspiel: random_play.openspiel_leduc(),
-    }
-    report_rates(rates(contenders, seconds), [pgx, openspiel])
+    released = f"GameBatch of {RELEASE}"
+    with (
+        release_environment(arguments.release) as environment,
+        released_work(environment, random_play.game_batch) as released_batch,
+    ):
+        contenders = {
+            "GameBatch, 1,024 games": random_play.game_batch(),
+            "The same with out=": random_play.game_batch_with_out(),
+            released: released_batch,
+            pgx: random_play.pgx_leduc(),
+            openspiel: random_play.openspiel_leduc(),
+        }
+        report_rates(rates(contenders, arguments.seconds), [released, pgx, openspiel])
 
 
-def variants(seconds: float) -> None:
+def variants(arguments: argparse.Namespace) -> None:
     contenders = {
         "GameBatch, 4 players": random_play.game_batch(num_players=4),
         'GameBatch, "history"': random_play.game_batch(observation="history"),
-        "Gymnasium env, learner steps": random_play.gymnasium_single(),
         "Vector env, 1,024 games, learner steps": random_play.gymnasium_vector(),
     }
-    report_rates(rates(contenders, seconds / 2))
+    report_rates(rates(contenders, arguments.seconds / 2))
 
 
-def matches(seconds: float) -> None:
+def matches(arguments: argparse.Namespace) -> None:
     play = functools.partial(onze_agents.evaluate, "counter", "random", progress=False)
     play(games=100)  # compiles
-    taken = _median_seconds(lambda: play(games=100_000), seconds)
+    taken = _median_seconds(lambda: play(games=100_000), arguments.seconds)
     report("100,000 matches of counter against random", f"{taken:.2f} s")
 
 
-def startup(seconds: float) -> None:
+def startup(arguments: argparse.Namespace) -> None:
     for name, code in FIRST_STEPS.items():
         start = functools.partial(subprocess.run, [sys.executable, "-c", code], check=True)
         start()  # compiles
-        taken = _median_seconds(start, seconds / 2)
+        taken = _median_seconds(start, arguments.seconds / 2)
         report(f"Start of Python to first step, {name}", f"{taken:.2f} s")
 
 
-def memory(seconds: float) -> None:
+def memory(arguments: argparse.Namespace) -> None:
     onze.GameBatch(1).reset()  # loads the compiled code
     size = _bytes_kept(100_000) / 100_000
     report("Bytes that a GameBatch keeps for a game", f"{size:.0f}")
@@ -89,22 +96,37 @@ def memory(seconds: float) -> None:
         "vector env": random_play.gymnasium_vector(),
     }
     for name, work in runs.items():
-        _keep_at(work, seconds / 10)
+        _keep_at(work, arguments.seconds / 10)
         before = _resident_bytes()
-        decisions = _keep_at(work, seconds / 2)
+        decisions = _keep_at(work, arguments.seconds / 2)
         growth = (_resident_bytes() - before) / 2**20
         title = f"Growth over {decisions:,} decisions, {name}"
         report(title, f"{growth:.2f} MB")
 
 
-def scaling(seconds: float) -> None:
-    sizes = {f"GameBatch, {games:,} games": games for games in (1000, 10_000, 100_000)}
-    measured = rates(
-        {name: random_play.game_batch(games) for name, games in sizes.items()}, seconds / 2
-    )
+def scaling(arguments: argparse.Namespace) -> None:
+    ways = {"new arrays": random_play.game_batch, "out=": random_play.game_batch_with_out}
+    sizes = 1000, 10_000, 100_000
+    contenders = {
+        f"GameBatch, {games:,} games, {way}": make(games)
+        for way, make in ways.items()
+        for games in sizes
+    }
+    measured = rates(contenders, arguments.seconds / 2)
     report_rates(measured)
-    smallest, *_, largest = measured.values()
-    report("  cost of a decision, largest to smallest", f"{smallest / largest:.2f}")
+    for way in ways:
+        smallest, *_, largest = (rate for name, rate in measured.items() if name.endswith(way))
+        report(f"  cost of a decision, largest to smallest, {way}", f"{smallest / largest:.2f}")
+
+
+def threads(arguments: argparse.Namespace) -> None:
+    """The only figure that is not from one core. The actions are chosen in one thread."""
+    contenders = {
+        "GameBatch, 100,000 games, out=, two threads": random_play.game_batch_with_out(100_000, 2),
+        "one thread": random_play.game_batch_with_out(100_000),
+    }
+    with on_all_cores():
+        report_rates(rates(contenders, arguments.seconds), ["one thread"])
 
 
 def _bytes_kept(games: int) -> int:
@@ -140,7 +162,7 @@ def _resident_bytes() -> int:
 
 
 BENCHMARKS = {
-    run.__name__: run for run in (aec, batch, variants, matches, startup, memory, scaling)
+    run.__name__: run for run in (aec, batch, variants, matches, startup, memory, scaling, threads)
 }
 
 
@@ -148,11 +170,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)} (default: all)")
     parser.add_argument("--seconds", type=float, default=5, help="about this long for each figure")
+    add_release_flag(parser)
     arguments = parser.parse_args()
     for name in set(arguments.names) - set(BENCHMARKS):
         parser.error(f"no benchmark is named {name!r}; use {', '.join(BENCHMARKS)}")
     for name in arguments.names or BENCHMARKS:
-        BENCHMARKS[name](arguments.seconds)
+        BENCHMARKS[name](arguments)
         print()
 
 

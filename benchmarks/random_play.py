@@ -51,6 +51,18 @@ def game_batch(games: int = BATCH, **options: Any) -> Work:
     return play
 
 
+def game_batch_with_out(games: int = BATCH, threads: int = 1) -> Work:
+    """Each step fills the arrays of the one before."""
+    batch, generator = onze.GameBatch(games, threads=threads), np.random.default_rng(0)
+    step = batch.reset()
+
+    def play() -> int:
+        batch.step(onze.sample_actions(step.masks, generator), out=step)
+        return games
+
+    return play
+
+
 def pgx_leduc() -> Work:
     """Choosing and stepping are compiled together, and each step's result is awaited."""
     import jax
@@ -93,20 +105,6 @@ def openspiel_leduc() -> Work:
                     decisions += 1
                 state.apply_action(choose(state.legal_actions()))
         return decisions
-
-    return play
-
-
-def gymnasium_single() -> Work:
-    """Only the learner's steps count."""
-    env: Any = gymnasium.make("onze:Onze-v0")
-    choose = random.Random(0).choice
-    env.reset(seed=0)
-
-    def play() -> int:
-        if env.step(choose(env.action_masks().nonzero()[0].tolist()))[2]:
-            env.reset()
-        return 1
 
     return play
 

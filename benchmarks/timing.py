@@ -1,14 +1,16 @@
 """What the benchmarks share: one core, a fair stopwatch, and one line for each result."""
 
+import contextlib
 import os
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 Work = Callable[[], int]  # does a few milliseconds' work, and says how many things it did
 
-ROUNDS = 5
+ROUNDS = 25
+_CORES = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
 
 
 def pin_to_one_core() -> None:
@@ -18,6 +20,20 @@ def pin_to_one_core() -> None:
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     else:
         print("this system cannot pin a process; a peer may use more cores", file=sys.stderr)
+
+
+@contextlib.contextmanager
+def on_all_cores() -> Iterator[None]:
+    """Lift the pin for a while, for this thread and those that it starts."""
+    if _CORES is None:
+        yield
+        return
+    pinned = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, _CORES)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, pinned)
 
 
 def rates(contenders: Mapping[str, Work], seconds: float) -> dict[str, float]:
@@ -52,4 +68,4 @@ def report_rates(measured: Mapping[str, float], peers: Iterable[str] = ()) -> No
         report(name, f"{rate:,.0f}/s")
     ours = next(iter(measured.values()))
     for peer in peers:
-        report(f"  ratio to {peer}", f"{ours / measured[peer]:.1f}")
+        report(f"  ratio to {peer}", f"{ours / measured[peer]:.2f}")

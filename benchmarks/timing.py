@@ -2,14 +2,13 @@
 
 import contextlib
 import os
-import statistics
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 Work = Callable[[], int]  # does a few milliseconds' work, and says how many things it did
 
-ROUNDS = 25
+_TURN_SECONDS = 0.05
 _CORES = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
 
 
@@ -37,25 +36,20 @@ def on_all_cores() -> Iterator[None]:
 
 
 def rates(contenders: Mapping[str, Work], seconds: float) -> dict[str, float]:
-    """Things done a second, from about `seconds` each: the median of rounds taken in turns.
+    """Things done a second, over about `seconds` each, in turns of a twentieth of a second.
 
-    Taking turns spreads the machine's changes of speed over all the contenders alike.
+    Short turns spread the machine's changes of speed over all the contenders alike.
     """
     for work in contenders.values():
         work()  # compiles
-    rounds = [
-        {name: _rate(work, seconds / ROUNDS) for name, work in contenders.items()}
-        for _ in range(ROUNDS)
-    ]
-    return {name: statistics.median(each[name] for each in rounds) for name in contenders}
-
-
-def _rate(work: Work, seconds: float) -> float:
-    count, start = 0, time.perf_counter()
-    while True:
-        count += work()
-        if (elapsed := time.perf_counter() - start) >= seconds:
-            return count / elapsed
+    counts, spent = dict.fromkeys(contenders, 0), dict.fromkeys(contenders, 0.0)
+    while spent[name := min(spent, key=spent.__getitem__)] < seconds:
+        work, elapsed, start = contenders[name], 0.0, time.perf_counter()
+        while elapsed < _TURN_SECONDS:
+            counts[name] += work()
+            elapsed = time.perf_counter() - start
+        spent[name] += elapsed
+    return {name: counts[name] / spent[name] for name in contenders}
 
 
 def report(name: str, figure: str) -> None:

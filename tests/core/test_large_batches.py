@@ -172,7 +172,7 @@ def test_a_failure_in_a_thread_reaches_the_caller():
 
 
 def test_ctrl_c_leaves_no_row_undone():
-    done, interrupted = [], threading.Event()
+    done, interrupted, before = [], threading.Event(), set(threading.enumerate())
 
     def interrupt(*_):
         if not interrupted.is_set():
@@ -191,4 +191,7 @@ def test_ctrl_c_leaves_no_row_undone():
             threads.share_rows(work, 700, 2)
     finally:
         signal.signal(signal.SIGINT, previous)
+    for thread in set(threading.enumerate()) - before:  # one that Ctrl-C met as it started
+        if thread.is_alive():
+            thread.join(60)
     assert sorted(done) == list(range(700))

@@ -1,6 +1,5 @@
 """Spreads a kernel's work on many rows over threads. Kernels run without Python's lock."""
 
-import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,18 +12,16 @@ def share_rows(work: Callable[[int, int], object], rows: int, threads: int) -> N
     """Call `work(start, stop)` on runs of rows that together hold each row once.
 
     The threads live only during the call, so there is nothing to close, pickle or mend after a
-    fork. The caller's thread only waits, so that after Ctrl-C all rows are done or none.
+    fork. The caller's thread only waits, so that Ctrl-C cannot stop the work halfway.
     """
     threads = min(threads, rows // ROWS_A_SHARE)
     if threads <= 1:
         work(0, rows)
         return
-    starts: deque[int] = deque()
-    all_started = threading.Event()
+    starts = deque(range(0, rows, ROWS_A_SHARE))
 
     def take_shares() -> None:
         """Each thread takes the next share when it is free, so a busy core holds nobody up."""
-        all_started.wait()
         while True:
             try:
                 start = starts.popleft()
@@ -33,10 +30,5 @@ def share_rows(work: Callable[[int, int], object], rows: int, threads: int) -> N
             work(start, min(start + ROWS_A_SHARE, rows))
 
     with ThreadPoolExecutor(threads, "onze") as pool:
-        try:
-            futures = [pool.submit(take_shares) for _ in range(threads)]
-            starts.extend(range(0, rows, ROWS_A_SHARE))
-        finally:
-            all_started.set()
-        for future in futures:
+        for future in [pool.submit(take_shares) for _ in range(threads)]:
             future.result()

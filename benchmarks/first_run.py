@@ -1,10 +1,15 @@
-"""The wait for a first `evaluate` on an empty cache of machine code, beside the release's."""
+"""The wait for a first `evaluate` on an empty cache of machine code, beside the release's.
+
+Both run at once on one core, so that the machine's changes of speed meet both alike. Today's code
+starts afresh until the release is done, and its mean counts.
+"""
 
 import argparse
 import os
 import statistics
 import tempfile
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 from release import RELEASE, add_release_flag, release_environment, run_script
 from timing import pin_to_one_core, report
@@ -30,16 +35,15 @@ def cold_seconds(environment: Mapping[str, str], policies: list[str]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--policies", nargs=2, default=["ppo", "counter"], metavar="NAME")
-    parser.add_argument("--rounds", type=int, default=1, help="take the median of so many turns")
     add_release_flag(parser)
     arguments = parser.parse_args()
     pin_to_one_core()
-    with release_environment(arguments.release) as released:
-        rounds = [
-            [cold_seconds(code, arguments.policies) for code in (os.environ, released)]
-            for _ in range(max(arguments.rounds, 1))
-        ]
-    ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+    with release_environment(arguments.release) as released, ThreadPoolExecutor() as pool:
+        release = pool.submit(cold_seconds, released, arguments.policies)
+        runs: list[float] = []
+        while not (runs and release.done()):
+            runs.append(cold_seconds(os.environ, arguments.policies))
+    ours, theirs = statistics.mean(runs), release.result()
     report(f"First evaluate of {' against '.join(arguments.policies)}", f"{ours:.1f} CPU s")
     report(f"The same in {RELEASE}", f"{theirs:.1f} CPU s")
     report("  ratio", f"{theirs / ours:.2f}")

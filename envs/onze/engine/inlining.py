@@ -24,6 +24,19 @@ HELPER_FLAGS = {
     "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,
 }
+# numba's passes for what helpers do not use: array expressions, `with`, inner functions and
+# comprehensions, `literal_unroll` and `isinstance`. Each would go through all of their code.
+_UNUSED = {
+    "nopython_rewrites",
+    "with_lifting",
+    "inline_closure_likes",
+    "make_function_op_code_to_jit_function",
+    "inline_inlinables",
+    "find_literally",
+    "literal_unroll",
+    "LiteralPropagation",
+    "dump_parfor_diagnostics",
+}
 
 
 def register_helper(function: Callable[..., Any], always_inline: bool) -> None:
@@ -64,13 +77,22 @@ def _translate(function: Callable[..., Any], arguments: Any, always_inline: bool
         setattr(flags, name, value)
     target = cpu_target.target_context
     library = _HelperLibrary(target.codegen(), function.__qualname__)
-    return compiler.compile_extra(_TYPING, target, function, arguments, None, flags, {}, library)
+    pipeline = _HelperCompiler(_TYPING, target, library, arguments, None, flags, {})
+    return pipeline.compile_extra(function)
 
 
 def _widened(kind: Any) -> Any:
     """numba computes with signed integers in 64 bits anyway, so one version serves them all."""
     kind = types.unliteral(kind)
     return types.int64 if isinstance(kind, types.Integer) and kind.signed else kind
+
+
+class _HelperCompiler(compiler.Compiler):
+    def define_pipelines(self) -> Any:
+        [pipeline] = super().define_pipelines()
+        pipeline.passes[:] = [each for each in pipeline.passes if each[0].name() not in _UNUSED]
+        pipeline.finalize()
+        return [pipeline]
 
 
 class _HelperLibrary(codegen.JITCodeLibrary):
@@ -105,6 +127,8 @@ class _RememberingContext:
         return getattr(cpu_target.typing_context, name)
 
     def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
+        if getattr(function, "typing_key", None) in (min, max, int):  # numba compiles these too
+            arguments = tuple(map(_widened, arguments))
         call = function, tuple(arguments), tuple(dict(keywords).items())
         if call not in self._signatures:
             resolve = cpu_target.typing_context.resolve_function_type

@@ -117,15 +117,15 @@ class GameBatch:
         rewards, winners, done = (np.zeros(*form) for form in self._forms[3:])
         return Step(*self._look(), rewards, winners, done)
 
-    def step(self, actions: ArrayLike, *, out: Step | None = None) -> Step:
+    def step(self, actions: ArrayLike, *, out: Step | list[NDArray[Any]] | None = None) -> Step:
         """Make one move in every game.
 
         Args:
             actions: An action for each game, for the seat that is to move in it.
-            out: Arrays to fill instead of new ones, such as the last step, which is faster in a
-                large batch. Every entry is overwritten, so it does not matter what they hold. They
-                must be writable and C-contiguous, with a step's shapes and dtypes, and must not
-                overlap. `actions` may lie in one of them.
+            out: Arrays to fill instead of new ones, which is faster in a large batch: an earlier
+                step, or its six arrays in a list. Every entry is overwritten, so it does not matter
+                what they hold. They must be writable and C-contiguous, with a step's shapes and
+                dtypes, and must not overlap. `actions` may lie in one of them.
 
         Returns:
             What the moves earned, and the next decisions: in the arrays of `out`, if it is given.

@@ -17,6 +17,8 @@ from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
+_SIGNED = {types.int8, types.int16, types.int32, types.int64}
+
 HELPER_FLAGS = {
     "nrt": False,
     "error_model": "numpy",
@@ -64,11 +66,12 @@ def register_helper(function: Callable[..., Any], always_inline: bool) -> None:
 
     infer_global(function, types.Function(Typing))
 
-    @lower_builtin(function, types.VarArg(types.Any))
     def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         helper = translated(signature.args)
         context.add_linking_libs([helper.library])
         return context.call_internal(builder, helper.fndesc, signature, values)
+
+    lower_builtin(function, types.VarArg(types.Any))(call)
 
 
 def _translate(function: Callable[..., Any], arguments: Any, always_inline: bool) -> Any:
@@ -84,7 +87,7 @@ def _translate(function: Callable[..., Any], arguments: Any, always_inline: bool
 def _widened(kind: Any) -> Any:
     """numba computes with signed integers in 64 bits anyway, so one version serves them all."""
     kind = types.unliteral(kind)
-    return types.int64 if isinstance(kind, types.Integer) and kind.signed else kind
+    return types.int64 if kind in _SIGNED else kind
 
 
 class _HelperCompiler(compiler.Compiler):

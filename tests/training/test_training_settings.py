@@ -112,7 +112,16 @@ def test_a_variant_is_taken_wherever_options_are(tmp_path):
     with pytest.raises(onze.OnzeError, match=r"has deck=.*a resumed run may change only"):
         resume(tmp_path / "file", variant="round")
     with pytest.raises(onze.OnzeError, match="the variant 'small' has num_players=2, not 3"):
-        tiny_run(tmp_path / "other", config=tmp_path / "a.toml", num_players=3)
+        tiny_run(tmp_path / "other", variant="small", num_players=3)
+
+
+def test_keywords_override_a_files_variant_and_a_variant_its_options(tmp_path):
+    (tmp_path / "a.toml").write_text('variant = "small"')
+    (tmp_path / "b.toml").write_text('reward = "points"')
+    changed = tiny_run(tmp_path / "a", config=tmp_path / "a.toml", episode="match", steps=1)
+    assert changed.options == onze.Game(variant="small").options | {"episode": "match"}
+    named = tiny_run(tmp_path / "b", config=tmp_path / "b.toml", variant="small", steps=1)
+    assert named.options == onze.Game(variant="small").options
 
 
 def test_an_empty_out_is_not_the_working_folder(tmp_path, monkeypatch, capsys):

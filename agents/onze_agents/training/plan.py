@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from onze.core.errors import OnzeError
-from onze.core.options import Options, without_variant
+from onze.core.options import Options
 from onze_agents.storage.run_folder import RunFolder
 from onze_agents.training.opponent import Opponent, load_opponent, opponent_name, same_opponent
 from onze_agents.training.settings import (
@@ -68,7 +68,7 @@ def plan_resumed(run: RunFolder, choices: Mapping[str, Any]) -> Plan:
         given["opponent"] = _opponent_setting(spec)
 
     wanted = {name: read_setting(name, value) for name, value in given.items()}
-    wanted_options = Options.parse(options.as_dict() | without_variant(given_options))
+    wanted_options = Options.parse(options.as_dict() | given_options)
     wanted |= vars(wanted_options)
     had = vars(Settings.parse(stored)) | vars(options)
     for name, value in wanted.items():

@@ -12,13 +12,14 @@ from typing import Any, Unpack
 import numpy as np
 
 from onze.core.errors import OnzeError, require
+from onze.core.options import without_variant
 from onze.core.user_input import read_file_path, read_path, read_switch
 from onze_agents.storage.run_folder import Progress, RunFolder
 from onze_agents.training import folder, snapshot
 from onze_agents.training.algorithm import Algorithm
 from onze_agents.training.plan import FREE_ON_RESUME, Plan, plan_new, plan_resumed
 from onze_agents.training.run import Run
-from onze_agents.training.settings import ALGORITHMS, TrainingSettings, read_toml
+from onze_agents.training.settings import ALGORITHMS, TrainingSettings, read_toml, split_choices
 
 
 def train(
@@ -113,7 +114,12 @@ def train(
 
 def _choices(config: str | os.PathLike[str] | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
     from_file = {} if config is None else read_toml(read_file_path(config, "config"))
-    return from_file | dict(keywords)
+    return _spelled_out(from_file) | _spelled_out(keywords)
+
+
+def _spelled_out(choices: Mapping[str, Any]) -> dict[str, Any]:
+    settings, options = split_choices(choices)
+    return settings | without_variant(options)
 
 
 def _files_read(plan: Plan) -> list[Path]:

@@ -18,7 +18,7 @@ from onze.core.policy import Policy
 from onze.core.record import Record
 from onze.core.user_input import read_integer
 from onze.engine.chance import mix, uniform
-from onze.engine.jit import kernel
+from onze.engine.jit import in_place_kernel
 from onze.engine.state import MAX_DRAWS, Floats, Ints, States
 from onze_agents.evaluation.players import Player, unwrapped
 from onze_agents.evaluation.style import StyleCounts, count_moves
@@ -185,8 +185,9 @@ class _ChunkInPlay:
         stream = np.random.SeedSequence(experiment.seed, spawn_key=[streams.EVALUATION_DEALS])
         card_key, move_key = stream.generate_state(2, np.uint64)
         deals = np.repeat(np.arange(chunk.deals.start, chunk.deals.stop), len(seatings))
-        self._card_seeds = _deal_seeds(card_key, deals)
-        self._move_seeds = _deal_seeds(move_key, deals)
+        self._card_seeds, self._move_seeds = np.empty((2, len(deals)), np.uint64)
+        _write_deal_seeds(card_key, deals, self._card_seeds)
+        _write_deal_seeds(move_key, deals, self._move_seeds)
 
         self._moves = np.zeros(len(self._policies), np.int64)
         self._invalid_replies = np.zeros(len(self._policies), np.int64)
@@ -221,7 +222,8 @@ class _ChunkInPlay:
 
     def _choose(self, rows: Ints) -> NDArray[np.int64]:
         movers = self._seated[rows, self._games.actors(rows)]
-        uniforms = _move_uniforms(self._games.games, rows, self._move_seeds)
+        uniforms = np.empty(len(rows), np.float64)
+        _write_uniforms(self._games.games, rows, self._move_seeds, uniforms)
         actions = np.empty(len(rows), np.int64)
         for number, policy in enumerate(self._policies):
             own = np.flatnonzero(movers == number)
@@ -257,19 +259,15 @@ class _ChunkInPlay:
         ]
 
 
-@kernel
-def _deal_seeds(key: np.uint64, deals: Ints) -> NDArray[np.uint64]:
-    seeds = np.empty(len(deals), np.uint64)
+@in_place_kernel
+def _write_deal_seeds(key: np.uint64, deals: Ints, seeds: NDArray[np.uint64]) -> None:
     for index, deal in enumerate(deals):
         seeds[index] = mix(key, deal)
-    return seeds
 
 
-@kernel
-def _move_uniforms(games: States, rows: Ints, seeds: NDArray[np.uint64]) -> Floats:
+@in_place_kernel
+def _write_uniforms(games: States, rows: Ints, seeds: NDArray[np.uint64], uniforms: Floats) -> None:
     """A number for each decision. Like the cards, it is the same in every seating of a deal."""
-    uniforms = np.empty(len(rows), np.float64)
     for index, row in enumerate(rows):
         decision = games[row].round * MAX_DRAWS + games[row].draw_count
         uniforms[index] = uniform(mix(seeds[row], decision))
-    return uniforms

@@ -30,7 +30,8 @@ from onze.engine.actions import (
     first_of,
     without_first,
 )
-from onze.engine.jit import compiled, kernel
+from onze.engine.extremes import larger, smaller
+from onze.engine.jit import compiled, in_place_kernel
 from onze.engine.lanes import read_actions
 from onze.engine.state import MAX_PLAYERS, NO_CARD, VALUES, ActionSet, Floats, Masks
 from onze_agents.policies.odds import NOTES, Notes, Player, duel, holding, player, rank, take_notes
@@ -59,7 +60,10 @@ class CounterPolicy:
         Options.parse(options)
 
     def __call__(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
-        return _counter_rows(*checked_rows(observations, masks, features.SIZE), np.zeros(1, NOTES))
+        observations, masks = checked_rows(observations, masks, features.SIZE)
+        answers = np.zeros(masks.shape, np.float32)
+        _counter_rows(observations, masks, np.zeros(1, NOTES), answers)
+        return answers
 
 
 @compiled
@@ -68,7 +72,7 @@ def _worth(row: Floats, card: int) -> float:
     if row[_RULE_POINTS]:
         return 1 + POINTS * card / VALUES
     needed = row[features.POINTS_NEEDED] * VALUES
-    return float(1 + POINTS * min(card / needed, 1.0)) if needed else 1.0
+    return float(1 + POINTS * smaller(card / needed, 1.0)) if needed else 1.0
 
 
 @compiled
@@ -103,7 +107,7 @@ def _roughly_ahead(notes: Notes, card: int, cards_left: int, except_seat: int) -
             lower = 0.0
             for value in range(1, VALUES):
                 lower += notes.belief[seat, value] * (value < card)
-            lower = min(lower / max(1 - notes.belief[seat, card], _TINY), 1.0)
+            lower = smaller(lower / larger(1 - notes.belief[seat, card], _TINY), 1.0)
             chance *= 0.5 + (lower - 0.5) / (1 + FADE * cards_left)
     return chance
 
@@ -125,7 +129,7 @@ def _rate_own_discard(row: Floats, notes: Notes, discard: int) -> float:
                 chance += (1 - chance) * _roughly_ahead(notes, value, 0, _NOBODY)
             total += copies * chance * _worth(row, value)
             cards += copies
-    return total / max(cards, _TINY)
+    return total / larger(cards, _TINY)
 
 
 @compiled
@@ -189,7 +193,7 @@ def _rate(row: Floats, notes: Notes, action: int) -> tuple[float, int]:
     if card == ARGENTINA and VALUE_OF[action] != NO_CARD:
         kept, shown = VALUE_OF[action], True
     best_in_pile = notes.best_in_pile[0]
-    notes.best_in_pile[0] = max(best_in_pile, card)
+    notes.best_in_pile[0] = larger(best_in_pile, card)
     me = player(notes, 0, kept, 0, card == ITALIA, shown)
 
     empty_deck = notes.deck_size == 0
@@ -230,11 +234,9 @@ def counter_action(row: Floats, legal: ActionSet, notes: Notes) -> int:
     return best
 
 
-@kernel
-def _counter_rows(observations: Floats, masks: Masks, notes: NDArray[Any]) -> Floats:
-    answers = np.zeros(masks.shape, np.float32)
+@in_place_kernel
+def _counter_rows(observations: Floats, masks: Masks, notes: NDArray[Any], answers: Floats) -> None:
     for index in range(len(masks)):
         legal = read_actions(masks[index])
         if legal:
             answers[index, counter_action(observations[index], legal, notes[0])] = 1
-    return answers

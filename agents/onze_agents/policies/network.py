@@ -11,7 +11,8 @@ from onze.core.observations import KINDS, observation_size
 from onze.core.options import Options
 from onze.core.policy import checked_rows
 from onze.engine.actions import NUM_ACTIONS
-from onze.engine.jit import kernel
+from onze.engine.extremes import larger
+from onze.engine.jit import in_place_kernel, kernel
 from onze.engine.state import Floats, Ints, Masks
 from onze_agents.storage.checkpoint import Checkpoint
 
@@ -60,7 +61,9 @@ class NetworkPolicy:
     def _logits(self, observations: Floats) -> Floats:
         (weight, bias), *later_layers = self._layers
         if self.observation == "features":
-            values: Floats = take_columns(observations, self._inputs) @ weight
+            taken = np.empty((len(observations), len(self._inputs)), np.float32)
+            _take_columns(observations, self._inputs, taken)
+            values: Floats = taken @ weight
             values += bias
         else:
             values = _sparse_layer(observations, self._inputs, weight, bias)
@@ -110,13 +113,11 @@ def _check_shapes(layers: Sequence[Layer], inputs: Ints, size: int) -> None:
         raise OnzeError(f"the network has {width} outputs, not {NUM_ACTIONS}")
 
 
-@kernel
-def take_columns(rows: Floats, columns: Ints) -> Floats:
-    taken = np.empty((len(rows), len(columns)), np.float32)
+@in_place_kernel
+def _take_columns(rows: Floats, columns: Ints, taken: Floats) -> None:
     for row in range(len(rows)):
         for index in range(len(columns)):
             taken[row, index] = rows[row, np.uint64(columns[index])]
-    return taken
 
 
 @kernel
@@ -139,10 +140,13 @@ def _sparse_layer(rows: Floats, columns: Ints, weight: Floats, bias: Floats) -> 
     return sums
 
 
-@kernel
 def masked_softmax(logits: Floats, masks: Masks, probabilities: Floats) -> None:
     """Fill in the legal entries of `probabilities`. Few are legal, so this beats array code."""
-    legal = np.empty(NUM_ACTIONS + 1, np.int64)
+    _softmax_rows(logits, masks, probabilities, np.empty(NUM_ACTIONS + 1, np.int64))
+
+
+@in_place_kernel
+def _softmax_rows(logits: Floats, masks: Masks, probabilities: Floats, legal: Ints) -> None:
     for row in range(len(masks)):
         count = 0
         for action in range(NUM_ACTIONS):
@@ -150,7 +154,7 @@ def masked_softmax(logits: Floats, masks: Masks, probabilities: Floats) -> None:
             count += masks[row, action]
         highest = np.float32(-np.inf)
         for index in range(count):
-            highest = max(highest, logits[row, legal[index]])
+            highest = larger(highest, logits[row, legal[index]])
         total = np.float32(0)
         for index in range(count):
             probabilities[row, legal[index]] = np.exp(logits[row, legal[index]] - highest)

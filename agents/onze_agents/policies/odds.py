@@ -9,6 +9,7 @@ import numpy as np
 
 from onze.engine import features
 from onze.engine.actions import ARGENTINA, COMPARE, DISCARD, ENGLAND, GUESS, LIMIT, SWAP
+from onze.engine.extremes import larger, smaller
 from onze.engine.jit import compiled
 from onze.engine.state import MAX_PLAYERS, NO_CARD, VALUES, Floats
 
@@ -55,7 +56,7 @@ def _note_deck(row: Floats, notes: Notes) -> None:
     unseen = 0.0
     for value in range(VALUES):
         unseen += row[features.UNSEEN + value]
-    notes.one_card = 1 / max(unseen - 1, 1.0)  # the rival in a duel holds one
+    notes.one_card = 1 / larger(unseen - 1, 1.0)  # the rival in a duel holds one
     notes.higher[VALUES] = 0
     for value in range(VALUES, NO_CARD, -1):
         notes.draw[value] = row[features.UNSEEN + value - 1] * notes.one_card
@@ -97,7 +98,9 @@ def take_notes(row: Floats, notes: Notes) -> None:
             notes.still_in += 1
             best = NO_CARD
             for value in range(ENGLAND + 1, VALUES + 1):
-                best = max(best, value * int(row[features.PILES + seat * VALUES + value - 1] > 0))
+                best = larger(
+                    best, value * int(row[features.PILES + seat * VALUES + value - 1] > 0)
+                )
             notes.best_in_pile[seat] = best
             if seat:
                 _note_belief(row, seat, notes)
@@ -107,7 +110,7 @@ def take_notes(row: Floats, notes: Notes) -> None:
 def player(notes: Notes, seat: int, card: int, drawn: int, protected: bool, shown: bool) -> Player:
     """A seat after a move that takes `drawn` more cards from the deck."""
     left_after_next_turn = notes.deck_size - drawn - notes.wait[seat] - 1
-    turns = max(np.floor(left_after_next_turn / max(notes.still_in, 2)) + 1, 0.0)
+    turns = larger(np.floor(left_after_next_turn / larger(notes.still_in, 2)) + 1, 0.0)
     draws_last = left_after_next_turn == 0
     return Player(card, turns, draws_last, protected, shown, notes.best_in_pile[seat])
 
@@ -120,13 +123,13 @@ def holding(seat: Player, card: int) -> Player:
 @compiled
 def rank(seat: Player) -> int:
     """A 9 that can still be played is as good as the best card in its holder's pile."""
-    return max(seat.card, seat.best_in_pile * (seat.card == ARGENTINA) * (seat.turns > 0))
+    return larger(seat.card, seat.best_in_pile * (seat.card == ARGENTINA) * (seat.turns > 0))
 
 
 @compiled
 def _chance_to_play(notes: Notes, seat: Player, value: int, turns: float) -> float:
     """The chance that a seat has a card to play in so many turns."""
-    return float(min(turns * max(notes.draw[value], seat.card == value), 1.0))
+    return float(smaller(turns * larger(notes.draw[value], seat.card == value), 1.0))
 
 
 @compiled
@@ -135,12 +138,12 @@ def _survival(notes: Notes, seat: Player, rival: Player) -> float:
     overload = notes.draw[LIMIT] * (seat.card > _SAFE_WITH_LIMIT)
     if seat.card == LIMIT:
         overload = notes.higher[_SAFE_WITH_LIMIT] - notes.one_card * (rival.card > _SAFE_WITH_LIMIT)
-    safe = 1 - min(seat.turns, overload, 1.0)
+    safe = 1 - smaller(smaller(seat.turns, overload), 1.0)
 
-    attacks = max(rival.turns - seat.protected, 0.0)
+    attacks = larger(rival.turns - seat.protected, 0.0)
     sure_removal = rival.draws_last and notes.last_one_removes
     one_removes = 1.0 if sure_removal else ATTACK * (seat.card == ENGLAND)
-    five_removes = ATTACK * min(max(notes.higher[seat.card], rival.card > seat.card), 1.0)
+    five_removes = ATTACK * smaller(larger(notes.higher[seat.card], rival.card > seat.card), 1.0)
     safe *= 1 - one_removes * _chance_to_play(notes, rival, DISCARD, attacks)
     safe *= 1 - five_removes * _chance_to_play(notes, rival, COMPARE, attacks)
     safe *= 1 - ATTACK * seat.shown * _chance_to_play(notes, rival, GUESS, attacks)
@@ -151,14 +154,14 @@ def _survival(notes: Notes, seat: Player, rival: Player) -> float:
 def _lead_holds(notes: Notes, leader: Player, rival: Player) -> float:
     """The chance that the higher card is still the higher when the deck runs out."""
     lead = rank(leader)
-    attacks = max(rival.turns - leader.protected, 0.0)
-    holds = 1 - BAD_DRAW * min(rival.turns * notes.higher[lead], 1.0)
+    attacks = larger(rival.turns - leader.protected, 0.0)
+    holds = 1 - BAD_DRAW * smaller(rival.turns * notes.higher[lead], 1.0)
     holds *= 1 - _chance_to_play(notes, rival, SWAP, attacks)
     holds *= 1 - ATTACK * _chance_to_play(notes, rival, DISCARD, attacks)
     holds *= 1 - (rival.best_in_pile > lead) * _chance_to_play(notes, rival, ARGENTINA, rival.turns)
     # Whoever draws England or a 3 must part with the high card, unless it waits in the pile.
     must_part = (notes.draw[ENGLAND] + notes.draw[SWAP]) * (lead == leader.card)
-    holds *= 1 - BAD_DRAW * min(leader.turns * must_part, 1.0)
+    holds *= 1 - BAD_DRAW * smaller(leader.turns * must_part, 1.0)
     lost = (1 - holds) * (1 - MARGIN * (lead - rank(rival)))
     return float(1 - lost / (1 + COMEBACK * leader.turns))
 

@@ -20,6 +20,7 @@ from onze.engine.actions import (
     first_of,
     without_first,
 )
+from onze.engine.extremes import larger, smaller
 from onze.engine.jit import compiled, kernel
 from onze.engine.lanes import read_actions
 from onze.engine.state import NO_CARD, VALUES, Floats, Masks
@@ -31,7 +32,7 @@ def card_kept(row: Floats, played: int) -> int:
     total = 0.0
     for value in range(VALUES):
         total += (value + 1) * (row[features.HAND + value] + row[features.FORCED_DISCARD + value])
-    return min(max(int(total) - played, NO_CARD), VALUES)
+    return smaller(larger(int(total) - played, NO_CARD), VALUES)
 
 
 class RandomPolicy:

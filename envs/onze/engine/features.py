@@ -7,6 +7,7 @@ import numpy as np
 
 from onze.engine.actions import count_of, first_of
 from onze.engine.counts import among, from_copies, one, size_of
+from onze.engine.extremes import larger, smaller
 from onze.engine.jit import compiled
 from onze.engine.knowledge import PUBLIC, set_of
 from onze.engine.lanes import write_counts, write_values
@@ -86,7 +87,7 @@ def count_card(row: Floats, block: int, card: Card, copies: int) -> None:
 @compiled
 def _mark_card(row: Floats, block: int, card: Card) -> None:
     """Flag a card in an empty block by value. NO_CARD leaves it empty, and takes no branch."""
-    row[block + max(card - 1, 0)] = card != NO_CARD
+    row[block + larger(card - 1, 0)] = card != NO_CARD
 
 
 @compiled
@@ -132,7 +133,7 @@ def _write_seat(game: State, viewer: int, seat: int, offset: int, row: Floats) -
     row[PROTECTED + offset] = game.protected[seat]
     row[SHOWN_TO + offset] = (game.shown_to[viewer] >> seat) & 1
     if not game.single_round:
-        row[POINTS_NEEDED + offset] = _ELEVENTHS[max(game.target_score - game.scores[seat], 0)]
+        row[POINTS_NEEDED + offset] = _ELEVENTHS[larger(game.target_score - game.scores[seat], 0)]
     _mark_card(row, LAST_PLAYED + offset * VALUES, game.last_played[seat])
     kept_over = 0 if game.out[seat] else set_of(game.kept_over[seat], viewer if offset else PUBLIC)
     write_values(row, KEPT_OVER + offset * VALUES, kept_over)
@@ -144,7 +145,7 @@ def _write_table(game: State, players: int, viewer: int, row: Floats) -> None:
     for offset in range(players):
         _write_seat(game, viewer, seat_among(players, viewer, offset), offset, row)
         cards = _may_hold(game, players, viewer, offset, hand, unseen)
-        write_counts(row, MAY_HOLD + offset * VALUES, cards, max(size_of(cards), 1))
+        write_counts(row, MAY_HOLD + offset * VALUES, cards, larger(size_of(cards), 1))
 
 
 @compiled
@@ -161,15 +162,15 @@ def write_features(game: State, viewer: int, row: Floats) -> None:
     if game.players == 2:  # with a constant, the compiler unrolls the loops over the seats
         _write_table(game, 2, viewer, row)
     else:
-        _write_table(game, min(game.players, MAX_PLAYERS), viewer, row)
+        _write_table(game, smaller(game.players, MAX_PLAYERS), viewer, row)
     _mark_card(row, SHOWN_CARD, game.hand[viewer] * (game.shown_to[viewer] != 0))
     if not round_is_over(game):
         row[TURN + offset_from(game, viewer, game.turn)] = 1
     if game.phase == DECIDING:
         row[TO_MOVE + offset_from(game, viewer, game.mover)] = 1
-    deck_size = max(game.deck_size, 0)  # the bound spares tests for negative indices
+    deck_size = larger(game.deck_size, 0)  # the bound spares tests for negative indices
     row[DECK_SIZE] = _ELEVENTHS[deck_size]
-    row[DECK_SIZE_ONE_HOT + min(deck_size, DECK_STEPS - 1)] = 1
+    row[DECK_SIZE_ONE_HOT + smaller(deck_size, DECK_STEPS - 1)] = 1
     _write_rule(row, 0, game.single_round)
     _write_rule(row, 1, game.points_reward)
     _write_rule(row, 2, game.aside_face_up)

@@ -29,6 +29,7 @@ from onze.engine.actions import (
     naming,
 )
 from onze.engine.counts import one, values_in
+from onze.engine.extremes import larger, smaller
 from onze.engine.jit import compiled, compiled_apart
 from onze.engine.knowledge import ANY_VALUE, higher_than, only
 from onze.engine.lanes import read_values
@@ -83,7 +84,7 @@ def actor(game: State) -> int:
 
 @compiled
 def seats(game: State) -> range:
-    return range(min(game.players, MAX_PLAYERS))  # the bound lets the compiler unroll a loop
+    return range(smaller(game.players, MAX_PLAYERS))  # the bound lets the compiler unroll a loop
 
 
 @compiled
@@ -190,7 +191,7 @@ def payoff(players: int, winners: int, has_won: bool) -> int:
 def end_round(game: State) -> None:
     highest = NO_CARD
     for seat in seats(game):
-        highest = max(highest, game.hand[seat])
+        highest = larger(highest, game.hand[seat])
     winners = 0
     top_score = 0
     for seat in seats(game):
@@ -198,7 +199,7 @@ def end_round(game: State) -> None:
             game.round_winners[seat] = True
             game.scores[seat] += highest
             winners += 1
-        top_score = max(top_score, game.scores[seat])
+        top_score = larger(top_score, game.scores[seat])
     if game.points_reward:
         for seat in seats(game):
             stake = payoff(game.players, winners, game.round_winners[seat])
@@ -481,7 +482,7 @@ def _log_draw(game: State, card: Card) -> None:
 @compiled
 def _draw_on_turn(game: State, card: Card) -> None:
     held = game.hand[game.mover]
-    if game.four_when_held and min(held, card) == SHUFFLE and max(held, card) == ENGLAND:
+    if game.four_when_held and smaller(held, card) == SHUFFLE and larger(held, card) == ENGLAND:
         game.hand[game.mover] = SHUFFLE
         knowledge.new_card(game, game.mover, only(SHUFFLE))
         _shuffle_england_in(game)

@@ -1,6 +1,7 @@
 from .comparison.comparing import NotSavedError as NotSavedError
 from .comparison.comparing import compare as compare
 from .comparison.findings import Findings as Findings
+from .distillation import distil as distil
 from .evaluation.exploitability import Exploitability as Exploitability
 from .evaluation.exploitability import Leak as Leak
 from .evaluation.exploitability import exploitability as exploitability

@@ -18,6 +18,7 @@ COMMANDS = {
     "train": "train a policy, by self-play or against an opponent",
     "evaluate": "measure policies: win rates, tournaments, exploitability, reports",
     "solve": "solve a two-player round or match",
+    "distil": "teach a network to play as the solved game does",
     "play": "take a seat at the table",
     "replay": "step through a recorded game, or write it as a GIF",
     "advise": "give each move's chance of winning where a record stops",

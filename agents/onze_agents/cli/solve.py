@@ -32,6 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help=f"stop each subgame there in any case (default: {MAX_ITERATIONS})",
     )
+    add_worker_flags(parser)
+    add_game_flags(parser)
+
+
+def add_worker_flags(parser: argparse.ArgumentParser) -> None:
     place = parser.add_mutually_exclusive_group().add_argument
     place(
         "--workers",
@@ -41,7 +46,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="local processes (default: 1)",
     )
     place("--ray", metavar="ADDRESS", help="use every core of the Ray cluster at HOST:PORT")
-    add_game_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:

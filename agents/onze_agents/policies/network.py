@@ -42,12 +42,16 @@ class NetworkPolicy:
         self.figure_warnings: tuple[str, ...] = ()
         self._activation = one_of(activation, "activation", tuple(ACTIVATIONS))
         self._size = observation_size(observation, options)
-        self._inputs = np.arange(self._size) if inputs is None else inputs
-        _check_shapes(layers, self._inputs, self._size)
+        self.inputs = np.arange(self._size) if inputs is None else inputs
+        _check_shapes(layers, self.inputs, self._size)
         self._layers = [
             (np.array(weight.T, np.float32, order="C"), np.array(bias, np.float32))
             for weight, bias in layers
         ]
+
+    @property
+    def layers(self) -> list[Layer]:
+        return [(weight.T, bias) for weight, bias in self._layers]
 
     def __call__(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
         observations, masks = checked_rows(observations, masks, self._size)
@@ -61,12 +65,12 @@ class NetworkPolicy:
     def _logits(self, observations: Floats) -> Floats:
         (weight, bias), *later_layers = self._layers
         if self.observation == "features":
-            taken = np.empty((len(observations), len(self._inputs)), np.float32)
-            _take_columns(observations, self._inputs, taken)
+            taken = np.empty((len(observations), len(self.inputs)), np.float32)
+            _take_columns(observations, self.inputs, taken)
             values: Floats = taken @ weight
             values += bias
         else:
-            values = _sparse_layer(observations, self._inputs, weight, bias)
+            values = _sparse_layer(observations, self.inputs, weight, bias)
         for weight, bias in later_layers:
             ACTIVATIONS[self._activation](values)
             values = values @ weight
@@ -74,9 +78,9 @@ class NetworkPolicy:
         return values
 
     def to_checkpoint(self, **notes: Any) -> Checkpoint:
-        tensors: dict[str, NDArray[Any]] = {"inputs": self._inputs}
-        for depth, (weight, bias) in enumerate(self._layers):
-            tensors |= {f"layers.{depth}.weight": weight.T, f"layers.{depth}.bias": bias}
+        tensors: dict[str, NDArray[Any]] = {"inputs": self.inputs}
+        for depth, (weight, bias) in enumerate(self.layers):
+            tensors |= {f"layers.{depth}.weight": weight, f"layers.{depth}.bias": bias}
         header = {
             "kind": KIND,
             "options": self.options,

@@ -101,7 +101,7 @@ def stored_source(path: Path, parameters: Parameters) -> Source:
         source = Source(name, build, lacks_options=True)
     else:
         parameters.refuse_the_rest("transfer")
-        policy = _checkpoint_policy(path)
+        policy = checkpoint_policy(path)
         source = Source(name, lambda _: policy, policy.options)
     return Source(name, functools.partial(_transferred, source)) if transfer else source
 
@@ -144,7 +144,7 @@ def _transferred(source: Source, game: Options) -> Policy:
     return transferred
 
 
-def _checkpoint_policy(path: Path) -> Any:
+def checkpoint_policy(path: Path) -> Any:
     checkpoint = read_checkpoint(path)
     if checkpoint.header.get("kind") == "resume":
         raise OnzeError(f"{path} only serves to resume a run; give its folder, {path.parent}")

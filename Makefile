@@ -22,7 +22,7 @@ lint: install
 
 benchmark: install
 	$(BIN)/python -m pip install -q -c constraints.txt -r benchmarks/requirements.txt
-	for name in first_run environments adapters dataset training baselines solver exploitability tournament scaling; do \
+	for name in first_run environments adapters dataset training baselines master solver exploitability tournament scaling; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done
 

@@ -1,4 +1,4 @@
-"""`ppo`: the trained networks that come with Onze."""
+"""`ppo` and `master`: the trained networks that come with Onze."""
 
 import dataclasses
 from pathlib import Path
@@ -20,21 +20,47 @@ GAMES: dict[str, GameOptions] = {
 
 
 def shipped_policy(transfer: bool = False, **options: Unpack[GameOptions]) -> NetworkPolicy:
-    """The agent that was trained on this game or, with `transfer`, on the nearest one."""
+    """`ppo`: the agent that was trained on this game or, with `transfer`, on the nearest one."""
     wanted = Options.parse(options)
+    game, changed = _nearest_game(wanted)
+    if changed and not transfer:
+        raise OnzeError(
+            f"no 'ppo' agent comes for {wanted.num_players} players with {changed}: there is one "
+            "for the standard match of 2, 3 or 4 players, and one for the two-player round. Use "
+            "'ppo?transfer=true' for the nearest of them, or train your own with `onze train`"
+        )
+    return _read(game, wanted, transfer)
+
+
+def master_policy(transfer: bool = False, **options: Unpack[GameOptions]) -> NetworkPolicy:
+    """`master`: the network that learned the solved round or match. `transfer` is as for `ppo`."""
+    wanted = Options.parse(options)
+    if wanted.num_players != 2:
+        raise OnzeError(
+            f"'master' plays only with 2 players, not with {wanted.num_players}; use 'ppo'"
+        )
+    game, changed = _nearest_game(wanted)
+    if changed and not transfer:
+        raise OnzeError(
+            f"no 'master' agent comes for {changed}: there is one for the standard two-player "
+            "match, and one for its round. Use 'master?transfer=true' for the nearer of them, "
+            "use 'perfect', or make your own with `onze distil`"
+        )
+    return _read(f"master-{game}", wanted, transfer)
+
+
+def _nearest_game(wanted: Options) -> tuple[str, str]:
+    """Its name in GAMES, and the wanted options that differ from it, as text."""
     name = f"{wanted.episode}-{wanted.num_players}"
     if name not in GAMES:
         name = f"match-{wanted.num_players}"
     made_for = Options.parse(GAMES[name])
     if made_for.episode == "round":  # where the target score plays no part
         made_for = dataclasses.replace(made_for, target_score=wanted.target_score)
-    if made_for != wanted and not transfer:
-        changed = as_keywords(differing_options(wanted.as_dict(), made_for))
-        raise OnzeError(
-            f"no 'ppo' agent comes for {wanted.num_players} players with {changed}: there is one "
-            "for the standard match of 2, 3 or 4 players, and one for the two-player round. Use "
-            "'ppo?transfer=true' for the nearest of them, or train your own with `onze train`"
-        )
+    return name, as_keywords(differing_options(wanted.as_dict(), made_for))
+
+
+def _read(name: str, wanted: Options, transfer: bool) -> NetworkPolicy:
     policy = NetworkPolicy.from_checkpoint(read_checkpoint(FOLDER / f"{name}{SUFFIX}"))
     policy.options = {} if transfer else wanted.as_dict()
     return policy

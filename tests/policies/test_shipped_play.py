@@ -9,7 +9,6 @@ import onze
 import onze_agents
 from scripted_games import DATA
 
-PINNED = DATA / "ppo_play.json"
 GAMES = {
     "match-2": {},
     "match-3": {"num_players": 3},
@@ -18,9 +17,9 @@ GAMES = {
 }
 
 
-def play(options):
+def play(name, options):
     """The probability of each legal action, along games in which every action comes up in turn."""
-    policy, games = onze_agents.load("ppo", **options), onze.GameBatch(4, seed=0, **options)
+    policy, games = onze_agents.load(name, **options), onze.GameBatch(4, seed=0, **options)
     step, probabilities = games.reset(), []
     for turn in range(40):
         probabilities += policy(step.observations, step.masks)[step.masks].tolist()
@@ -28,7 +27,10 @@ def play(options):
     return probabilities
 
 
-@pytest.mark.parametrize("name", GAMES)
-def test_ppo_plays_as_it_did(name):
-    pinned = json.loads(PINNED.read_text())[name]
-    np.testing.assert_allclose(play(GAMES[name]), pinned, atol=2e-4)
+@pytest.mark.parametrize(
+    ("name", "game"),
+    [*(("ppo", game) for game in GAMES), ("master", "match-2"), ("master", "round-2")],
+)
+def test_a_shipped_network_plays_as_it_did(name, game):
+    pinned = json.loads((DATA / f"{name}_play.json").read_text())[game]
+    np.testing.assert_allclose(play(name, GAMES[game]), pinned, atol=2e-4)

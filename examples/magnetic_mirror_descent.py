@@ -7,10 +7,11 @@ Here the magnet is uniform over the legal actions.
 
 `onze_agents.Run` stores and evaluates the checkpoints, so afterwards this works:
 
-    onze evaluate runs/mmd --tournament --report mmd.html
+    onze evaluate runs/mmd --reference --report mmd.html
 """
 
 import argparse
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ import onze
 import onze_agents
 
 # One round with eight cards, where exact exploitability takes about a second.
-OPTIONS: onze.GameOptions = {"episode": "round", "deck": [1, 1, 1, 0, 1, 1, 1, 0, 1, 0, 1]}
+OPTIONS: onze.GameOptions = {"variant": "small"}
 MASKED = -1e4  # a logit whose probability is exactly 0, yet finite in products
 
 
@@ -54,8 +55,13 @@ class Decisions(NamedTuple):
 
 
 @torch.no_grad()
-def play_episodes(batch: onze.GameBatch, actor: Actor, generator: np.random.Generator) -> Decisions:
-    """One whole episode in each game. A game that restarts in the meantime is not counted."""
+def play_episodes(
+    batch: onze.GameBatch, actor: Actor, generator: np.random.Generator
+) -> tuple[Decisions, int]:
+    """One whole episode in each game, and how many moves the engine played for them.
+
+    A game that restarts in the meantime is not learned from, but the benchmark counts its moves.
+    """
     step, playing = batch.reset(), np.ones(len(batch), bool)
     returns = np.zeros_like(step.rewards)  # by game and seat
     moves = []
@@ -70,7 +76,8 @@ def play_episodes(batch: onze.GameBatch, actor: Actor, generator: np.random.Gene
         returns[games] += step.rewards[games]  # a seat can also win or lose on another's move
         playing &= ~step.done
     *decisions, seats, games = map(np.concatenate, zip(*moves, strict=True))
-    return Decisions(*map(torch.tensor, (*decisions, returns[games, seats])))
+    played = len(moves) * len(batch)
+    return Decisions(*map(torch.tensor, (*decisions, returns[games, seats]))), played
 
 
 def mmd_loss(
@@ -112,16 +119,19 @@ def main() -> None:
     actor, critic = Actor(inputs), layers(inputs, 1)
     optimizer = torch.optim.Adam([*actor.parameters(), *critic.parameters()])
 
-    def add_checkpoint(steps: int) -> None:
-        exploitability = run.add(actor, steps)["exploitability"]["value"]
+    steps, played, cpu_seconds = 0, 0, 0.0
+
+    def add_checkpoint() -> None:
+        row = run.add(actor, steps, decisions=played, cpu_seconds=cpu_seconds)
+        exploitability = row["exploitability"]["value"]
         print(f"{steps:>9,} steps: exact exploitability {exploitability:.3f}", flush=True)
 
-    steps = 0
-    add_checkpoint(steps)
+    add_checkpoint()
     due = np.linspace(0, arguments.updates, arguments.checkpoints + 1).round()
     for update in range(arguments.updates):
+        start = time.process_time()
         optimizer.param_groups[0]["lr"] = arguments.learning_rate * (1 - update / arguments.updates)
-        decisions = play_episodes(batch, actor, generator)
+        decisions, moves = play_episodes(batch, actor, generator)
         for rows in torch.randperm(len(decisions.actions)).tensor_split(4):
             part = Decisions(*(column[rows] for column in decisions))
             loss = mmd_loss(actor, critic, part, arguments.magnet, arguments.proximity)
@@ -129,8 +139,10 @@ def main() -> None:
             loss.backward()
             optimizer.step()
         steps += len(decisions.actions)
+        played += moves
+        cpu_seconds += time.process_time() - start
         if update + 1 in due:
-            add_checkpoint(steps)
+            add_checkpoint()
 
 
 if __name__ == "__main__":

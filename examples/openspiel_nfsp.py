@@ -16,7 +16,7 @@ parser.add_argument("--episodes", type=int, default=3000)
 parser.add_argument("--out", type=Path, default=Path("runs/nfsp_example"))
 arguments = parser.parse_args()
 
-env = rl_environment.Environment("onze", episode="round", deck="1_1_1_0_1_1_1_0_1_0_1")
+env = rl_environment.Environment("onze", variant="small")
 env.seed(0)
 
 

@@ -2,6 +2,9 @@ from .comparison.comparing import NotSavedError as NotSavedError
 from .comparison.comparing import compare as compare
 from .comparison.findings import Findings as Findings
 from .distillation import distil as distil
+from .evaluation.benchmark.curves import Curve as Curve
+from .evaluation.benchmark.curves import CurvePoint as CurvePoint
+from .evaluation.benchmark.reference import reference_curves as reference_curves
 from .evaluation.exploitability import Exploitability as Exploitability
 from .evaluation.exploitability import Leak as Leak
 from .evaluation.exploitability import exploitability as exploitability

@@ -90,6 +90,11 @@ def _add_exploitability_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("exploitability").add_argument
     add("--exploitability", action="store_true", help="what a best response gains against POLICY")
     add(
+        "--reference",
+        action="store_true",
+        help="score every checkpoint of the runs, and set them beside the reference curves",
+    )
+    add(
         "--method",
         type=flag_types.choice(METHODS),
         choices=METHODS,
@@ -129,6 +134,7 @@ def run(arguments: argparse.Namespace) -> None:
             games=arguments.games,
             seed=arguments.seed,
             table=arguments.table,
+            reference=arguments.reference,
             deterministic=arguments.deterministic,
             method=arguments.method,
             samples=arguments.samples,

@@ -13,12 +13,12 @@ from onze.core.files import check_outputs
 from onze.core.options import GameOptions
 from onze.core.user_input import read_choice, read_file_path, read_switch
 from onze.core.words import printable
+from onze_agents.comparison.benchmarking import Benchmarking
 from onze_agents.comparison.entrants import Entrants, Specs, entries_of, every_checkpoint
 from onze_agents.comparison.findings import Findings, report_module
 from onze_agents.comparison.request import Files, Request, files_of
 from onze_agents.evaluation import seeds
 from onze_agents.evaluation.exploitability import (
-    MAX_HOURS,
     METHODS,
     Exploitability,
     Method,
@@ -58,6 +58,7 @@ def compare(
     seed: int = 0,
     *,
     table: bool = False,
+    reference: bool = False,
     deterministic: bool = False,
     method: Method = "auto",
     samples: int | None = None,
@@ -89,6 +90,9 @@ def compare(
         games: How many games each matchup has. This is rounded up to whole deals.
         seed: Chooses the deals.
         table: Seat the policies at one table, in every order.
+        reference: Set each run folder beside the benchmark's reference curves. The runs must be
+            on the variant "small" or "round". Every checkpoint gets its exact exploitability, which
+            takes about a second on "small" and minutes on "round", and is then kept in the cache.
         deterministic: Let each of `policies`, but no opponent, take its likeliest action.
         method: How to measure exploitability, as in `onze_agents.exploitability`.
         samples: The deals of an estimate of exploitability, or the games of a lower bound.
@@ -134,6 +138,7 @@ def compare(
         table=read_switch(table, "table"),
         over_seeds=read_switch(over_seeds, "over_seeds"),
         exploitability=read_switch(exploitability, "exploitability"),
+        reference=read_switch(reference, "reference"),
         method=read_choice(method, "method", METHODS),
         samples=samples,
         rough=read_switch(rough, "rough"),
@@ -164,6 +169,7 @@ def compare(
     groups = _seed_groups(request, entrants)
     histories, notes = _histories(request, entrants)
     plans = _exploitability_plans(request, entrants)
+    benchmarking = Benchmarking(request, entrants) if request.reference else None
     state_files = _state_files(request, entrants)
     players = [
         examined(name, policy, entrants.options, execution)
@@ -182,6 +188,10 @@ def compare(
         if progress and len(results) < len(plans):  # so that a stop does not lose it
             print(f"Exploitability of {name}: {results[name]}", file=sys.stderr)
     found = _with_exploitability(found, results)
+    if benchmarking:
+        curves = benchmarking.curves(execution, any_cores=workers is None)
+        notes += [warning for curve in curves for warning in curve.warnings]
+        found = dataclasses.replace(found, curves=curves)
     if groups:
         found = _with_seed_summaries(found, groups, entrants)
 
@@ -240,7 +250,7 @@ def _exploitability_plans(request: Request, entrants: Entrants) -> dict[str, Pla
             entrants.options,
             request.method,
             samples=request.samples,
-            max_hours=MAX_HOURS if request.max_hours is None else request.max_hours,
+            max_hours=request.hours,
             rough=request.rough,
         )
         for name in entrants.names
@@ -295,7 +305,7 @@ def _outline(request: Request, entrants: Entrants, experiment: Experiment) -> st
     arguments = [repr(entrants.names)]
     if entrants.opponents:
         arguments.append(f"against={entrants.opponents!r}")
-    switches = ("tournament", "table", "over_seeds", "exploitability")
+    switches = ("tournament", "table", "over_seeds", "exploitability", "reference")
     arguments += [f"{switch}=True" for switch in switches if getattr(request, switch)]
     arguments += [f"games={experiment.games}", f"seed={experiment.seed}"]
     return f"onze_agents.compare({', '.join(arguments)})"

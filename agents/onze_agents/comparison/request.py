@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TypeAlias
 
 from onze.core.errors import OnzeError
-from onze.core.user_input import read_choice, read_file_path
+from onze.core.user_input import read_choice, read_file_path, read_number
 from onze.engine.state import MAX_PLAYERS
 from onze_agents.comparison.entrants import Entrants
 from onze_agents.comparison.findings import FILE_KINDS, FileKind, kind_of
-from onze_agents.evaluation.exploitability import Method
+from onze_agents.evaluation.exploitability import MAX_HOURS, Method
 
 FilePath: TypeAlias = str | os.PathLike[str]
 Files: TypeAlias = FilePath | Sequence[FilePath] | Mapping[FileKind, FilePath]
@@ -44,6 +44,7 @@ class Request:
     table: bool
     over_seeds: bool
     exploitability: bool
+    reference: bool
     method: Method
     samples: int | None
     rough: bool
@@ -51,6 +52,10 @@ class Request:
     state_file: Path | None
     files: Sequence[tuple[FileKind, Path]]
     from_command: bool  # then messages name flags, and not arguments
+
+    @property
+    def hours(self) -> float:
+        return MAX_HOURS if self.max_hours is None else read_number(self.max_hours, "max_hours")
 
     def saves(self, kind: FileKind) -> bool:
         return any(saved == kind for saved, _ in self.files)
@@ -78,7 +83,7 @@ class Request:
             self.spelled("samples"): self.samples is not None,
             self.spelled("rough"): self.rough,
             self.spelled("state_file"): self.state_file is not None,
-            self.spelled("max_hours"): self.max_hours is not None,
+            self.spelled("max_hours"): self.max_hours is not None and not self.reference,
             FILE_FLAGS["leaks"] if self.from_command else "saving leaks": self.saves("leaks"),
         }
         for companion, is_given in companions.items():

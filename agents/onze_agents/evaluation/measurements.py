@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
 from onze.core.options import GameOptions
+from onze_agents.evaluation.benchmark.curves import Curve
 from onze_agents.evaluation.exploitability import Exploitability
 from onze_agents.evaluation.intervals import Interval
 from onze_agents.evaluation.matches import Result
@@ -178,4 +179,5 @@ class Measurements:
     exploitability: Mapping[str, Exploitability] = dataclasses.field(default_factory=dict)
     over_seeds: tuple[SeedSummary, ...] = ()
     group_differences: tuple[GroupDifference, ...] = ()
+    curves: tuple[Curve, ...] = ()
     warnings: tuple[str, ...] = ()

@@ -29,15 +29,20 @@ class SeedGroup(NamedTuple):
 
 
 def seed_groups(entries: Mapping[str, RunEntry]) -> list[SeedGroup]:
+    """The groups of `any_seed_groups`, of which there must be one."""
+    if groups := any_seed_groups(entries):
+        return groups
+    differing = _differing_keys([_recipe(entry) for entry in entries.values()])
+    reason = f"; these differ in {', '.join(differing)}" if differing else ""
+    raise OnzeError(f"a summary over seeds needs two run folders that differ only in seed{reason}")
+
+
+def any_seed_groups(entries: Mapping[str, RunEntry]) -> list[SeedGroup]:
     """Each set of two or more runs with the same algorithm, game and settings."""
     recipes: list[_Recipe] = []
     seeds: dict[int, dict[str, int | None]] = collections.defaultdict(dict)
-    for name, (run, parameters) in entries.items():
-        description = run.description()
-        settings = description["settings"]
-        recipe = description["options"] | settings | dict(parameters)
-        recipe = {key: value for key, value in recipe.items() if key not in _NOT_OF_THE_RECIPE}
-        recipe["algorithm"] = description["algorithm"]
+    for name, entry in entries.items():
+        recipe, settings = _recipe(entry), entry.run.description()["settings"]
         if recipe not in recipes:
             recipes.append(recipe)
         key = recipes.index(recipe)
@@ -49,12 +54,6 @@ def seed_groups(entries: Mapping[str, RunEntry]) -> list[SeedGroup]:
         seeds[key][name] = settings.get("seed")
 
     grouped = [key for key in seeds if len(seeds[key]) > 1]
-    if not grouped:
-        differing = _differing_keys(recipes)
-        reason = f"; these differ in {', '.join(differing)}" if differing else ""
-        raise OnzeError(
-            f"a summary over seeds needs two run folders that differ only in seed{reason}"
-        )
     all_recipes = [recipes[key] for key in grouped]
     return [
         SeedGroup(
@@ -64,6 +63,13 @@ def seed_groups(entries: Mapping[str, RunEntry]) -> list[SeedGroup]:
         )
         for key in grouped
     ]
+
+
+def _recipe(entry: RunEntry) -> _Recipe:
+    description = entry.run.description()
+    recipe = description["options"] | description["settings"] | dict(entry.parameters)
+    recipe = {key: value for key, value in recipe.items() if key not in _NOT_OF_THE_RECIPE}
+    return recipe | {"algorithm": description["algorithm"]}
 
 
 def left_out_warnings(

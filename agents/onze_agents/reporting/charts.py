@@ -5,7 +5,7 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,10 @@ import numpy as np
 from onze.core.errors import require
 from onze.core.words import printable
 from onze.engine.state import VALUES, Floats
+from onze_agents.evaluation.benchmark.curves import BUDGET, Curve
 from onze_agents.evaluation.measurements import Measurements, Style
 from onze_agents.reporting.history import Curves, Panel
-from onze_agents.reporting.wording import even_share
+from onze_agents.reporting.wording import curve_in_words, even_share
 
 matplotlib = require("matplotlib", "plot")
 figures = require("matplotlib.figure", "plot")
@@ -31,6 +32,7 @@ _ORANGE_TO_BLUE = matplotlib.colors.LinearSegmentedColormap.from_list(
 ).with_extremes(bad="white")
 _LONGEST_NAME = 32
 _LEGEND_LINE = 44  # letters
+_LOWEST_SHOWN = 1e-4  # exploitability, on a logarithmic axis
 _MOST_CELLS_LABELLED = 16  # along a side of the heat map
 _EXPLOITABILITY_TITLES = {
     "exact": "Exploitability, exact",
@@ -100,10 +102,48 @@ def learning_curves(curves: Mapping[str, Curves], even: float) -> bytes:
         _label_panel(axes, panel, even)
     for axes in grid[len(panels) :]:
         axes.remove()
-    # Wrapped, since the names of groups may differ anywhere.
-    names = [textwrap.fill(_short(name, 4 * _LEGEND_LINE), _LEGEND_LINE) for name in lines]
-    figure.legend(list(lines.values()), names, loc="outside lower center", ncols=3)
+    _legend(figure, list(lines.values()), list(lines))
     return _svg(figure)
+
+
+def benchmark_curves(curves: Sequence[Curve]) -> bytes:
+    """Exact exploitability by decisions and by processor time. Reference curves are dashed."""
+    figure, panels = _figure(3.7 + 0.25 * math.ceil(len(curves) / 3), across=2, sharey=True)
+    lines = []
+    # The references come first, so that they keep their colours and lie underneath.
+    curves = sorted(curves, key=lambda curve: not curve.is_reference)
+    for number, curve in enumerate(curves):
+        colour = _LINES[number % len(_LINES)]
+        lines.append(_benchmark_curve(panels[0], curve, "decisions", colour))
+        _benchmark_curve(panels[1], curve, "cpu_seconds", colour)
+    values = [point.exploitability for curve in curves for point in curve.points]
+    for axes, label in zip(panels, ["decisions", "processor seconds"], strict=True):
+        axes.set(xscale="log", yscale="log", xlabel=label)
+        axes.set_ylim(max(min(values) / 1.6, _LOWEST_SHOWN), max(values) * 1.6)
+        for axis, form in [(axes.xaxis, ticker.EngFormatter(sep="")), (axes.yaxis, "{x:g}")]:
+            axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+            axis.set_major_formatter(form)
+            axis.set_minor_formatter(ticker.NullFormatter())
+        axes.grid(axis="y")
+    panels[0].axvline(BUDGET, color=_GREY, linewidth=0.8)
+    panels[0].set_title(_EXPLOITABILITY_TITLES["exact"])
+    _legend(figure, lines, list(map(curve_in_words, curves)))
+    return _svg(figure)
+
+
+def _benchmark_curve(axes: Any, curve: Curve, cost: str, colour: str) -> Any:
+    rows = [[getattr(p, cost), p.exploitability, *p.interval] for p in curve.points]
+    costs, values, lows, highs = np.array(rows, np.float64).T  # a time of None is not drawn
+    look = {"linestyle": "--", "linewidth": 1.2} if curve.is_reference else {"linewidth": 2.2}
+    axes.fill_between(costs, lows, highs, color=colour, alpha=0.15, linewidth=0)
+    [line] = axes.plot(costs, values, color=colour, marker="o", markersize=3, **look)
+    return line
+
+
+def _legend(figure: Any, lines: Sequence[Any], names: Sequence[str]) -> None:
+    # Wrapped, since the names of groups may differ anywhere.
+    labels = [textwrap.fill(_short(name, 4 * _LEGEND_LINE), _LEGEND_LINE) for name in names]
+    figure.legend(lines, labels, loc="outside lower center", ncols=3)
 
 
 def _curve(axes: Any, curve: Floats, number: int, scale: float) -> Any:

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from onze_agents.evaluation.benchmark.curves import BUDGET, Curve
 from onze_agents.evaluation.matches import Score
 from onze_agents.evaluation.measurements import Measurements
 from onze_agents.reporting.wording import (
+    curve_in_words,
     even_share,
     figure,
     measure_in_words,
@@ -39,6 +41,30 @@ def result_grids(measured: Measurements) -> Iterator[Grid]:
         yield _over_seeds(measured)
     if measured.group_differences:
         yield _group_differences(measured)
+    if measured.curves:
+        yield _benchmark(measured)
+
+
+def _benchmark(measured: Measurements) -> Grid:
+    header = ["runs", "seeds", "decisions", "CPU seconds", "exploitability"]
+    machines = dict.fromkeys(curve.machine for curve in measured.curves if curve.is_reference)
+    note = (
+        f"Each row is the last checkpoint within {BUDGET:,} decisions, and lower is better.\n"
+        "Brackets hold 95% intervals over seeds. One seed has none.\n"
+        f"The reference times are from {'; '.join(machines)}."
+    )
+    return Grid("The benchmark", header, list(map(_benchmark_row, measured.curves)), 1, note)
+
+
+def _benchmark_row(curve: Curve) -> list[str]:
+    opening, point = [curve_in_words(curve), str(len(curve.seeds))], curve.at_budget
+    if point is None:
+        return [*opening, "none so early", "", ""]
+    seconds = "" if point.cpu_seconds is None else f"{point.cpu_seconds:,.0f}"
+    score = f"{point.exploitability:.4f}"
+    if len(curve.seeds) > 1:
+        score = figure(point.exploitability, point.interval, ".4f")
+    return [*opening, f"{point.decisions:,}", seconds, score]
 
 
 def exploitability_grid(measured: Measurements) -> Grid:

@@ -21,7 +21,7 @@ def as_dict(measured: Measurements) -> dict[str, Any]:
     sections = ["results", "differences"]
     if measured.mode == "tournament":
         sections += ["standings", "head_to_head", "cycles"]
-    optional = ("styles", "over_seeds", "group_differences", "warnings")
+    optional = ("styles", "over_seeds", "group_differences", "curves", "warnings")
     sections += [name for name in optional if getattr(measured, name)]
     content |= {name: _plain(getattr(measured, name)) for name in sections}
     if measured.exploitability:

@@ -85,6 +85,10 @@ def figure_rows(measured: Measurements) -> Iterator[FigureRow]:
     for gap in measured.group_differences:
         measure = f"{gap.measure}_group_difference"
         yield _row(measure, gap, gap.difference, gap.interval, policy=gap.group)
+    for curve in measured.curves:
+        if point := curve.at_budget:
+            measure = "reference_at_budget" if curve.is_reference else "exploitability_at_budget"
+            yield _row(measure, curve, point.exploitability, point.interval, policy=curve.name)
 
 
 def _row(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from onze.core.options import Options
+from onze_agents.evaluation.benchmark.curves import Curve
 from onze_agents.evaluation.exploitability import Exploitability
 from onze_agents.evaluation.measurements import Measurements
 
@@ -34,6 +35,10 @@ def cycles_in_words(measured: Measurements) -> list[str]:
         f"Cycle: {' beats '.join([*cycle, cycle[0]])}. No single ranking describes these."
         for cycle in measured.cycles
     ]
+
+
+def curve_in_words(curve: Curve) -> str:
+    return f"{curve.name} (reference)" if curve.is_reference else curve.name
 
 
 def method_in_words(result: Exploitability) -> str:

@@ -1,0 +1,1 @@
+"""The benchmark: runs as curves of exact exploitability, and the reference curves."""

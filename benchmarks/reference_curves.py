@@ -1,0 +1,106 @@
+"""Trains and scores the seeds of one reference curve, and prints it beside the one that is shipped.
+
+After a stop, the same command keeps the seeds that are trained and the checkpoints that are scored.
+"""
+
+import argparse
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from onze.core.files import write_atomically
+from onze.core.options import Options
+from onze.core.variants import Variant
+from onze_agents.evaluation.benchmark import reference
+from onze_agents.evaluation.benchmark.curves import CheckpointScore, Curve, mean_curve
+from onze_agents.evaluation.benchmark.scoring import Scoring, logged_checkpoints
+from onze_agents.evaluation.exploitability import MAX_HOURS
+from onze_agents.storage.run_folder import RunFolder
+from onze_agents.workers.execution import Execution
+
+REPOSITORY = Path(__file__).parents[1]
+SEEDS: dict[Variant, range] = {"small": range(1, 6), "round": range(1, 4)}
+_TRAIN = "train.py --device cpu --threads 1 --eval-games 0"
+# Each is run with `--seed` and `--out`. Its length keeps every seed within the budget.
+COMMANDS: dict[tuple[Variant, str], str] = {
+    ("small", "onze-ppo"): f"{_TRAIN} --variant small",
+    ("small", "maskable-ppo"): f"{_TRAIN} --variant small --algorithm maskable-ppo",
+    ("small", "mmd"): "examples/magnetic_mirror_descent.py",
+    ("small", "nfsp"): "benchmarks/nfsp.py",
+    ("round", "onze-ppo"): f"{_TRAIN} --variant round",
+    ("round", "maskable-ppo"): f"{_TRAIN} --variant round --algorithm maskable-ppo",
+}
+
+
+def trained(variant: Variant, algorithm: str, seed: int, out: Path) -> RunFolder:
+    """A run gets its name only when it is whole, and is kept only for the same command."""
+    command = COMMANDS[variant, algorithm]
+    folder = out.resolve() / f"{variant}-{algorithm}-{seed}"
+    note = folder / "command.txt"
+    if not folder.exists():
+        unfinished = folder.with_suffix(".unfinished")
+        shutil.rmtree(unfinished, ignore_errors=True)
+        words = [sys.executable, *shlex.split(command), "--seed", str(seed), "--out", unfinished]
+        one_thread = os.environ | {"OMP_NUM_THREADS": "1"}
+        subprocess.run(words, cwd=REPOSITORY, env=one_thread, check=True)
+        (unfinished / note.name).write_text(command)
+        unfinished.rename(folder)
+    if not note.exists() or note.read_text() != command:
+        sys.exit(f"{folder} was made by another command; delete it, or choose another --out")
+    return RunFolder(folder)
+
+
+def scored(variant: Variant, run: RunFolder, workers: int) -> list[CheckpointScore]:
+    name = run.folder.name
+    checkpoints = {name: logged_checkpoints(name, run)}
+    scoring = Scoring(checkpoints, Options.parse({"variant": variant}), MAX_HOURS)
+    return scoring.run(Execution(workers, progress=True), any_cores=False)[name]
+
+
+def print_curve(title: str, curve: Curve) -> None:
+    print(f"\n{title}, seeds {', '.join(map(str, curve.seeds))}")
+    print(f"{'decisions':>12}{'CPU seconds':>13}{'exploitability':>16}  interval")
+    for point in curve.points:
+        low, high = point.interval
+        costs = f"{point.decisions:>12,}{point.cpu_seconds or 0:>13.0f}"
+        print(f"{costs}{point.exploitability:>16.4f}  {low:.4f} to {high:.4f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("variant", choices=SEEDS)
+    parser.add_argument("algorithm", choices=reference.ALGORITHMS["small"])
+    parser.add_argument("--out", type=Path, default=Path("runs/reference"), help="holds the runs")
+    parser.add_argument("--workers", type=int, default=1, help="the processes that score")
+    parser.add_argument("--ship", metavar="PROCESSOR", help="replace the shipped curve by this one")
+    arguments = parser.parse_args()
+    variant, algorithm = arguments.variant, arguments.algorithm
+    if (variant, algorithm) not in COMMANDS:
+        parser.error(f"{variant} has no reference curve for {algorithm}")
+
+    runs = {seed: trained(variant, algorithm, seed, arguments.out) for seed in SEEDS[variant]}
+    scores: dict[int | None, list[CheckpointScore]] = {
+        seed: scored(variant, run, arguments.workers) for seed, run in runs.items()
+    }
+    file = reference.curve_file(variant, algorithm)
+    if arguments.ship:
+        content = {
+            "version": reference.VERSION,
+            "variant": variant,
+            "algorithm": algorithm,
+            "command": f"python {COMMANDS[variant, algorithm]}",
+            "machine": arguments.ship,
+            "versions": runs[1].description()["versions"],
+            "runs": [{"seed": seed, "checkpoints": run} for seed, run in scores.items()],
+        }
+        write_atomically(file, json.dumps(content, indent=1) + "\n")
+    print_curve("Measured now", mean_curve(algorithm, scores))
+    print_curve("Shipped", reference.read_curve(file))
+
+
+if __name__ == "__main__":
+    main()

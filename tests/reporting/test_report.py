@@ -1,12 +1,10 @@
 import base64
 import dataclasses
-import html.parser
 import json
 import os
 import shutil
 import subprocess
 import sys
-from xml.etree import ElementTree
 
 import pytest
 
@@ -14,28 +12,11 @@ import onze
 from evaluation_helpers import onze_evaluate, saved_run
 from onze_agents import Exploitability, compare
 from onze_agents.reporting.history import Panel, curves_by_name, read_history
+from report_page import Page
 
 pytest.importorskip("matplotlib")
 
 AWKWARD_NAME = '_<i id="x">$\\a$ & {{7*7}} \u65e5'
-
-
-class Page(html.parser.HTMLParser):
-    def __init__(self, source):
-        super().__init__()
-        self.tags, self.addresses, self.charts, self.text = set(), [], {}, ""
-        self.feed(source)
-
-    def handle_starttag(self, tag, attributes):
-        attributes = dict(attributes)
-        self.tags.add(tag)
-        self.addresses += [attributes[key] for key in ("src", "href") if key in attributes]
-        if tag == "img":
-            svg = ElementTree.fromstring(base64.b64decode(attributes["src"].partition(",")[2]))
-            self.charts[attributes["alt"]] = [text.text for text in svg.iterfind(".//{*}text")]
-
-    def handle_data(self, data):
-        self.text += data
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,142 @@
+import csv
+import json
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+from scipy import stats
+
+import onze
+import onze_agents
+from evaluation_helpers import onze_evaluate, saved_run
+from onze_agents import compare, reference_curves
+from onze_agents.evaluation.benchmark import reference, scoring
+from onze_agents.evaluation.benchmark.curves import BUDGET
+from report_page import Page
+
+ROOT = Path(__file__).parents[2]
+QUICK = {"against": "random", "games": 2, "reference": True}
+
+
+def counted_run(folder, seed=0, decisions=(4_000_000, 9_000_000), cpu_seconds=7, **settings):
+    steps = range(1, len(decisions) + 1)
+    run = saved_run(folder, 10 * seed, steps, settings, variant="small")
+    rows = run.progress()
+    for row, count in zip(rows, (0, *decisions), strict=True):
+        row |= {"decisions": count, "cpu_seconds": cpu_seconds}
+    run.write_progress(rows)
+    return folder
+
+
+def log_exact(folder, values):
+    run = onze_agents.Run(folder)._files
+    rows = run.progress()
+    for row, value in zip(rows[1:], values, strict=True):
+        row["exploitability"] = {"value": value, "interval": [value, value], "kind": "exact"}
+    run.write_progress(rows)
+    return folder
+
+
+def test_a_checkpoint_gets_its_exact_figure_once(tmp_path, monkeypatch):
+    run = onze_agents.Run(counted_run(tmp_path / "a", decisions=[500]))  # it logged an estimate
+    findings = compare([run], **QUICK)
+    own, *references = findings.curves
+    [point] = own.points
+    exact = onze_agents.exploitability(run.policy).value
+    assert (point.decisions, point.cpu_seconds, own.is_reference) == (500, 7, False)
+    assert point.exploitability == pytest.approx(exact, abs=1e-9)
+    assert tuple(references) == reference_curves("small")
+
+    monkeypatch.delattr(scoring, "exact_value")
+    assert compare([run], **QUICK).curves == findings.curves
+
+
+def test_seeds_become_a_mean_with_students_interval(tmp_path):
+    values = [0.10, 0.12, 0.11]
+    runs = [
+        log_exact(counted_run(tmp_path / f"s{seed}", seed, [900 + 100 * seed]), [value])
+        for seed, value in enumerate(values)
+    ]
+    other = log_exact(counted_run(tmp_path / "other", entropy=0.5), [0.3, 0.2])
+    group, alone = compare([*runs, other], **QUICK).curves[:2]
+    [point] = group.points
+    assert (group.name, group.seeds, point.by_seed) == ("onze-ppo", (0, 10, 20), tuple(values))
+    assert point.decisions == 1000
+    assert point.interval == pytest.approx(stats.t.interval(0.95, 2, 0.11, stats.sem(values)), 1e-4)
+    assert (alone.name, alone.at_budget.exploitability) == (str(other), 0.2)
+
+
+def test_the_figure_is_that_of_the_last_checkpoint_within_the_budget(tmp_path):
+    long = counted_run(tmp_path / "long", decisions=[5, BUDGET, BUDGET + 1], cpu_seconds=None)
+    late = counted_run(tmp_path / "late", decisions=[2 * BUDGET], entropy=0.5)
+    log_exact(long, [0.3, 0.2, 0.1])
+    log_exact(late, [0.05])
+    files = {kind: tmp_path / f"out.{kind}" for kind in ("json", "csv", "html")}
+    flags = ["--json", files["json"], "--csv", files["csv"], "--report", files["html"]]
+    assert onze_evaluate(long, late, "--reference", "--games", 2, *flags) == 0
+
+    rows = list(csv.DictReader(files["csv"].read_text().splitlines()))
+    own = [(r["policy"], r["value"]) for r in rows if r["measure"] == "exploitability_at_budget"]
+    assert own == [(str(long), "0.2")]
+    curves = json.loads(files["json"].read_text())["curves"]
+    assert [point["exploitability"] for point in curves[0]["points"]] == [0.3, 0.2, 0.1]
+    assert [curve.get("is_reference", False) for curve in curves] == [False] * 2 + [True] * 4
+    page = Page(files["html"].read_text(encoding="utf-8"))
+    chart = page.charts["Your runs over the reference curves"]
+    assert {"decisions", "processor seconds", "nfsp (reference)"} <= set(chart)
+    assert "none so early" in page.text
+    assert "10,000,0000.2000" in page.text
+
+
+def test_seeds_with_unequal_checkpoints_are_cut_and_warned_of(tmp_path):
+    runs = [counted_run(tmp_path / str(seed), seed, [1, 2, 3]) for seed in range(2)]
+    for run in runs:
+        log_exact(run, [0.3, 0.2, 0.1])
+    onze_agents.Run(runs[1]).checkpoints[1].unlink()
+    findings = compare(runs, **QUICK)
+    assert len(findings.curves[0].points) == 2
+    assert "only the first 2 of each" in findings.warnings[0]
+
+
+def test_what_has_no_curve_is_refused(tmp_path):
+    old = saved_run(tmp_path / "old", variant="small").folder
+    match = saved_run(tmp_path / "match").folder
+    unscored = counted_run(tmp_path / "unscored", seed=7)
+    for policy, more, message in [
+        ("counter", {"variant": "small"}, "none was given"),
+        (match, {}, "for runs on the variants 'small' and 'round'"),
+        (old, {}, "began before Onze counted decisions"),
+        (unscored, {"max_hours": 1e-9}, "raise max_hours"),
+    ]:
+        with pytest.raises(onze.OnzeError, match=message):
+            compare([policy], **QUICK, **more)
+    with pytest.raises(onze.OnzeError, match="not 'tiny'"):
+        reference_curves("tiny")
+
+
+@pytest.fixture(scope="module")
+def script():
+    return runpy.run_path(str(ROOT / "benchmarks" / "reference_curves.py"))
+
+
+@pytest.mark.parametrize("variant", reference.ALGORITHMS)
+def test_the_shipped_curves_follow_the_protocol_and_stand_in_the_manual(variant, script):
+    manual = (ROOT / "docs" / "benchmark.md").read_text(encoding="utf-8")
+    for curve in reference_curves(variant):
+        assert curve.seeds == tuple(script["SEEDS"][variant])
+        assert curve.command == f"python {script['COMMANDS'][variant, curve.name]}"
+        assert (ROOT / shlex.split(curve.command)[1]).exists()
+        stored = json.loads(reference.curve_file(variant, curve.name).read_text())
+        for run in stored["runs"]:
+            assert len(run["checkpoints"]) == len(curve.points)
+            for score in run["checkpoints"]:
+                assert score["decisions"] <= BUDGET
+                assert score["bounds"][1] - score["bounds"][0] <= 0.0005
+        point = curve.at_budget
+        low, high = point.interval
+        assert f"{point.exploitability:.3f} ({low:.3f}\u2013{high:.3f})" in manual
+
+
+def test_the_citation_names_this_version():
+    assert f"\nversion: {onze.__version__}\n" in (ROOT / "CITATION.cff").read_text()

@@ -25,10 +25,14 @@ from onze_agents.workers.execution import Execution
 REPOSITORY = Path(__file__).parents[1]
 SEEDS: dict[Variant, range] = {"small": range(1, 6), "round": range(1, 4)}
 _TRAIN = "train.py --device cpu --threads 1 --eval-games 0"
+_MASKABLE_PPO = (
+    "--algorithm maskable-ppo --learning-rate 0.01 --gae-lambda 0.3"
+    " --entropy 0.2 --final-entropy 0.04"
+)
 # Each is run with `--seed` and `--out`. Its length keeps every seed within the budget.
 COMMANDS: dict[tuple[Variant, str], str] = {
     ("small", "onze-ppo"): f"{_TRAIN} --variant small",
-    ("small", "maskable-ppo"): f"{_TRAIN} --variant small --algorithm maskable-ppo",
+    ("small", "maskable-ppo"): f"{_TRAIN} --variant small {_MASKABLE_PPO} --steps 5.1e6",
     ("small", "mmd"): "examples/magnetic_mirror_descent.py",
     ("small", "nfsp"): "benchmarks/nfsp.py",
     ("round", "onze-ppo"): f"{_TRAIN} --variant round",

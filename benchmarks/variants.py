@@ -21,7 +21,7 @@ GAMES = 10_000
 
 
 def histories_in_a_round(variant: Variant) -> tuple[float, float]:
-    """Knuth's estimate, and its 95% margin: a random path stands for all those that it passes by."""
+    """Knuth's estimate, and its 95% margin: a random path stands for all that it passes by."""
     generator, counts = random.Random(0), []
     options = onze.Game(variant=variant).options
     options["episode"] = "round"

@@ -33,7 +33,10 @@ _MASKABLE_PPO = (
 COMMANDS: dict[tuple[Variant, str], str] = {
     ("small", "onze-ppo"): f"{_TRAIN} --variant small",
     ("small", "maskable-ppo"): f"{_TRAIN} --variant small {_MASKABLE_PPO} --steps 5.1e6",
-    ("small", "mmd"): "examples/magnetic_mirror_descent.py",
+    (
+        "small",
+        "mmd",
+    ): "examples/magnetic_mirror_descent.py --updates 1220 --checkpoints 5 --magnet 0.12",
     ("small", "nfsp"): "benchmarks/nfsp.py",
     ("round", "onze-ppo"): f"{_TRAIN} --variant round",
     ("round", "maskable-ppo"): f"{_TRAIN} --variant round --algorithm maskable-ppo",

@@ -31,7 +31,7 @@ _MASKABLE_PPO = (
 )
 # Each is run with `--seed` and `--out`. Its length keeps every seed within the budget.
 COMMANDS: dict[tuple[Variant, str], str] = {
-    ("small", "onze-ppo"): f"{_TRAIN} --variant small",
+    ("small", "onze-ppo"): f"{_TRAIN} --variant small --steps 4.8e6 --final-entropy 0.025",
     ("small", "maskable-ppo"): f"{_TRAIN} --variant small {_MASKABLE_PPO} --steps 5.1e6",
     (
         "small",
@@ -39,7 +39,10 @@ COMMANDS: dict[tuple[Variant, str], str] = {
     ): "examples/magnetic_mirror_descent.py --updates 1220 --checkpoints 5 --magnet 0.12",
     ("small", "nfsp"): "benchmarks/nfsp.py",
     ("round", "onze-ppo"): f"{_TRAIN} --variant round",
-    ("round", "maskable-ppo"): f"{_TRAIN} --variant round --algorithm maskable-ppo",
+    (
+        "round",
+        "maskable-ppo",
+    ): f"{_TRAIN} --variant round {_MASKABLE_PPO} --steps 5e6 --checkpoints 4",
 }
 
 

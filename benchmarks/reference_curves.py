@@ -30,25 +30,23 @@ _MASKABLE_PPO = (
     " --entropy 0.2 --final-entropy 0.04"
 )
 # Each is run with `--seed` and `--out`. Its length keeps every seed within the budget.
-COMMANDS: dict[tuple[Variant, str], str] = {
-    ("small", "onze-ppo"): f"{_TRAIN} --variant small --steps 4.8e6 --final-entropy 0.025",
-    ("small", "maskable-ppo"): f"{_TRAIN} --variant small {_MASKABLE_PPO} --steps 5.1e6",
-    (
-        "small",
-        "mmd",
-    ): "examples/magnetic_mirror_descent.py --updates 1220 --checkpoints 5 --magnet 0.12",
-    ("small", "nfsp"): "benchmarks/nfsp.py",
-    ("round", "onze-ppo"): f"{_TRAIN} --variant round",
-    (
-        "round",
-        "maskable-ppo",
-    ): f"{_TRAIN} --variant round {_MASKABLE_PPO} --steps 5e6 --checkpoints 4",
+COMMANDS: dict[Variant, dict[str, str]] = {
+    "small": {
+        "onze-ppo": f"{_TRAIN} --variant small --steps 4.8e6 --final-entropy 0.025",
+        "maskable-ppo": f"{_TRAIN} --variant small {_MASKABLE_PPO} --steps 5.1e6",
+        "mmd": "examples/magnetic_mirror_descent.py --updates 1220 --checkpoints 5 --magnet 0.12",
+        "nfsp": "benchmarks/nfsp.py",
+    },
+    "round": {
+        "onze-ppo": f"{_TRAIN} --variant round --steps 4.4e6 --checkpoints 4",
+        "maskable-ppo": f"{_TRAIN} --variant round {_MASKABLE_PPO} --steps 5e6 --checkpoints 4",
+    },
 }
 
 
 def trained(variant: Variant, algorithm: str, seed: int, out: Path) -> RunFolder:
     """A run gets its name only when it is whole, and is kept only for the same command."""
-    command = COMMANDS[variant, algorithm]
+    command = COMMANDS[variant][algorithm]
     folder = out.resolve() / f"{variant}-{algorithm}-{seed}"
     note = folder / "command.txt"
     if not folder.exists():
@@ -83,13 +81,13 @@ def print_curve(title: str, curve: Curve) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("variant", choices=SEEDS)
-    parser.add_argument("algorithm", choices=reference.ALGORITHMS["small"])
+    parser.add_argument("algorithm", choices=COMMANDS["small"])
     parser.add_argument("--out", type=Path, default=Path("runs/reference"), help="holds the runs")
     parser.add_argument("--workers", type=int, default=1, help="the processes that score")
     parser.add_argument("--ship", metavar="PROCESSOR", help="replace the shipped curve by this one")
     arguments = parser.parse_args()
     variant, algorithm = arguments.variant, arguments.algorithm
-    if (variant, algorithm) not in COMMANDS:
+    if algorithm not in COMMANDS[variant]:
         parser.error(f"{variant} has no reference curve for {algorithm}")
 
     runs = {seed: trained(variant, algorithm, seed, arguments.out) for seed in SEEDS[variant]}
@@ -102,7 +100,7 @@ def main() -> None:
             "version": reference.VERSION,
             "variant": variant,
             "algorithm": algorithm,
-            "command": f"python {COMMANDS[variant, algorithm]}",
+            "command": f"python {COMMANDS[variant][algorithm]}",
             "machine": arguments.ship,
             "versions": runs[1].description()["versions"],
             "runs": [{"seed": seed, "checkpoints": run} for seed, run in scores.items()],

@@ -125,7 +125,7 @@ def test_the_shipped_curves_follow_the_protocol_and_stand_in_the_manual(variant,
     manual = (ROOT / "docs" / "benchmark.md").read_text(encoding="utf-8")
     for curve in reference_curves(variant):
         assert curve.seeds == tuple(script["SEEDS"][variant])
-        assert curve.command == f"python {script['COMMANDS'][variant, curve.name]}"
+        assert curve.command == f"python {script['COMMANDS'][variant][curve.name]}"
         assert (ROOT / shlex.split(curve.command)[1]).exists()
         stored = json.loads(reference.curve_file(variant, curve.name).read_text())
         for run in stored["runs"]:

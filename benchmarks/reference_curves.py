@@ -38,7 +38,7 @@ COMMANDS: dict[Variant, dict[str, str]] = {
         "nfsp": "benchmarks/nfsp.py",
     },
     "round": {
-        "onze-ppo": f"{_TRAIN} --variant round --steps 4.4e6 --checkpoints 4",
+        "onze-ppo": f"{_TRAIN} --variant round --steps 4.8e6 --final-entropy 0.02 --checkpoints 4",
         "maskable-ppo": f"{_TRAIN} --variant round {_MASKABLE_PPO} --steps 5e6 --checkpoints 4",
     },
 }
@@ -96,13 +96,14 @@ def main() -> None:
     }
     file = reference.curve_file(variant, algorithm)
     if arguments.ship:
+        versions = runs[1].description()["versions"].items()
         content = {
             "version": reference.VERSION,
             "variant": variant,
             "algorithm": algorithm,
             "command": f"python {COMMANDS[variant][algorithm]}",
             "machine": arguments.ship,
-            "versions": runs[1].description()["versions"],
+            "versions": {name: version for name, version in versions if name != "platform"},
             "runs": [{"seed": seed, "checkpoints": run} for seed, run in scores.items()],
         }
         write_atomically(file, json.dumps(content, indent=1) + "\n")

@@ -93,24 +93,38 @@ def test_seeds_with_unequal_checkpoints_are_cut_and_warned_of(tmp_path):
     runs = [counted_run(tmp_path / str(seed), seed, [1, 2, 3]) for seed in range(2)]
     for run in runs:
         log_exact(run, [0.3, 0.2, 0.1])
-    onze_agents.Run(runs[1]).checkpoints[1].unlink()
+    onze_agents.Run(runs[1]).checkpoints[1].unlink()  # so 1 meets 2, and 2 meets 3
     findings = compare(runs, **QUICK)
     assert len(findings.curves[0].points) == 2
-    assert "only the first 2 of each" in findings.warnings[0]
+    assert "very different numbers of decisions" in findings.warnings[0]
+    assert "only the first 2 of each" in findings.warnings[1]
+
+
+def test_every_seed_must_be_within_the_budget(tmp_path):
+    runs = [
+        log_exact(counted_run(tmp_path / str(seed), seed, [1000, last]), [0.3, 0.2])
+        for seed, last in enumerate([BUDGET - 9, BUDGET + 1])
+    ]
+    assert compare(runs, **QUICK).curves[0].at_budget.decisions == 1000
 
 
 def test_what_has_no_curve_is_refused(tmp_path):
     old = saved_run(tmp_path / "old", variant="small").folder
     match = saved_run(tmp_path / "match").folder
+    tiny = saved_run(tmp_path / "tiny", variant="tiny").folder
     unscored = counted_run(tmp_path / "unscored", seed=7)
     for policy, more, message in [
         ("counter", {"variant": "small"}, "none was given"),
-        (match, {}, "for runs on the variants 'small' and 'round'"),
-        (old, {}, "began before Onze counted decisions"),
+        (match, {}, "this is another game"),
+        (f"{tiny}?transfer=true", {"variant": "small"}, "trained on 'small', unlike"),
+        ("counter", {"against": unscored}, "none was given"),
+        (unscored, {"deterministic": True}, "leave out deterministic"),
+        (f"{unscored}?deterministic=true", {}, "leave out deterministic"),
+        (old, {}, "has not logged its decisions"),
         (unscored, {"max_hours": 1e-9}, "raise max_hours"),
     ]:
         with pytest.raises(onze.OnzeError, match=message):
-            compare([policy], **QUICK, **more)
+            compare([policy], **(QUICK | more))
     with pytest.raises(onze.OnzeError, match="not 'tiny'"):
         reference_curves("tiny")
 

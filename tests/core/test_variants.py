@@ -61,6 +61,17 @@ def test_a_variant_leaves_nothing_for_a_checkpoint_to_fill_in(tmp_path):
         onze_agents.load(tmp_path / "tiny.safetensors", variant="round")
 
 
+def test_a_policy_may_name_the_variant_that_it_was_made_for():
+    policy = onze_agents.load("random")
+    policy.options = {"variant": "small"}
+    findings = onze_agents.compare([policy], against="random", games=2)
+    assert findings.options == onze.Game(variant="small").options
+    with pytest.raises(onze.OnzeError, match="was made for"):
+        onze_agents.load(policy, variant="round")
+    policy.options = {"variant": "a name of the user's own"}
+    assert onze_agents.load(policy, variant="round") is policy
+
+
 def test_a_variant_overrides_no_table_and_no_default_of_the_solver():
     with pytest.raises(onze.OnzeError, match="needs 2 policies"):
         onze_agents.compare(["random"] * 3, table=True, variant="match")

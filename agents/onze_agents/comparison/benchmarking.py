@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 
 from onze.core.errors import OnzeError
+from onze.core.options import Options
 from onze_agents.comparison.entrants import Entrants
 from onze_agents.comparison.request import Request
 from onze_agents.evaluation.benchmark import reference
 from onze_agents.evaluation.benchmark.curves import Curve, mean_curve
 from onze_agents.evaluation.benchmark.scoring import Scoring, logged_checkpoints
 from onze_agents.evaluation.seed_groups import RunEntry, SeedGroup, any_seed_groups
+from onze_agents.policies.deterministic import Deterministic
 from onze_agents.storage.run_folder import RunFolder
 from onze_agents.workers.execution import Execution
 
@@ -17,15 +19,22 @@ class Benchmarking:
     """Making one refuses what cannot be done, and `curves` does the work."""
 
     def __init__(self, request: Request, entrants: Entrants) -> None:
-        flag, runs = request.spelled("reference"), entrants.source_runs()
+        flag, runs = request.spelled("reference"), entrants.source_runs(with_opponents=False)
         if not runs:
             raise OnzeError(f"{flag} draws the curves of run folders, and none was given")
-        if entrants.options.variant not in reference.ALGORITHMS:
+        if any(isinstance(entrants.policies[name], Deterministic) for name in entrants.names):
+            raise OnzeError(f"{flag} scores a run with its randomness, so leave out deterministic")
+        variant = entrants.options.variant
+        if variant not in reference.ALGORITHMS:
             raise OnzeError(
-                f"{flag} is for runs on {reference.VARIANTS_IN_WORDS}, "
-                "and these were trained on another game"
+                f"{flag} is for {reference.VARIANTS_IN_WORDS}, and this is another game"
             )
-        self._references = reference.reference_curves(entrants.options.variant)
+        for name, run in runs.items():
+            if Options.parse(run.description()["options"]) != entrants.options:
+                raise OnzeError(
+                    f"{flag} needs runs that were trained on {variant!r}, unlike {name}"
+                )
+        self._references = reference.reference_curves(variant)
         self._groups = _groups(runs)
         checkpoints = {name: logged_checkpoints(name, run) for name, run in runs.items()}
         self._scoring = Scoring(checkpoints, entrants.options, request.hours)

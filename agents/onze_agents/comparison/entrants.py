@@ -92,10 +92,13 @@ class Entrants:
                 runs[name] = RunEntry(RunFolder(path), parameters)
         return runs
 
-    def source_runs(self) -> dict[str, RunFolder]:
+    def source_runs(self, *, with_opponents: bool = True) -> dict[str, RunFolder]:
         """Each run that an entrant comes from. One that entered whole has the entrant's name."""
-        names = {path: name for name, path in reversed(self._paths.items()) if path.is_dir()}
-        folders = [path if path.is_dir() else path.parent.parent for path in self._paths.values()]
+        paths = {
+            name: path for name, path in self._paths.items() if with_opponents or name in self.names
+        }
+        names = {path: name for name, path in reversed(paths.items()) if path.is_dir()}
+        folders = [path if path.is_dir() else path.parent.parent for path in paths.values()]
         return {
             names.get(folder, printable(os.fspath(folder))): RunFolder(folder)
             for folder in folders

@@ -59,8 +59,8 @@ class Progress(TypedDict):
     Attributes:
         steps: The decisions learned from so far.
         decisions: Every move that the engine has played for training so far: those of all seats,
-            and those tried on copies of a game, but none of an evaluation. None in a run that
-            began before Onze counted them.
+            and those tried on copies of a game, but none of an evaluation. None where they
+            were not counted: in an older run, or if your own loop left them out.
         seconds: The time spent training so far, by the clock, without evaluations.
         cpu_seconds: The same in processor time, summed over all threads. None if it is not known.
         against: The win rate against each baseline, by its name. Empty if `eval_games` is 0.

@@ -145,7 +145,8 @@ class Run:
                 checkpoint, an ONNX file or a MaskablePPO zip. It is copied as it is now.
             steps: How long it has trained. This must be more than at the last call.
             decisions: How many moves the engine has played for your training so far: those of all
-                seats, and any that you tried on copies of a game. By default, `steps`.
+                seats, and any that you tried on copies of a game. The benchmark needs this count.
+                If it is left out, the row has None.
             cpu_seconds: The processor time of your training so far, without the calls of `add`.
                 `time.process_time` measures it. If it is left out, the row has None.
             **metrics: Your own figures, such as a loss, each one number.
@@ -162,7 +163,8 @@ class Run:
         if not description.get("own_loop"):
             raise OnzeError(f"`train` made the run {self.folder}; start yours with `Run.create`")
         steps = read_integer(steps, "steps", 0, MAX_STEPS)
-        decisions = steps if decisions is None else read_integer(decisions, "decisions", 0)
+        if decisions is not None:
+            decisions = read_integer(decisions, "decisions", 0)
         if cpu_seconds is not None:
             cpu_seconds = read_number(cpu_seconds, "cpu_seconds", 0, MAX_NUMBER)
         seconds = time.monotonic() - self._training_since + (rows[-1]["seconds"] if rows else 0)

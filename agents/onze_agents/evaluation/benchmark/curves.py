@@ -8,6 +8,7 @@ from typing import TypedDict
 from onze_agents.evaluation.intervals import Interval, student_margin
 
 BUDGET = 10_000_000  # decisions
+_WIDEST_SPREAD = 1.25  # of the decisions in one point, the most over the fewest
 
 
 class CheckpointScore(TypedDict):
@@ -23,6 +24,7 @@ class CurvePoint:
 
     Attributes:
         decisions: How many moves the engine had played for training, on average.
+        most_decisions: The largest such count of any seed, which the budget applies to.
         cpu_seconds: The processor time of that training on average, or None if it was not logged.
         exploitability: The mean of the seeds' exact exploitability.
         interval: A 95% interval for that mean over seeds. For one run it holds the proven bounds,
@@ -31,6 +33,7 @@ class CurvePoint:
     """
 
     decisions: int
+    most_decisions: int
     cpu_seconds: float | None
     exploitability: float
     interval: Interval
@@ -62,13 +65,21 @@ class Curve:
     @property
     def at_budget(self) -> CurvePoint | None:
         """The benchmark's figure: the last point within ten million decisions, if there is one."""
-        return next((point for point in self.points[::-1] if point.decisions <= BUDGET), None)
+        within = [point for point in self.points if point.most_decisions <= BUDGET]
+        return within[-1] if within else None
 
 
 def mean_curve(name: str, runs: Mapping[int | None, Sequence[CheckpointScore]]) -> Curve:
     """Checkpoints are paired by their order, as far as every seed has one."""
-    points = tuple(map(_mean_point, zip(*runs.values(), strict=False)))
+    paired = list(zip(*runs.values(), strict=False))
+    points = tuple(map(_mean_point, paired))
     warnings = []
+    counts = [[score["decisions"] for score in scores] for scores in paired]
+    if any(max(each) > _WIDEST_SPREAD * min(each) for each in counts):
+        warnings.append(
+            f"{name}: its curve averages checkpoints after very different numbers of decisions; "
+            "give each seed its checkpoints at the same points of training"
+        )
     if any(len(scores) > len(points) for scores in runs.values()):
         warnings.append(
             f"{name}: its seeds have different numbers of checkpoints, "
@@ -84,6 +95,7 @@ def _mean_point(scores: Sequence[CheckpointScore]) -> CurvePoint:
     times = [score["cpu_seconds"] for score in scores if score["cpu_seconds"] is not None]
     return CurvePoint(
         decisions=round(statistics.fmean(score["decisions"] for score in scores)),
+        most_decisions=max(score["decisions"] for score in scores),
         cpu_seconds=statistics.fmean(times) if len(times) == len(scores) else None,
         exploitability=statistics.fmean(values),
         interval=(max(low - margin, 0.0), high + margin),

@@ -21,6 +21,7 @@ from onze_agents.storage.checkpoint import Checkpoint
 from onze_agents.storage.run_folder import Progress, RunFolder
 from onze_agents.workers.execution import Execution
 
+_METHOD = "exact exploitability 1"  # a correction to the walk must change it, to renew the cache
 _HOUR = 3600
 _WORTH_SAYING_SECONDS = 60
 
@@ -37,8 +38,8 @@ def logged_checkpoints(name: str, run: RunFolder) -> list[LoggedCheckpoint]:
     for row in run.progress():
         if row["decisions"] is None:
             raise OnzeError(
-                f"{name} began before Onze counted decisions, so it cannot be set beside the "
-                "reference curves; train it again"
+                f"{name} has not logged its decisions, so it cannot be set beside the reference "
+                "curves; train it again, and in your own loop give `decisions` to `run.add`"
             )
         if row["decisions"] > 0 and row["steps"] in files:
             found.append(LoggedCheckpoint(files[row["steps"]], row["decisions"], row))
@@ -68,7 +69,7 @@ class Scoring:
             self._known[file] = logged["interval"][0], logged["value"], logged["interval"][1]
             return
         digest = hashlib.sha256(file.read_bytes()).hexdigest()
-        self._entries[file] = cache.entry_name("exploitability", digest, self._options.as_dict())
+        self._entries[file] = cache.entry_name(_METHOD, digest, self._options.as_dict())
         if entry := cache.read_entry(self._entries[file]):
             self._known[file] = entry.tensors["bounds"].tolist()
             return

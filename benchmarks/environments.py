@@ -105,7 +105,10 @@ def memory(arguments: argparse.Namespace) -> None:
 
 
 def scaling(arguments: argparse.Namespace) -> None:
-    ways = {"new arrays": random_play.game_batch, "out=": random_play.game_batch_with_out}
+    ways: dict[str, Callable[[int], Work]] = {
+        "new arrays": random_play.game_batch,
+        "out=": random_play.game_batch_with_out,
+    }
     sizes = 1000, 10_000, 100_000
     contenders = {
         f"GameBatch, {games:,} games, {way}": make(games)

@@ -23,7 +23,7 @@ from onze_agents.storage.run_folder import RunFolder
 from onze_agents.workers.execution import Execution
 
 REPOSITORY = Path(__file__).parents[1]
-SEEDS: dict[Variant, range] = {"small": range(1, 6), "round": range(1, 4)}
+SEEDS: dict[Variant, range] = {"small": range(1, 6)}
 _TRAIN = "train.py --device cpu --threads 1 --eval-games 0"
 _MASKABLE_PPO = (
     "--algorithm maskable-ppo --learning-rate 0.01 --gae-lambda 0.3"
@@ -37,10 +37,6 @@ COMMANDS: dict[Variant, dict[str, str]] = {
         "mmd": "examples/magnetic_mirror_descent.py --updates 1220 --checkpoints 5 --magnet 0.12",
         "nfsp": "benchmarks/nfsp.py",
     },
-    "round": {
-        "onze-ppo": f"{_TRAIN} --variant round --steps 4.8e6 --final-entropy 0.02 --checkpoints 4",
-        "maskable-ppo": f"{_TRAIN} --variant round {_MASKABLE_PPO} --steps 5e6 --checkpoints 4",
-    },
 }
 
 
@@ -52,7 +48,7 @@ def trained(variant: Variant, algorithm: str, seed: int, out: Path) -> RunFolder
     if not folder.exists():
         unfinished = folder.with_suffix(".unfinished")
         shutil.rmtree(unfinished, ignore_errors=True)
-        words = [sys.executable, *shlex.split(command), "--seed", str(seed), "--out", unfinished]
+        words = [sys.executable, *shlex.split(command), "--seed", str(seed), "--out", str(unfinished)]
         one_thread = os.environ | {"OMP_NUM_THREADS": "1"}
         subprocess.run(words, cwd=REPOSITORY, env=one_thread, check=True)
         (unfinished / note.name).write_text(command)

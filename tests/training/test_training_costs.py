@@ -92,13 +92,13 @@ def test_an_own_loop_gives_its_totals(tmp_path):
     run, file = Run.create(tmp_path / "run", eval_games=0), saved_network(tmp_path / "file")
     run.add(file, 10)
     run.add(file, steps=20, decisions=70, cpu_seconds=1.5, loss=0.5)
-    assert column(onze_agents.Run(run), "decisions") == [10, 70]
+    assert column(onze_agents.Run(run), "decisions") == [None, 70]
     assert column(run, "cpu_seconds") == [None, 1.5]
     assert run.progress[-1]["metrics"] == {"loss": 0.5}
 
     before = files(run.folder)
     for totals, cause in [
-        ({}, "decisions is the total .* at least 70, not 30"),
+        ({"decisions": 30}, "decisions is the total .* at least 70, not 30"),
         ({"decisions": 80, "cpu_seconds": 0.2}, "cpu_seconds is the total"),
         ({"decisions": 80.5}, "decisions must be"),
         ({"decisions": 80, "cpu_seconds": float("nan")}, "cpu_seconds must be"),

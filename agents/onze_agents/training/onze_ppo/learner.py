@@ -32,7 +32,7 @@ def minibatches(rollout: Batch, size: int, generator: np.random.Generator) -> It
     order = generator.permutation(len(rollout.rows))
     for part in np.array_split(order, len(order) // size):
         forced_last = part[rollout.forced[part].argsort(kind="stable")]
-        yield Batch(*(column.take(forced_last, axis=0) for column in rollout))
+        yield Batch._make(column.take(forced_last, axis=0) for column in rollout)
 
 
 class OnzePpo:

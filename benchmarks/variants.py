@@ -18,6 +18,7 @@ from onze.core.variants import VARIANTS, Variant  # noqa: E402
 
 PROBES = 10_000
 GAMES = 10_000
+BOUND_GAMES = 2000
 
 
 def histories_in_a_round(variant: Variant) -> tuple[float, float]:
@@ -63,7 +64,8 @@ def seconds_to_score(variant: Variant) -> float:
     else:
         policy = onze_agents.load("ppo", variant=variant)
     start = time.process_time()
-    onze_agents.exploitability(policy, variant=variant)
+    samples = BOUND_GAMES if variant in ("match-3", "match-4") else None
+    onze_agents.exploitability(policy, samples=samples, variant=variant)
     return time.process_time() - start
 
 

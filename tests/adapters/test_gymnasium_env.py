@@ -213,12 +213,7 @@ def test_use_before_reset_is_refused(method):
 
 
 def test_an_opponent_may_be_any_spec_that_the_agents_package_loads():
-    weights = Path(onze_agents.__file__).parent / "policies" / "weights"
-    (path,) = [
-        path
-        for path in weights.glob("*.safetensors")
-        if onze_agents.load(path).options == make().game_options
-    ]
+    path = Path(onze_agents.__file__).parent / "policies" / "weights" / "match-2.safetensors"
     records = []
     for opponent in ("ppo", path, str(path), "ppo?deterministic=false"):
         env = make(opponent=opponent)

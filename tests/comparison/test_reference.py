@@ -81,6 +81,9 @@ def test_the_figure_is_that_of_the_last_checkpoint_within_the_budget(tmp_path):
     assert own == [(str(long), "0.2")]
     curves = json.loads(files["json"].read_text())["curves"]
     assert [point["exploitability"] for point in curves[0]["points"]] == [0.3, 0.2, 0.1]
+    assert list(curves[-1]) == ["name", "seeds", "points", "is_reference", "command", "machine"]
+    costs = ["decisions", "most_decisions", "cpu_seconds"]
+    assert list(curves[0]["points"][0]) == [*costs, "exploitability", "interval", "by_seed"]
     assert [curve.get("is_reference", False) for curve in curves] == [False] * 2 + [True] * 4
     page = Page(files["html"].read_text(encoding="utf-8"))
     chart = page.charts["Your runs over the reference curves"]

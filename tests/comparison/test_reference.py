@@ -88,6 +88,7 @@ def test_the_figure_is_that_of_the_last_checkpoint_within_the_budget(tmp_path):
     page = Page(files["html"].read_text(encoding="utf-8"))
     chart = page.charts["Your runs over the reference curves"]
     assert {"decisions", "processor seconds", "nfsp (reference)"} <= set(chart)
+    assert f"{long} reaches an exploitability of 0.2000, and the lowest reference" in page.text
     assert "none so early" in page.text
     assert "10,000,0000.2000" in page.text
 

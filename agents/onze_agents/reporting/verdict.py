@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Sequence
 
 from onze.core.words import joined
+from onze_agents.evaluation.benchmark.curves import Curve
 from onze_agents.evaluation.exploitability import Exploitability
 from onze_agents.evaluation.measurements import (
     Difference,
@@ -179,6 +180,8 @@ def _gap(row: GroupDifference) -> str:
 
 def _on_perfect_play(measured: Measurements) -> str:
     results = measured.exploitability
+    if not results and measured.curves:
+        return _on_benchmark(measured.curves)
     if not results:
         return "The distance from perfect play, or exploitability, was not measured"
     if len(results) == 1:
@@ -192,6 +195,20 @@ def _on_perfect_play(measured: Measurements) -> str:
     if any(result.kind == "lower_bound" for result in results.values()):
         sentence += ", but lower bounds do not rank policies"
     return sentence
+
+
+def _on_benchmark(curves: Sequence[Curve]) -> str:
+    figures: dict[bool, list[tuple[float, str]]] = {False: [], True: []}  # by being a reference
+    for curve in curves:
+        if point := curve.at_budget:
+            figures[curve.is_reference].append((point.exploitability, curve.name))
+    if not figures[False]:
+        return "No run has a checkpoint within the benchmark's budget"
+    (own, name), (reference, algorithm) = min(figures[False]), min(figures[True])
+    return (
+        f"Within the benchmark's budget, {name} reaches an exploitability of {own:.4f}, and the "
+        f"lowest reference curve, {algorithm}, reaches {reference:.4f}"
+    )
 
 
 def _on_one_exploitability(name: str, result: Exploitability, measured: Measurements) -> str:

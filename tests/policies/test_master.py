@@ -1,6 +1,4 @@
 import hashlib
-import subprocess
-import sys
 
 import gymnasium
 import pytest
@@ -58,13 +56,3 @@ def test_with_transfer_it_plays_other_games_for_two():
     assert (transferred(step.observations, step.masks) == expected).all()
     with pytest.raises(onze.OnzeError, match="only with 2 players"):
         onze_agents.load("master?transfer=true", num_players=4)
-
-
-def test_it_plays_without_torch():
-    code = """
-import sys, gymnasium
-env = gymnasium.make("onze:Onze-v0", opponent="master", seat=1)
-env.reset(seed=0)
-assert env.record()["actions"] and "torch" not in sys.modules
-"""
-    subprocess.run([sys.executable, "-c", code], check=True)

@@ -60,11 +60,12 @@ def test_with_transfer_the_nearest_agent_plays(options, nearest):
     assert (transferred(step.observations, step.masks) == expected).all()
 
 
-def test_it_plays_without_torch():
+def test_ppo_and_master_play_without_torch():
     code = """
 import sys, gymnasium
-env = gymnasium.make("onze:Onze-v0", opponent="ppo", seat=1)
-env.reset(seed=0)
-assert env.record()["actions"] and "torch" not in sys.modules
+for name in ("ppo", "master"):
+    env = gymnasium.make("onze:Onze-v0", opponent=name, seat=1)
+    env.reset(seed=0)
+    assert env.record()["actions"] and "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -48,7 +48,7 @@ def trained(variant: Variant, algorithm: str, seed: int, out: Path) -> RunFolder
     if not folder.exists():
         unfinished = folder.with_suffix(".unfinished")
         shutil.rmtree(unfinished, ignore_errors=True)
-        words = [sys.executable, *shlex.split(command), "--seed", str(seed), "--out", str(unfinished)]
+        words = [sys.executable, *shlex.split(command), f"--seed={seed}", f"--out={unfinished}"]
         one_thread = os.environ | {"OMP_NUM_THREADS": "1"}
         subprocess.run(words, cwd=REPOSITORY, env=one_thread, check=True)
         (unfinished / note.name).write_text(command)

@@ -154,7 +154,7 @@ class _Teacher:
         held = self._options.four_trigger == "held"
         rows = np.arange(len(histories))
         found = find_sequences(self._part.tree, self._part.histories, histories, rows, held)
-        indices, is_lowest = (array.take(ACTIONS, axis=1) for array in found)
+        indices, is_lowest = found[0].take(ACTIONS, axis=1), found[1].take(ACTIONS, axis=1)
         weights = self._strategy[indices]
         weights *= is_lowest & (weights > NEVER_PLAYED)
         values = np.where(indices >= 0, self._values[indices], np.nan).astype(np.float32)

@@ -73,7 +73,7 @@ class Student:
         weight, bias = first
         passed, knees = np.eye(len(COLUMNS)), np.arange(1, VALUES + 2)
         ramps = VALUES * passed[_POINTS_NEEDED].repeat(len(knees), axis=0)
-        ramp_biases = np.concatenate([np.zeros(len(passed)), -np.tile(knees, SEATS)])
+        ramp_biases = np.concatenate([np.zeros(len(passed)), -np.tile(knees, SEATS)], dtype=float)
         flags_from_ramps = np.kron(np.eye(SEATS), -np.diff(np.eye(len(knees)), axis=0))
         plain, on_flags = np.hsplit(weight, [len(passed)])
         return [

@@ -156,7 +156,7 @@ def _softmax_rows(logits: Floats, masks: Masks, probabilities: Floats, legal: In
         for action in range(NUM_ACTIONS):
             legal[count] = action
             count += masks[row, action]
-        highest = np.float32(-np.inf)
+        highest: Any = np.float32(-np.inf)
         for index in range(count):
             highest = larger(highest, logits[row, legal[index]])
         total = np.float32(0)

@@ -99,10 +99,8 @@ class StockMaskablePpo:
         return torch_state.as_arrays(self.model.policy, self.model.policy.optimizer.state)
 
     def restore(self, state: Arrays) -> None:
-        adam, stored = (
-            self.model.policy.optimizer,
-            torch_state.load_arrays(self.model.policy, state),
-        )
+        stored = torch_state.load_arrays(self.model.policy, state)
+        adam = self.model.policy.optimizer
         adam.load_state_dict(adam.state_dict() | {"state": dict(enumerate(stored))})
 
     @torch.no_grad()

@@ -58,10 +58,13 @@ class Scoring:
         self._known: dict[Path, Sequence[float]] = {}  # low, value and high
         self._plans: dict[Path, Plan] = {}
         self._entries: dict[Path, str] = {}
-        self._seconds = 0.0
         for checkpoints in runs.values():
             for checkpoint in checkpoints:
                 self._look_up(checkpoint, max_hours)
+
+    @property
+    def _seconds(self) -> float:
+        return sum(plan.seconds for plan in self._plans.values())
 
     def _look_up(self, checkpoint: LoggedCheckpoint, max_hours: float) -> None:
         file, logged = checkpoint.file, checkpoint.row.get("exploitability")
@@ -75,7 +78,6 @@ class Scoring:
             return
         policy = load(file, **self._options.as_dict())
         self._plans[file] = plan_exploitability(policy, self._options, "exact", max_hours=max_hours)
-        self._seconds += self._plans[file].seconds
         if self._seconds > max_hours * _HOUR:
             raise OnzeError(
                 f"scoring every checkpoint would take over {in_words(max_hours * _HOUR)} on one "

@@ -40,6 +40,7 @@ def test_one_seed_gives_one_game_in_any_process_and_needs_no_extras():
     assert run(code, PYTHONHASHSEED="1234") == str(here["play"](5))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_child_forked_after_play_plays_on():
     code = PLAY + (

@@ -111,6 +111,7 @@ def test_a_cpp_solvers_policy_has_the_exploitability_that_openspiel_finds():
         onze_agents.evaluate(as_policy(pyspiel.TabularPolicy({}), game), "random", games=10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", rl_environment.ObservationType)
 def test_each_nfsp_agent_plays_its_average_policy_in_its_own_seat(kind):
     nfsp = pytest.importorskip("open_spiel.python.pytorch.nfsp")

@@ -88,6 +88,7 @@ def test_commands_take_a_variant(tmp_path):
     assert options == onze.Game(num_players=3).options
 
 
+@pytest.mark.slow
 def test_tiny_is_of_leducs_size_and_both_seats_must_mix():
     game = SequenceForm(variant="tiny")
     assert sum(map(len, game.states)) == 1164  # Leduc has 936

@@ -35,6 +35,7 @@ def test_the_network_comes_close_to_perfect_play_where_that_must_mix(round_file)
     assert onze_agents.exploitability(round_file).value < 0.02  # `counter` has 0.2
 
 
+@pytest.mark.slow
 def test_a_match_starts_from_the_round_and_improves_on_it(round_file, tmp_path):
     game = {"episode": "match", "target_score": 6}
     network = onze_agents.distil(tmp_path / "match", steps=200, start=round_file, **QUICK, **game)

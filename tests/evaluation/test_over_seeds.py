@@ -62,6 +62,7 @@ def rate_of_real_differences(groups, means, spreads):
     return np.mean(found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sizes", [(3, 3), (2, 8), (3, 3, 3)])
 def test_equal_groups_are_rarely_told_apart_however_much_their_seeds_differ(sizes):
     groups = [group(name, size) for name, size in zip("abc", sizes, strict=False)]

@@ -118,6 +118,7 @@ def play(monkeypatch, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_a_whole_match_in_a_real_terminal(tmp_path):
     script = "from onze_agents.cli import main; raise SystemExit(main())"
     words = ["play", *AGAINST_COUNTER, "--save", str(tmp_path / "mine.jsonl")]

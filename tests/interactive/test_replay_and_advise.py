@@ -57,6 +57,7 @@ def test_replay_prints_the_players_names_as_text(onze, tmp_path):
     assert "Player 1: \\x1b[2Jb" in output
 
 
+@pytest.mark.slow
 def test_replay_waits_for_keys_in_a_terminal():
     script = "from onze_agents.cli import main; raise SystemExit(main())"
     child = pexpect.spawn(sys.executable, ["-c", script, "replay", str(POSITION)], timeout=300)

@@ -85,11 +85,12 @@ def expected_summary(options, seat, name):
     return means
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cards", "reward", "seat", "name"),
     [
         ((2, 3, 5, 7, 9, 10), "win", 0, "greedy"),
-        pytest.param((1, 3, 5, 6, 9, 11), "points", 1, "random", marks=pytest.mark.slow),
+        ((1, 3, 5, 6, 9, 11), "points", 1, "random"),
     ],
 )
 def test_expected_losses_against_perfect_are_the_value_minus_the_result(cards, reward, seat, name):

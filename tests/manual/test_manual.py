@@ -10,6 +10,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 TRAINING_LENGTH = re.compile(r"(?<=\.learn\()[\d_]+")
+SLOW_PAGES = {"benchmark.md", "getting-started.md", "master.md", "training.md"}
 
 
 def examples(page):
@@ -31,7 +32,13 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=pytest.mark.slow if page.name in SLOW_PAGES else ())
+        for page in filter(examples, PAGES)
+    ],
+)
 def test_the_examples_run_with_training_cut_short(page, folder):
     run(TRAINING_LENGTH.sub("1", examples(page)), folder)
 

@@ -95,8 +95,9 @@ def test_random_is_uniform():
 @pytest.mark.parametrize("options", OPTION_SETS)
 @pytest.mark.parametrize("name", ["greedy", "counter"])
 def test_england_is_played_only_when_forced(name, options):
+    policy = load(name)
     for _, step in random_steps(10, 200, **options):
-        plays_england = load(name)(step.observations, step.masks)[:, action(6)] > 0
+        plays_england = policy(step.observations, step.masks)[:, action(6)] > 0
         assert (step.masks[plays_england].sum(axis=1) == 1).all()
 
 

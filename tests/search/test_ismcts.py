@@ -54,6 +54,7 @@ def test_the_value_of_a_score_is_that_of_an_even_race():
     assert 0 < value(3, 0) < value(8, 0) < value(14, 0) < 1
 
 
+@pytest.mark.slow
 def test_it_beats_counter_in_rounds():
     result = evaluate("ismcts?simulations=300", "counter", 1500, seed=1, episode="round")
     assert result.interval[0] > 0.5

@@ -104,7 +104,7 @@ def check_exact_law(options, seed):
     assert law == pytest.approx(enumerated(game, steps, viewer, policy))
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("options", SMALL_GAMES)
 def test_the_weights_are_those_of_enumeration(options, seed):
     check_exact_law(options, seed)
@@ -113,7 +113,7 @@ def test_the_weights_are_those_of_enumeration(options, seed):
 @pytest.mark.slow
 @pytest.mark.parametrize("options", SMALL_GAMES)
 def test_the_weights_are_those_of_enumeration_in_many_rounds(options):
-    for seed in range(5, 35):
+    for seed in range(2, 35):
         check_exact_law(options, seed)
 
 

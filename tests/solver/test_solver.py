@@ -48,6 +48,7 @@ def solved():
     return onze_agents.solve(**EIGHT_CARDS)
 
 
+@pytest.mark.slow
 def test_eight_cards_are_solved_to_a_thousandth(solved):
     assert solved.exploitability <= 0.001
     assert exact(solved) == pytest.approx(solved.exploitability, abs=1e-9)

@@ -29,6 +29,7 @@ def new_model(env=None):
     return MaskablePPO("MlpPolicy", env or onze.sb3.VecEnv(8, **SIX_CARDS), n_steps=8, n_epochs=1)
 
 
+@pytest.mark.slow
 def test_added_files_give_curves_tournaments_seeds_and_a_report(tmp_path):
     runs = []
     for seed in (0, 1):

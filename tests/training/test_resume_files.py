@@ -90,6 +90,7 @@ def test_a_weight_of_version_1_that_training_cannot_give_is_called_damage(tmp_pa
         resume(run.folder, steps=128)
 
 
+@pytest.mark.slow
 def test_no_flipped_bit_in_a_game_of_version_1_reaches_the_engine():
     """Each is refused, or lies in an unused byte, or gives another score that the rules allow."""
     options = Options.parse({})

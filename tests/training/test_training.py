@@ -106,6 +106,7 @@ def test_training_on_and_against_match_history_works_and_resumes(tmp_path, algor
         assert weights(tiny_run(tmp_path / "whole", **settings)) == weights(tmp_path / "cut")
 
 
+@pytest.mark.slow
 def test_a_policy_without_an_exploitability_still_gets_its_report(tmp_path, capsys):
     flags = "--observation match_history --deck 1,0,1,0,1,1,1,0,0,0,1 --target-score 1 --steps 1"
     assert onze_train(tmp_path / "a", f"{flags} --log-exploitability") == 1

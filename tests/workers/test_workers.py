@@ -80,6 +80,7 @@ list(Execution(workers=2).map(work, range(2)))
         job.communicate(timeout=100)  # the pipe stays open while any worker lives
 
 
+@pytest.mark.slow
 def test_a_policy_that_fails_in_a_worker_or_cannot_get_there_is_named():
     faulty = Blend(skill=2)
     faulty.calls_are_costly = True  # so that no check finds the fault before a worker does

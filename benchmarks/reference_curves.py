@@ -23,19 +23,28 @@ from onze_agents.storage.run_folder import RunFolder
 from onze_agents.workers.execution import Execution
 
 REPOSITORY = Path(__file__).parents[1]
-SEEDS: dict[Variant, range] = {"small": range(1, 6)}
+SEEDS: dict[Variant, range] = {"small": range(1, 6), "round": range(1, 4)}
 _TRAIN = "train.py --device cpu --threads 1 --eval-games 0"
-_MASKABLE_PPO = (
-    "--algorithm maskable-ppo --learning-rate 0.01 --gae-lambda 0.3"
-    " --entropy 0.2 --final-entropy 0.04"
-)
+_SMALL = f"{_TRAIN} --variant small"
+# Scoring one checkpoint of the full round takes minutes, so these runs keep few.
+_ROUND = f"{_TRAIN} --variant round --checkpoints 4 --hidden 128,128 --epochs 2"
 # Each is run with `--seed` and `--out`. Its length keeps every seed within the budget.
 COMMANDS: dict[Variant, dict[str, str]] = {
     "small": {
-        "onze-ppo": f"{_TRAIN} --variant small --steps 4.8e6 --final-entropy 0.025",
-        "maskable-ppo": f"{_TRAIN} --variant small {_MASKABLE_PPO} --steps 5.1e6",
+        "onze-ppo": f"{_SMALL} --steps 4.8e6 --final-entropy 0.025",
+        "maskable-ppo": (
+            f"{_SMALL} --algorithm maskable-ppo --learning-rate 0.01 --gae-lambda 0.3"
+            " --entropy 0.2 --final-entropy 0.04 --steps 5.1e6"
+        ),
         "mmd": "examples/magnetic_mirror_descent.py --updates 1220 --checkpoints 5 --magnet 0.12",
         "nfsp": "benchmarks/nfsp.py",
+    },
+    "round": {
+        "onze-ppo": f"{_ROUND} --learning-rate 0.004 --final-entropy 0.02 --steps 4.6e6",
+        "maskable-ppo": (
+            f"{_ROUND} --algorithm maskable-ppo --learning-rate 0.006 --gae-lambda 0.3"
+            " --entropy 0.1 --final-entropy 0.02 --steps 5.1e6"
+        ),
     },
 }
 

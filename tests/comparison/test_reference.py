@@ -19,9 +19,11 @@ ROOT = Path(__file__).parents[2]
 QUICK = {"against": "random", "games": 2, "reference": True}
 
 
-def counted_run(folder, seed=0, decisions=(4_000_000, 9_000_000), cpu_seconds=7, **settings):
+def counted_run(
+    folder, seed=0, decisions=(4_000_000, 9_000_000), cpu_seconds=7, variant="small", **settings
+):
     steps = range(1, len(decisions) + 1)
-    run = saved_run(folder, 10 * seed, steps, settings, variant="small")
+    run = saved_run(folder, 10 * seed, steps, settings, variant=variant)
     rows = run.progress()
     for row, count in zip(rows, (0, *decisions), strict=True):
         row |= {"decisions": count, "cpu_seconds": cpu_seconds}
@@ -112,6 +114,16 @@ def test_every_seed_must_be_within_the_budget(tmp_path):
     assert compare(runs, **QUICK).curves[0].at_budget.decisions == 1000
 
 
+def test_a_run_on_the_round_meets_the_rounds_curves(tmp_path):
+    run = log_exact(counted_run(tmp_path / "a", variant="round"), [0.3, 0.2])
+    own, *references = compare([run], **QUICK).curves
+    assert own.at_budget.exploitability == 0.2
+    assert [(curve.name, curve.seeds) for curve in references] == [
+        ("onze-ppo", (1, 2, 3)),
+        ("maskable-ppo", (1, 2, 3)),
+    ]
+
+
 def test_what_has_no_curve_is_refused(tmp_path):
     old = saved_run(tmp_path / "old", variant="small").folder
     match = saved_run(tmp_path / "match").folder
@@ -119,7 +131,7 @@ def test_what_has_no_curve_is_refused(tmp_path):
     unscored = counted_run(tmp_path / "unscored", seed=7)
     for policy, more, message in [
         ("counter", {"variant": "small"}, "none was given"),
-        (match, {}, "this is another game"),
+        (match, {}, "for the variants 'small' and 'round', and this is another game"),
         (f"{tiny}?transfer=true", {"variant": "small"}, "trained on 'small', unlike"),
         ("counter", {"against": unscored}, "none was given"),
         (unscored, {"deterministic": True}, "leave out deterministic"),

@@ -91,8 +91,8 @@ def compare(
         seed: Chooses the deals.
         table: Seat the policies at one table, in every order.
         reference: Set each run folder beside the benchmark's reference curves. The runs must be
-            on the variant "small". Every checkpoint gets its exact exploitability, which takes
-            about a second and is then kept in the cache.
+            on the variant "small" or "round". Every checkpoint gets its exact exploitability,
+            which is then kept in the cache. That takes a second on "small", and minutes on "round".
         deterministic: Let each of `policies`, but no opponent, take its likeliest action.
         method: How to measure exploitability, as in `onze_agents.exploitability`.
         samples: The deals of an estimate of exploitability, or the games of a lower bound.

@@ -15,15 +15,16 @@ FOLDER = Path(__file__).parent / "reference_curves"
 # By variant, in the order in which they are shown.
 ALGORITHMS: dict[Variant, tuple[str, ...]] = {
     "small": ("onze-ppo", "maskable-ppo", "mmd", "nfsp"),
+    "round": ("onze-ppo", "maskable-ppo"),
 }
-VARIANTS_IN_WORDS = joined([f"the variant {variant!r}" for variant in ALGORITHMS])
+VARIANTS_IN_WORDS = f"the variants {joined([repr(variant) for variant in ALGORITHMS])}"
 
 
 def reference_curves(variant: Variant) -> tuple[Curve, ...]:
     """The curves of exact exploitability that come with Onze, to draw your own against.
 
     Args:
-        variant: The variant, which must be "small".
+        variant: The variant, which must be "small" or "round".
 
     Returns:
         A `Curve` for each reference algorithm.

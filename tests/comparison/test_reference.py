@@ -54,6 +54,23 @@ def test_a_checkpoint_gets_its_exact_figure_once(tmp_path, monkeypatch):
     assert compare([run], **QUICK).curves == findings.curves
 
 
+def test_a_stop_says_how_to_go_on_and_keeps_what_is_scored(tmp_path, monkeypatch):
+    run = counted_run(tmp_path / "a", seed=9)
+    answers = [(0.4, 0.4, 0.4), None, (0.2, 0.2, 0.2)]
+
+    def stopped_once(*_):
+        if (answer := answers.pop(0)) is None:
+            raise KeyboardInterrupt
+        return answer
+
+    monkeypatch.setenv("ONZE_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(scoring, "exact_value", stopped_once)
+    with pytest.raises(KeyboardInterrupt, match="the same command goes on"):
+        compare([run], **QUICK)
+    curve = compare([run], **QUICK).curves[0]
+    assert [point.exploitability for point in curve.points] == [0.4, 0.2]
+
+
 def test_seeds_become_a_mean_with_students_interval(tmp_path):
     values = [0.10, 0.12, 0.11]
     runs = [
@@ -137,7 +154,7 @@ def test_what_has_no_curve_is_refused(tmp_path):
         (unscored, {"deterministic": True}, "leave out deterministic"),
         (f"{unscored}?deterministic=true", {}, "leave out deterministic"),
         (old, {}, "has not logged its decisions"),
-        (unscored, {"max_hours": 1e-9}, "raise max_hours"),
+        (unscored, {"max_hours": 1e-9}, "fewer checkpoints, or raise max_hours"),
     ]:
         with pytest.raises(onze.OnzeError, match=message):
             compare([policy], **(QUICK | more))

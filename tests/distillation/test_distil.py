@@ -31,6 +31,7 @@ def round_file(tmp_path_factory):
     return path
 
 
+@pytest.mark.slow
 def test_the_network_comes_close_to_perfect_play_where_that_must_mix(round_file):
     assert onze_agents.exploitability(round_file).value < 0.02  # `counter` has 0.2
 

@@ -84,6 +84,7 @@ def python(code, **variables):
     return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_a_second_process_compiles_nothing():
     code = "import onze; onze.GameBatch(1).reset()"
     python(code, PYTHONHASHSEED="1")

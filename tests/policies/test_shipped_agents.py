@@ -60,6 +60,7 @@ def test_with_transfer_the_nearest_agent_plays(options, nearest):
     assert (transferred(step.observations, step.masks) == expected).all()
 
 
+@pytest.mark.slow
 def test_ppo_and_master_play_without_torch():
     code = """
 import sys, gymnasium

@@ -155,6 +155,7 @@ def test_the_window_shows_the_picture_and_its_renderer_can_be_copied():
     assert not pygame.display.get_init()
 
 
+@pytest.mark.slow
 def test_pygame_is_imported_only_to_draw_and_needs_no_display():
     script = """if True:
         import sys

@@ -62,6 +62,7 @@ def test_a_zip_gains_the_options_of_its_run(tmp_path):
     assert_same_play(run.policy, onze.sb3.as_policy(model))
 
 
+@pytest.mark.slow
 def test_a_live_model_is_stored_with_its_normaliser_and_a_reopened_run_goes_on(tmp_path):
     model = new_model(VecNormalize(onze.sb3.VecEnv(8, **SIX_CARDS))).learn(64)
     run = Run.create(tmp_path / "run", eval_games=0, **SIX_CARDS)
@@ -122,6 +123,7 @@ def test_a_checkpoint_that_a_kill_left_without_its_row_never_outranks_a_newer_on
     assert run.checkpoints[30].suffix == ".safetensors"
 
 
+@pytest.mark.slow
 def test_a_run_needs_no_torch(tmp_path):
     code = f"""
 import sys, onze_agents

@@ -81,6 +81,7 @@ def test_processor_time_is_that_of_training_alone_across_a_resume(tmp_path, monk
     assert column(resume(tmp_path), "cpu_seconds") == [0, 2, 4, 6, 8]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["run_v1", "run_v2", "run_v2_maskable_ppo"])
 def test_a_run_that_began_without_the_counts_never_claims_them(tmp_path, name):
     folder = shutil.copytree(DATA / name, tmp_path / name)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import math
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -77,11 +78,13 @@ class Scoring:
             self._known[file] = entry.tensors["bounds"].tolist()
             return
         policy = load(file, **self._options.as_dict())
-        self._plans[file] = plan_exploitability(policy, self._options, "exact", max_hours=max_hours)
+        # The plan's own refusal would advise a method that a curve cannot use.
+        self._plans[file] = plan_exploitability(policy, self._options, "exact", max_hours=math.inf)
         if self._seconds > max_hours * _HOUR:
             raise OnzeError(
                 f"scoring every checkpoint would take over {in_words(max_hours * _HOUR)} on one "
-                "core, which is the limit; give fewer runs, or raise max_hours (--max-hours)"
+                "core, which is the limit; give fewer runs at a time, train with fewer "
+                "checkpoints, or raise max_hours (--max-hours)"
             )
 
     def run(self, execution: Execution, *, any_cores: bool) -> dict[str, list[CheckpointScore]]:
@@ -93,7 +96,11 @@ class Scoring:
             for file, plan in self._plans.items():
                 workers = plan.workers if any_cores else execution.workers
                 place = dataclasses.replace(execution, workers=workers)
-                self._known[file] = exact_value(plan.policy, self._options, place)
+                try:
+                    self._known[file] = exact_value(plan.policy, self._options, place)
+                except KeyboardInterrupt:
+                    message = "stopped; the same command goes on from the last whole checkpoint"
+                    raise KeyboardInterrupt(message) from None
                 entry = Checkpoint({}, {"bounds": np.array(self._known[file])})
                 cache.write_entry(self._entries[file], entry)
                 bar.update()

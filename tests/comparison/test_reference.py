@@ -132,13 +132,18 @@ def test_every_seed_must_be_within_the_budget(tmp_path):
 
 
 def test_a_run_on_the_round_meets_the_rounds_curves(tmp_path):
-    run = log_exact(counted_run(tmp_path / "a", variant="round"), [0.3, 0.2])
-    own, *references = compare([run], **QUICK).curves
-    assert own.at_budget.exploitability == 0.2
+    run = log_exact(counted_run(tmp_path / "a", variant="round"), [0.06, 0.04])
+    findings = compare([run], **QUICK)
+    own, *references = findings.curves
+    assert own.at_budget.exploitability == 0.04
     assert [(curve.name, curve.seeds) for curve in references] == [
         ("onze-ppo", (1, 2, 3)),
         ("maskable-ppo", (1, 2, 3)),
     ]
+    findings.save(tmp_path / "out.html")
+    page = Page((tmp_path / "out.html").read_text(encoding="utf-8"))
+    labels = page.charts["Your runs over the reference curves"]
+    assert {"0.03", "0.07", "3M", "7M"} <= set(labels)  # a narrow range still has several
 
 
 def test_what_has_no_curve_is_refused(tmp_path):

@@ -121,7 +121,9 @@ def benchmark_curves(curves: Sequence[Curve]) -> bytes:
         axes.set(xscale="log", yscale="log", xlabel=label)
         axes.set_ylim(max(min(values) / 1.6, _LOWEST_SHOWN), max(values) * 1.6)
         for axis, form in [(axes.xaxis, ticker.EngFormatter(sep="")), (axes.yaxis, "{x:g}")]:
-            axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+            low, high = axis.get_view_interval()
+            leading_digits = (1, 2, 5) if high > 10 * low else (1, 2, 3, 5, 7)
+            axis.set_major_locator(ticker.LogLocator(subs=leading_digits))
             axis.set_major_formatter(form)
             axis.set_minor_formatter(ticker.NullFormatter())
         axes.grid(axis="y")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from onze.core.errors import OnzeError
-from onze.core.user_input import read_choice, read_file_path, read_number
+from onze.core.user_input import read_choice, read_file_path
 from onze.engine.state import MAX_PLAYERS
 from onze_agents.comparison.entrants import Entrants
 from onze_agents.comparison.findings import FILE_KINDS, FileKind, kind_of
@@ -55,7 +55,7 @@ class Request:
 
     @property
     def hours(self) -> float:
-        return MAX_HOURS if self.max_hours is None else read_number(self.max_hours, "max_hours")
+        return MAX_HOURS if self.max_hours is None else self.max_hours
 
     def saves(self, kind: FileKind) -> bool:
         return any(saved == kind for saved, _ in self.files)

@@ -15,6 +15,7 @@ from onze.core.options import Options
 from onze_agents.evaluation.benchmark.curves import CheckpointScore
 from onze_agents.evaluation.exploitability import Plan, plan_exploitability
 from onze_agents.evaluation.exploitability.exact import exact_value
+from onze_agents.evaluation.exploitability.plan import seconds_allowed
 from onze_agents.gametree.cost import in_words
 from onze_agents.policies.loading import load
 from onze_agents.storage import cache
@@ -23,7 +24,6 @@ from onze_agents.storage.run_folder import Progress, RunFolder
 from onze_agents.workers.execution import Execution
 
 _METHOD = "exact exploitability 1"  # a correction to the walk must change it, to renew the cache
-_HOUR = 3600
 _WORTH_SAYING_SECONDS = 60
 
 
@@ -56,18 +56,19 @@ class Scoring:
         self, runs: Mapping[str, Sequence[LoggedCheckpoint]], options: Options, max_hours: float
     ) -> None:
         self._runs, self._options = runs, options
+        self._limit = seconds_allowed(max_hours)
         self._known: dict[Path, Sequence[float]] = {}  # low, value and high
         self._plans: dict[Path, Plan] = {}
         self._entries: dict[Path, str] = {}
         for checkpoints in runs.values():
             for checkpoint in checkpoints:
-                self._look_up(checkpoint, max_hours)
+                self._look_up(checkpoint)
 
     @property
     def _seconds(self) -> float:
         return sum(plan.seconds for plan in self._plans.values())
 
-    def _look_up(self, checkpoint: LoggedCheckpoint, max_hours: float) -> None:
+    def _look_up(self, checkpoint: LoggedCheckpoint) -> None:
         file, logged = checkpoint.file, checkpoint.row.get("exploitability")
         if logged and logged["kind"] == "exact":
             self._known[file] = logged["interval"][0], logged["value"], logged["interval"][1]
@@ -80,9 +81,9 @@ class Scoring:
         policy = load(file, **self._options.as_dict())
         # The plan's own refusal would advise a method that a curve cannot use.
         self._plans[file] = plan_exploitability(policy, self._options, "exact", max_hours=math.inf)
-        if self._seconds > max_hours * _HOUR:
+        if self._seconds > self._limit:
             raise OnzeError(
-                f"scoring every checkpoint would take over {in_words(max_hours * _HOUR)} on one "
+                f"scoring every checkpoint would take over {in_words(self._limit)} on one "
                 "core, which is the limit; give fewer runs at a time, train with fewer "
                 "checkpoints, or raise max_hours (--max-hours)"
             )

@@ -98,7 +98,7 @@ def main() -> None:
                 decisions += play_episode(env, agents)
                 bar.update(decisions - bar.n)
             cpu_seconds += time.process_time() - start
-            run.add(network, decisions, cpu_seconds=cpu_seconds)
+            run.add(network, steps=decisions, decisions=decisions, cpu_seconds=cpu_seconds)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,8 @@ import csv
 import json
 import runpy
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -159,6 +161,7 @@ def test_what_has_no_curve_is_refused(tmp_path):
         (unscored, {"deterministic": True}, "leave out deterministic"),
         (f"{unscored}?deterministic=true", {}, "leave out deterministic"),
         (old, {}, "has not logged its decisions"),
+        (unscored, {"max_hours": 0}, "max_hours must be a positive number"),
         (unscored, {"max_hours": 1e-9}, "fewer checkpoints, or raise max_hours"),
     ]:
         with pytest.raises(onze.OnzeError, match=message):
@@ -188,6 +191,16 @@ def test_the_shipped_curves_follow_the_protocol_and_stand_in_the_manual(variant,
         point = curve.at_budget
         low, high = point.interval
         assert f"{point.exploitability:.3f} ({low:.3f}\u2013{high:.3f})" in manual
+
+
+@pytest.mark.slow
+def test_the_nfsp_script_makes_a_run_that_can_be_scored(tmp_path, script):
+    pytest.importorskip("open_spiel.python.pytorch.nfsp")
+    flags = ["--variant=tiny", "--decisions=50", "--checkpoints=1", f"--out={tmp_path / 'run'}"]
+    subprocess.run([sys.executable, ROOT / "benchmarks" / "nfsp.py", *flags], check=True)
+    [score] = script["scored"]("tiny", onze_agents.Run(tmp_path / "run")._files, 1)
+    assert 50 <= score["decisions"] < 60
+    assert 0 < score["exploitability"] < 1
 
 
 def test_the_citation_names_this_version():

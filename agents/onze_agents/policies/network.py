@@ -1,6 +1,6 @@
 """A multi-layer perceptron that plays with NumPy alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,19 +10,17 @@ from onze.core.errors import OnzeError, one_of
 from onze.core.observations import KINDS, observation_size
 from onze.core.options import Options
 from onze.core.policy import checked_rows
-from onze.engine.actions import NUM_ACTIONS
+from onze.engine.actions import NUM_ACTIONS, first_of, without_first
 from onze.engine.extremes import larger
 from onze.engine.jit import in_place_kernel, kernel
+from onze.engine.lanes import read_actions
 from onze.engine.state import Floats, Ints, Masks
 from onze_agents.storage.checkpoint import Checkpoint
 
 Layer: TypeAlias = tuple[Floats, Floats]  # weight (outputs, inputs), as in torch, and bias
 
 KIND = "network"
-ACTIVATIONS: dict[str, Callable[[Floats], Any]] = {
-    "relu": lambda values: np.maximum(values, 0, out=values),
-    "tanh": lambda values: np.tanh(values, out=values),
-}
+ACTIVATIONS = ("relu", "tanh")
 _ROWS_AT_ONCE = 1024  # keeps the activations in the processor's cache
 
 
@@ -40,7 +38,7 @@ class NetworkPolicy:
         self.observation = one_of(observation, "observation", tuple(KINDS))
         self.options = options.as_dict()
         self.figure_warnings: tuple[str, ...] = ()
-        self._activation = one_of(activation, "activation", tuple(ACTIVATIONS))
+        self._activation = one_of(activation, "activation", ACTIVATIONS)
         self._size = observation_size(observation, options)
         self.inputs = np.arange(self._size) if inputs is None else inputs
         _check_shapes(layers, self.inputs, self._size)
@@ -56,6 +54,9 @@ class NetworkPolicy:
     def __call__(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
         observations, masks = checked_rows(observations, masks, self._size)
         probabilities = np.zeros(masks.shape, np.float32)
+        if len(masks) <= _ROWS_AT_ONCE:  # slicing would be felt on a single row
+            masked_softmax(self._logits(observations), masks, probabilities)
+            return probabilities
         for start in range(0, len(masks), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
             logits = self._logits(observations[rows])
@@ -63,18 +64,20 @@ class NetworkPolicy:
         return probabilities
 
     def _logits(self, observations: Floats) -> Floats:
-        (weight, bias), *later_layers = self._layers
-        if self.observation == "features":
-            taken = np.empty((len(observations), len(self.inputs)), np.float32)
-            _take_columns(observations, self.inputs, taken)
-            values: Floats = taken @ weight
-            values += bias
-        else:
-            values = _sparse_layer(observations, self.inputs, weight, bias)
-        for weight, bias in later_layers:
-            ACTIVATIONS[self._activation](values)
-            values = values @ weight
-            values += bias
+        values = observations
+        for depth, (weight, bias) in enumerate(self._layers):
+            is_hidden = depth < len(self._layers) - 1
+            rectify = is_hidden and self._activation == "relu"
+            if depth > 0:
+                values = _dense_layer(values, weight, bias, rectify)
+            elif self.observation == "features":
+                values = np.empty((len(observations), len(self.inputs)), np.float32)
+                _take_columns(observations, self.inputs, values)
+                values = _dense_layer(values, weight, bias, rectify)
+            else:
+                values = _sparse_layer(observations, self.inputs, weight, bias, rectify)
+            if is_hidden and self._activation == "tanh":
+                np.tanh(values, out=values)
         return values
 
     def to_checkpoint(self, **notes: Any) -> Checkpoint:
@@ -124,8 +127,24 @@ def _take_columns(rows: Floats, columns: Ints, taken: Floats) -> None:
             taken[row, index] = rows[row, np.uint64(columns[index])]
 
 
+def _dense_layer(rows: Floats, weight: Floats, bias: Floats, rectify: bool) -> Floats:
+    sums: Floats = rows.dot(weight)  # the same product as `@`, and quicker to call
+    _add_bias(sums, bias, rectify)
+    return sums
+
+
+@in_place_kernel
+def _add_bias(sums: Floats, bias: Floats, rectify: bool) -> None:
+    floor: Any = np.float32(0 if rectify else -np.inf)
+    for row in range(len(sums)):
+        for unit in range(len(bias)):
+            sums[row, unit] = larger(sums[row, unit] + bias[unit], floor)
+
+
 @kernel
-def _sparse_layer(rows: Floats, columns: Ints, weight: Floats, bias: Floats) -> Floats:
+def _sparse_layer(
+    rows: Floats, columns: Ints, weight: Floats, bias: Floats, rectify: bool
+) -> Floats:
     """`rows[:, columns] @ weight + bias`, for rows that are nearly all zeros, as histories are."""
     sums = np.empty((len(rows), len(bias)), np.float32)
     nonzero = np.empty(len(columns) + 1, np.uint64)
@@ -141,27 +160,31 @@ def _sparse_layer(rows: Floats, columns: Ints, weight: Floats, bias: Floats) -> 
             entry = rows[row, np.uint64(columns[used])]
             for unit in range(len(bias)):
                 sums[row, unit] += entry * weight[used, unit]
+        if rectify:
+            zero: Any = np.float32(0)
+            for unit in range(len(bias)):
+                sums[row, unit] = larger(sums[row, unit], zero)
     return sums
 
 
+@in_place_kernel
 def masked_softmax(logits: Floats, masks: Masks, probabilities: Floats) -> None:
     """Fill in the legal entries of `probabilities`. Few are legal, so this beats array code."""
-    _softmax_rows(logits, masks, probabilities, np.empty(NUM_ACTIONS + 1, np.int64))
-
-
-@in_place_kernel
-def _softmax_rows(logits: Floats, masks: Masks, probabilities: Floats, legal: Ints) -> None:
     for row in range(len(masks)):
-        count = 0
-        for action in range(NUM_ACTIONS):
-            legal[count] = action
-            count += masks[row, action]
+        legal = read_actions(masks[row])
         highest: Any = np.float32(-np.inf)
-        for index in range(count):
-            highest = larger(highest, logits[row, legal[index]])
+        rest = legal
+        while rest:
+            highest = larger(highest, logits[row, first_of(rest)])
+            rest = without_first(rest)
         total = np.float32(0)
-        for index in range(count):
-            probabilities[row, legal[index]] = np.exp(logits[row, legal[index]] - highest)
-            total += probabilities[row, legal[index]]
-        for index in range(count):
-            probabilities[row, legal[index]] /= total
+        rest = legal
+        while rest:
+            action = first_of(rest)
+            probabilities[row, action] = np.exp(logits[row, action] - highest)
+            total += probabilities[row, action]
+            rest = without_first(rest)
+        rest = legal
+        while rest:
+            probabilities[row, first_of(rest)] /= total
+            rest = without_first(rest)

@@ -96,8 +96,9 @@ class GameLog:
         return record_from_seed(options, seed, self.actions, self._first_cards, self.forfeit)
 
     def copy(self) -> "GameLog":
-        twin = GameLog(self._game_array, self._row)
-        vars(twin).update(vars(self), actions=self.actions.copy())
+        twin = GameLog(self._game_array, self._row, self._first_cards)
+        twin.actions, twin.forfeit = self.actions.copy(), self.forfeit
+        twin._cards_to_come = self._cards_to_come
         return twin
 
     def _deal_and_keep(self, trial: GameArray) -> int:

@@ -28,6 +28,7 @@ def cold_seconds(environment: Mapping[str, str], policies: list[str]) -> float:
     with tempfile.TemporaryDirectory() as cache:
         cold = {**environment, "NUMBA_CACHE_DIR": cache}
         cold.pop("NUMBA_CACHE_LOCATOR_CLASSES", None)  # it could lead to another cache
+        cold.pop("PYTHONDONTWRITEBYTECODE", None)
         run_script(cold, IMPORTS)  # Python's own bytecode, which pip writes when it installs
         return float(run_script(cold, FIRST_EVALUATION, policies))
 

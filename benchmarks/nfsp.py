@@ -71,12 +71,12 @@ def main() -> None:
     parser.add_argument("--variant", choices=["tiny", "small", "round"], default="small")
     parser.add_argument("--out", default="runs/nfsp", help="the run's folder")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--decisions", type=int, default=80_000)
-    parser.add_argument("--checkpoints", type=int, default=4)
+    parser.add_argument("--decisions", type=int, default=1_000_000)
+    parser.add_argument("--checkpoints", type=int, default=10)
     parser.add_argument("--learning-rate", type=float, default=3e-3)
     parser.add_argument("--anticipatory", type=float, default=0.6)
-    parser.add_argument("--learn-every", type=int, default=16)
-    parser.add_argument("--reservoir", type=int, default=20_000)
+    parser.add_argument("--learn-every", type=int, default=32)
+    parser.add_argument("--reservoir", type=int, default=100_000)
     arguments = parser.parse_args()
 
     settings = {name: value for name, value in vars(arguments).items() if name != "out"}

@@ -12,6 +12,7 @@ import pytest
 
 import onze
 from onze.core import threads
+from onze.engine import stepping
 
 KINDS = ["features", "history", "match_history"]
 
@@ -53,6 +54,19 @@ def test_a_step_in_a_batch_of_several_blocks_shows_every_game(kind):
     first = batch.reset()
     step = batch.step(lowest_actions(first), out=spoiled(first))
     assert np.array_equal(step.observations, batch.observe(kind))
+
+
+@pytest.mark.parametrize("kind", ["features", "history"])
+def test_a_batch_that_outgrows_the_cache_plays_as_a_small_one(kind):
+    small = onze.GameBatch(30, observation=kind, target_score=15)
+    large = onze.GameBatch(8000, observation=kind, target_score=15)
+    expected, step = small.reset(), large.reset()
+    assert step.observations.nbytes > stepping._CACHED_BYTES
+    for _ in range(20):
+        expected = small.step(lowest_actions(expected))
+        step = large.step(lowest_actions(step), out=spoiled(step))
+        assert [array[:30].tobytes() for array in step] == [array.tobytes() for array in expected]
+    assert np.array_equal(step.observations, large.observe(kind))
 
 
 def test_the_actions_may_lie_in_the_arrays_that_are_filled():

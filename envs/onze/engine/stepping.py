@@ -18,11 +18,15 @@ from onze.engine.jit import compiled, in_place_kernel
 from onze.engine.kernels import ALL_LEGAL, move, move_keeping
 from onze.engine.lanes import write_actions
 from onze.engine.match_history import write_match_history
+from onze.engine.prefetching import prefetch
 from onze.engine.state import Floats, Ints, Masks, State, States
 
 # So many games move, and then observe while they are still in the processor's cache. Taking turns
 # game by game is slower, since every move then waits for the last observation to reach memory.
 _BLOCK = 256
+# A batch with more bytes of observations than this outgrows the cache. It does go game by game, and
+# fetches the memory of the next games meanwhile, which would only slow a small batch.
+_CACHED_BYTES = 8 * 2**20
 
 
 @in_place_kernel
@@ -66,9 +70,15 @@ def _stepping_kernel(write: Callable[[State, int, Floats], None]) -> Callable[..
         games: States, legal: Ints, actions: Ints, step: Any, start: int, stop: int
     ) -> None:
         actors, observations, masks, _, _, _ = step
-        for first in range(start, stop, _BLOCK):
-            last = min(first + _BLOCK, stop)
+        is_large = observations.nbytes > _CACHED_BYTES
+        block = 1 if is_large else _BLOCK
+        for first in range(start, stop, block):
+            last = min(first + block, stop)
             _move_games(games, actions, step, first, last)
+            if is_large:
+                prefetch(observations, first + 2)
+                prefetch(games, first + 4)
+                prefetch(masks, first + 8)
             for index in range(first, last):
                 row = np.uint64(index)
                 seat = _write_turn(games[row], row, legal, actors, masks)

@@ -61,7 +61,7 @@ def test_a_batch_that_outgrows_the_cache_plays_as_a_small_one(kind):
     small = onze.GameBatch(30, observation=kind, target_score=15)
     large = onze.GameBatch(8000, observation=kind, target_score=15)
     expected, step = small.reset(), large.reset()
-    assert step.observations.nbytes > stepping._CACHED_BYTES
+    assert step.observations.nbytes > stepping._SHARED_CACHE_BYTES
     for _ in range(20):
         expected = small.step(lowest_actions(expected))
         step = large.step(lowest_actions(step), out=spoiled(step))

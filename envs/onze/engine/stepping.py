@@ -24,9 +24,11 @@ from onze.engine.state import Floats, Ints, Masks, State, States
 # So many games move, and then observe while they are still in the processor's cache. Taking turns
 # game by game is slower, since every move then waits for the last observation to reach memory.
 _BLOCK = 256
-# A batch with more bytes of observations than this outgrows the cache. It does go game by game, and
-# fetches the memory of the next games meanwhile, which would only slow a small batch.
-_CACHED_BYTES = 8 * 2**20
+# Observations of more bytes than this outgrow a core's own cache, so rows are fetched ahead of use.
+_CORE_CACHE_BYTES = 2**20
+# Past this size the games outgrow the shared cache too. They are then fetched as well, and go one by
+# one, so that the moves fill the wait.
+_SHARED_CACHE_BYTES = 8 * 2**20
 
 
 @in_place_kernel
@@ -70,16 +72,17 @@ def _stepping_kernel(write: Callable[[State, int, Floats], None]) -> Callable[..
         games: States, legal: Ints, actions: Ints, step: Any, start: int, stop: int
     ) -> None:
         actors, observations, masks, _, _, _ = step
-        is_large = observations.nbytes > _CACHED_BYTES
+        is_large = observations.nbytes > _SHARED_CACHE_BYTES
         block = 1 if is_large else _BLOCK
         for first in range(start, stop, block):
             last = min(first + block, stop)
             _move_games(games, actions, step, first, last)
             if is_large:
-                prefetch(observations, first + 2)
                 prefetch(games, first + 4)
                 prefetch(masks, first + 8)
             for index in range(first, last):
+                if observations.nbytes > _CORE_CACHE_BYTES:
+                    prefetch(observations, index + 2)
                 row = np.uint64(index)
                 seat = _write_turn(games[row], row, legal, actors, masks)
                 write(games[row], seat, observations[row])

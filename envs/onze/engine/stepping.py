@@ -26,8 +26,8 @@ from onze.engine.state import Floats, Ints, Masks, State, States
 _BLOCK = 256
 # Observations of more bytes than this outgrow a core's own cache, so rows are fetched ahead of use.
 _CORE_CACHE_BYTES = 2**20
-# Past this size the games outgrow the shared cache too. They are then fetched as well, and go one by
-# one, so that the moves fill the wait.
+# Past this size the games outgrow the shared cache too. They are then fetched as well, and go one
+# by one, so that the moves fill the wait.
 _SHARED_CACHE_BYTES = 8 * 2**20
 
 

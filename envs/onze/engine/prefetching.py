@@ -9,8 +9,8 @@ from numba.core import cgutils
 from onze.engine.lanes import intrinsic
 
 _CACHE_LINE = 64
-_I32 = ir.IntType(32)
-_HINTS = _I32(0), _I32(3), _I32(1)  # for reading, into the nearest cache, as data
+# Fetch for reading, into the nearest cache, as data.
+_HINTS = [cgutils.int32_t(hint) for hint in (0, 3, 1)]
 
 
 @intrinsic
@@ -21,7 +21,7 @@ def prefetch(typer: Any, array: Any, row: Any) -> Any:
         rows = context.make_array(array)(context, builder, arguments[0])
         size = builder.extract_value(rows.strides, 0)
         start = cgutils.pointer_add(builder, rows.data, builder.mul(arguments[1], size))
-        form = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+        form = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *(hint.type for hint in _HINTS)])
         fetch = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], form)
         with cgutils.for_range_slice(builder, size.type(0), size, size.type(_CACHE_LINE)) as loop:
             line = cgutils.pointer_add(builder, start, loop[0], cgutils.voidptr_t)

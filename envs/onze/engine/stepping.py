@@ -21,8 +21,8 @@ from onze.engine.match_history import write_match_history
 from onze.engine.prefetching import prefetch
 from onze.engine.state import Floats, Ints, Masks, State, States
 
-# So many games move, and then observe while they are still in the processor's cache. Taking turns
-# game by game is slower, since every move then waits for the last observation to reach memory.
+# So many games move, and then observe while they are still in the processor's cache. In a batch
+# that fits the cache, going game by game is slower: each move waits for the last observation.
 _BLOCK = 256
 # Observations of more bytes than this outgrow a core's own cache, so rows are fetched ahead of use.
 _CORE_CACHE_BYTES = 2**20
@@ -72,16 +72,17 @@ def _stepping_kernel(write: Callable[[State, int, Floats], None]) -> Callable[..
         games: States, legal: Ints, actions: Ints, step: Any, start: int, stop: int
     ) -> None:
         actors, observations, masks, _, _, _ = step
-        is_large = observations.nbytes > _SHARED_CACHE_BYTES
-        block = 1 if is_large else _BLOCK
+        outgrows_core_cache = observations.nbytes > _CORE_CACHE_BYTES
+        outgrows_shared_cache = observations.nbytes > _SHARED_CACHE_BYTES
+        block = 1 if outgrows_shared_cache else _BLOCK
         for first in range(start, stop, block):
             last = min(first + block, stop)
             _move_games(games, actions, step, first, last)
-            if is_large:
+            if outgrows_shared_cache:
                 prefetch(games, first + 4)
                 prefetch(masks, first + 8)
             for index in range(first, last):
-                if observations.nbytes > _CORE_CACHE_BYTES:
+                if outgrows_core_cache:
                     prefetch(observations, index + 2)
                 row = np.uint64(index)
                 seat = _write_turn(games[row], row, legal, actors, masks)

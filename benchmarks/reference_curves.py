@@ -15,9 +15,9 @@ from pathlib import Path
 from onze.core.files import write_atomically
 from onze.core.options import Options
 from onze.core.variants import Variant
-from onze_agents.evaluation.benchmark import reference
-from onze_agents.evaluation.benchmark.curves import CheckpointScore, Curve, mean_curve
-from onze_agents.evaluation.benchmark.scoring import Scoring, logged_checkpoints
+from onze_agents.comparison import reference
+from onze_agents.comparison.curves import CheckpointScore, Curve, mean_curve
+from onze_agents.comparison.scoring import Scoring, logged_checkpoints
 from onze_agents.evaluation.exploitability import MAX_HOURS
 from onze_agents.storage.run_folder import RunFolder
 from onze_agents.workers.execution import Execution

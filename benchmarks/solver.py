@@ -23,7 +23,7 @@ import onze_agents
 from onze.core.options import Options
 from onze.engine import history
 from onze.engine.state import VALUES
-from onze_agents.gametree.rounds import round_starts
+from onze_agents.best_response.rounds import round_starts
 from onze_agents.solver import TOLERANCE
 from onze_agents.solver.part_solver import forget_trees
 from onze_agents.solver.perfect import PerfectPolicy

@@ -15,7 +15,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 @pytest.fixture(autouse=True, scope="session")
 def silent_compiling():
     """A pause's notice would land in the output of whichever test first needs the kernel."""
-    from onze.engine import pauses  # after the settings above, which NumPy reads on import
+    from onze.engine.compiler import pauses
 
     pauses.NOTICEABLE_SECONDS = float("inf")
 

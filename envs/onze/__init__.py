@@ -18,21 +18,21 @@ Constants:
 import importlib
 from typing import TYPE_CHECKING
 
-from onze.adapters.pool import Pool
-from onze.adapters.registration import register_environments
 from onze.core.action_table import ACTIONS, Action
 from onze.core.batch import GameBatch, Step
-from onze.core.datasets import Dataset, dataset
 from onze.core.errors import IllegalActionError, OnzeError, OnzeWarning
 from onze.core.game import Game
 from onze.core.observations import ObservationKind, observation_layout
 from onze.core.options import GameOptions
 from onze.core.policy import Policy, sample_actions
-from onze.core.record import Record, read_records, write_records
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import CHANCE, OVER
+from onze.envs.pool import Pool
+from onze.envs.registration import register_environments
+from onze.records.datasets import Dataset, dataset
+from onze.records.record import Record, read_records, write_records
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ACTIONS",
     "CHANCE",

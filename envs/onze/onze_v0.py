@@ -8,7 +8,16 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from pettingzoo import AECEnv
 
-from onze.adapters.conventions import (
+from onze.core.errors import OnzeError, illegal_action, whole_number
+from onze.core.forfeit import forfeit_outcome
+from onze.core.game_array import GameArray
+from onze.core.observations import KINDS, ObservationKind, View, kind_number, observation_size
+from onze.core.options import GameOptions
+from onze.core.user_input import read_choice
+from onze.engine import kernels
+from onze.engine.actions import NUM_ACTIONS, listed
+from onze.engine.state import OVER, REWARD_UNIT
+from onze.envs.conventions import (
     RESET_FIRST,
     IllegalAction,
     IllegalActionRule,
@@ -16,18 +25,9 @@ from onze.adapters.conventions import (
     parse_options,
     vector_space,
 )
-from onze.adapters.game_log import GameLog, first_cards
-from onze.adapters.screen import METADATA, Screen
-from onze.core.errors import OnzeError, illegal_action, whole_number
-from onze.core.forfeit import forfeit_outcome
-from onze.core.game_array import GameArray
-from onze.core.observations import KINDS, ObservationKind, View, kind_number, observation_size
-from onze.core.options import GameOptions
-from onze.core.record import Record
-from onze.core.user_input import read_choice
-from onze.engine import kernels
-from onze.engine.actions import NUM_ACTIONS, listed
-from onze.engine.state import OVER, REWARD_UNIT
+from onze.envs.game_log import GameLog, first_cards
+from onze.envs.screen import METADATA, Screen
+from onze.records.record import Record
 from onze.rendering import RenderMode
 
 __all__ = ["env", "raw_env"]

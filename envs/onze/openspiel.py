@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from onze.adapters.openspiel_pickles import provide_former_modules
-from onze.adapters.openspiel_policy import as_policy
-from onze.adapters.openspiel_position import Position, replayed_position
-from onze.adapters.openspiel_strings import in_words
-from onze.adapters.resampling import resampled_steps
 from onze.core.errors import OnzeError, require
 from onze.core.observations import ObservationKind, observation_layout, observation_size
 from onze.core.options import Options
 from onze.core.words import move_words, player_names
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import CHANCE, MAX_PLAYERS, OVER, VALUES, Floats
+from onze.integrations.openspiel_pickles import provide_former_modules
+from onze.integrations.openspiel_policy import as_policy
+from onze.integrations.openspiel_position import Position, replayed_position
+from onze.integrations.openspiel_strings import in_words
+from onze.integrations.resampling import resampled_steps
 
 if TYPE_CHECKING:
     import pyspiel

@@ -8,20 +8,20 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
-from onze.adapters.conventions import IllegalAction, parse_options
-from onze.adapters.game_log import refuse_cards
-from onze.adapters.opponents import Opponent
-from onze.adapters.rollout_warning import warn_of_long_rollouts
-from onze.adapters.sb3_policy import as_policy
-from onze.adapters.screen import METADATA
-from onze.adapters.self_play import SelfPlay
-from onze.adapters.solo import SoloGames
-from onze.adapters.solo_env import GameView, SoloVectorEnv
 from onze.core.errors import OnzeWarning, require, whole_number
 from onze.core.observations import ObservationKind, View
 from onze.core.options import GameOptions
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import Masks
+from onze.envs.conventions import IllegalAction, parse_options
+from onze.envs.game_log import refuse_cards
+from onze.envs.opponents import Opponent
+from onze.envs.screen import METADATA
+from onze.envs.solo import SoloGames
+from onze.envs.solo_env import GameView, SoloVectorEnv
+from onze.integrations.rollout_warning import warn_of_long_rollouts
+from onze.integrations.sb3_policy import as_policy
+from onze.integrations.self_play import SelfPlay
 from onze.rendering import RenderMode
 
 if TYPE_CHECKING:

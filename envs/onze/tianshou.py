@@ -6,12 +6,12 @@ from typing import Any, SupportsIndex, Unpack
 import numpy as np
 from gymnasium import spaces
 
-from onze.adapters.conventions import IllegalAction
-from onze.adapters.gymnasium_env import OnzeEnv
-from onze.adapters.opponents import Opponent
 from onze.core.observations import ObservationKind, View
 from onze.core.options import GameOptions
 from onze.engine.actions import NUM_ACTIONS
+from onze.envs.conventions import IllegalAction
+from onze.envs.gymnasium_env import OnzeEnv
+from onze.envs.opponents import Opponent
 from onze.rendering import RenderMode
 
 __all__ = ["Env"]

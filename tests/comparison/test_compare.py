@@ -11,7 +11,7 @@ import pytest
 
 import onze
 from evaluation_helpers import Blend, Doubtful, DrawsItself, Mumbler, onze_evaluate, saved_run
-from onze.core.record import read_records
+from onze.records.record import read_records
 from onze_agents import Run, TextPolicy, compare, evaluate
 from onze_agents.evaluation import study
 from onze_agents.evaluation.players import named_warning
@@ -188,7 +188,7 @@ def test_invalid_replies_are_counted_and_marked_in_the_records():
         seat = record["players"].index("model")
         decisions = [
             (game.actor, len(game.legal_actions()))
-            for game in onze.core.record.positions(record)
+            for game in onze.records.record.positions(record)
             if game.actor >= 0
         ]
         expected = [number for number, seen in enumerate(decisions, 1) if seen == (seat, 2)]

@@ -13,8 +13,8 @@ import onze
 import onze_agents
 from evaluation_helpers import onze_evaluate, saved_run
 from onze_agents import compare, reference_curves
-from onze_agents.evaluation.benchmark import reference, scoring
-from onze_agents.evaluation.benchmark.curves import BUDGET
+from onze_agents.comparison import reference, scoring
+from onze_agents.comparison.curves import BUDGET
 from report_page import Page
 
 ROOT = Path(__file__).parents[2]

@@ -10,7 +10,7 @@ from onze_agents.cli import main
 from onze_agents.distillation import fitting, lessons
 from onze_agents.distillation.student import Student
 from onze_agents.distillation.syllabus import plan_topics
-from onze_agents.policies import shipped
+from onze_agents.loading import shipped
 from onze_agents.solver.values import ordered_starts
 
 TINY = {"deck": [2, 0, 0, 0, 1, 0, 0, 0, 2, 0, 2], "aside_face_up": False}

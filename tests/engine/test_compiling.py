@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 from numba.core import errors, event
 
-from onze.engine import kernels, pauses, rules, stepping
-from onze.engine.code_digest import code_digest
-from onze.engine.jit import _KernelCache, compiled, compiled_apart, kernel
-from onze_agents.gametree import branching
+from onze.engine import kernels, rules, stepping
+from onze.engine.compiler import pauses
+from onze.engine.compiler.code_digest import code_digest
+from onze.engine.compiler.jit import _KernelCache, compiled, compiled_apart, kernel
+from onze_agents.best_response import branching
 from onze_agents.policies import counter
 from onze_agents.search import tree
 from onze_agents.solver import subgames

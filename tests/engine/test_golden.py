@@ -13,7 +13,7 @@ import pytest
 
 import onze
 from onze.core.options import Options
-from onze.core.record import positions, record_from_seed
+from onze.records.record import positions, record_from_seed
 from scripted_games import DATA, recorded_games
 
 GOLDEN = DATA / "golden.json"

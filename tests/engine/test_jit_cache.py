@@ -11,14 +11,14 @@ MODULES = {
     "tiny/__init__.py": "from tiny.helper import scaled\nfrom tiny import constants\nSHIFT = 0\n",
     "tiny/constants.py": "import numpy\nFACTOR = 2\nSTEPS = numpy.array([0, 0])\n",
     "tiny/helper.py": (
-        "from onze.engine.jit import compiled\n"
+        "from onze.engine.compiler.jit import compiled\n"
         "from .constants import FACTOR\n"
         "@compiled\ndef scaled(number):\n    return FACTOR * number\n"
     ),
     "tiny/pair.py": "import collections\nPair = collections.namedtuple('Pair', 'used spare')\n",
     "tiny/entry.py": (
         "import tiny\n"
-        "from onze.engine.jit import kernel\n"
+        "from onze.engine.compiler.jit import kernel\n"
         "from tiny import SHIFT, scaled\n"
         "@kernel\ndef answer(pair):\n"
         "    return scaled(pair.used) + SHIFT + tiny.constants.STEPS[1]\n"

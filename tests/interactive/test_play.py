@@ -16,14 +16,14 @@ import pytest
 import onze
 from evaluation_helpers import saved_run
 from onze.core.options import Options
-from onze.core.record import read_records, record_from_seed, replay
 from onze.core.words import move_words, player_names
+from onze.records.record import read_records, record_from_seed, replay
 from onze.rendering.scene import moments
 from onze_agents.cli import main
 from onze_agents.interactive.playing import play as play_in_python
-from onze_agents.policies.move_parser import PartialMove
+from onze_agents.language.moves import PartialMove
+from onze_agents.language.policy import TextPolicy
 from onze_agents.policies.scripted import RandomPolicy
-from onze_agents.policies.text import TextPolicy
 from onze_agents.solver.perfect import PerfectPolicy
 from reference_game import action
 from scripted_games import Table, recorded_games

@@ -10,8 +10,8 @@ import pytest
 
 import onze
 import onze_agents
-from onze.adapters.gymnasium_env import OnzeEnv
-from onze.adapters.vector_env import OnzeVectorEnv
+from onze.envs.gymnasium_env import OnzeEnv
+from onze.envs.vector_env import OnzeVectorEnv
 
 DOORS = ["onze", "onze_agents", "onze.onze_v0", "onze.sb3", "onze.openspiel", "onze.tianshou"]
 

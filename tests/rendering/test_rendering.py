@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import onze
-from onze.core.record import read_record
 from onze.core.words import move_words, player_names
 from onze.engine.actions import WAIT
+from onze.records.record import read_record
 from onze.rendering import Renderer
 from onze.rendering.picture import table_picture
 from onze.rendering.scene import moments

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 from onze.core.errors import OnzeError
 from onze.core.options import Options
+from onze.core.policy import Deterministic
+from onze_agents.comparison import reference
+from onze_agents.comparison.curves import Curve, mean_curve
 from onze_agents.comparison.entrants import Entrants
 from onze_agents.comparison.request import Request
-from onze_agents.evaluation.benchmark import reference
-from onze_agents.evaluation.benchmark.curves import Curve, mean_curve
-from onze_agents.evaluation.benchmark.scoring import Scoring, logged_checkpoints
+from onze_agents.comparison.scoring import Scoring, logged_checkpoints
 from onze_agents.evaluation.seed_groups import RunEntry, SeedGroup, any_seed_groups
-from onze_agents.policies.deterministic import Deterministic
 from onze_agents.storage.run_folder import RunFolder
 from onze_agents.workers.execution import Execution
 

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from onze.core.errors import OnzeError
-from onze.core.policy import Policy
+from onze.core.policy import Deterministic, Policy
 from onze.core.words import printable
 from onze_agents.evaluation.players import DETERMINISTIC_SUFFIX, name_of
 from onze_agents.evaluation.seed_groups import RunEntry
-from onze_agents.policies.deterministic import Deterministic
-from onze_agents.policies.loading import Spec, checkpoints_in, path_of, resolve, split_spec
+from onze_agents.loading.load import Spec, checkpoints_in, path_of, resolve, split_spec
 from onze_agents.storage.run_folder import RunFolder
 
 Specs: TypeAlias = Spec | Iterable[Spec] | Mapping[str, Spec]

@@ -16,8 +16,8 @@ from onze.core.policy import Policy
 from onze.core.user_input import read_file_path, read_integer, read_integers
 from onze_agents.distillation import lessons
 from onze_agents.distillation.syllabus import plan_topics
+from onze_agents.loading.stored import checkpoint_policy
 from onze_agents.policies.network import Layer, NetworkPolicy
-from onze_agents.policies.stored import checkpoint_policy
 from onze_agents.solver.cost import check_solvable
 from onze_agents.solver.match_values import match_values
 from onze_agents.storage import cache

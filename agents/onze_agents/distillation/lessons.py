@@ -12,11 +12,11 @@ from onze.core.policy import pick_actions
 from onze.engine import features
 from onze.engine.actions import NUM_ACTIONS, OFFSET_OF, WAIT
 from onze.engine.chance import deal_until_decision
-from onze.engine.jit import in_place_kernel
+from onze.engine.compiler.jit import in_place_kernel
 from onze.engine.state import MAX_PLAYERS, Floats, Ints, States
+from onze_agents.best_response.belief_states import before_the_deal
+from onze_agents.best_response.rounds import Scores
 from onze_agents.distillation.syllabus import Topic
-from onze_agents.gametree.belief_states import before_the_deal
-from onze_agents.gametree.rounds import Scores
 from onze_agents.solver.induction import METHOD
 from onze_agents.solver.judging import sequence_values
 from onze_agents.solver.lookup import find_sequences

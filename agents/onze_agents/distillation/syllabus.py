@@ -8,8 +8,8 @@ import numpy as np
 from onze.core.game_array import GameArray, spread_seeds
 from onze.core.options import Options
 from onze.engine.state import Floats
-from onze_agents.gametree.parts import round_parts
-from onze_agents.gametree.rounds import Scores
+from onze_agents.best_response.parts import round_parts
+from onze_agents.best_response.rounds import Scores
 from onze_agents.policies.counter import CounterPolicy
 from onze_agents.solver.values import Aside, ordered_starts
 

@@ -12,7 +12,7 @@ from onze.engine.state import VALUES, Floats, Ints
 from onze_agents.evaluation.intervals import Interval, mean_interval
 from onze_agents.evaluation.players import examined, invalid_replies_warning, name_of, warn_about
 from onze_agents.evaluation.playing import Experiment, Matchup, Outcome, play_matchups, rotations
-from onze_agents.policies.loading import Spec, resolve
+from onze_agents.loading.load import Spec, resolve
 from onze_agents.workers.execution import Execution
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
 from onze.core.options import GameOptions
-from onze_agents.evaluation.benchmark.curves import Curve
+from onze_agents.comparison.curves import Curve
 from onze_agents.evaluation.exploitability import Exploitability
 from onze_agents.evaluation.intervals import Interval
 from onze_agents.evaluation.matches import Result

@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 
 from onze.core.errors import OnzeError, OnzeWarning
 from onze.core.options import Options
-from onze.core.policy import Policy, ask, is_costly, warnings_of
+from onze.core.policy import Policy, ask, is_costly, unwrapped, warnings_of
 from onze.core.words import printable
 from onze.engine.state import Floats, Masks
-from onze_agents.policies.deterministic import Deterministic
-from onze_agents.policies.loading import Spec
+from onze_agents.loading.load import Spec
 from onze_agents.policies.row_independence import row_dependence
 from onze_agents.policies.samples import first_round_decisions
 from onze_agents.workers.execution import Execution
@@ -76,12 +75,6 @@ def warn_about(players: Iterable[Player]) -> None:
 
 def _may_change_in_a_worker(policy: Policy) -> bool:
     return not is_costly(policy) and not type(policy).__module__.startswith("onze_agents.")
-
-
-def unwrapped(policy: Policy) -> Policy:
-    while isinstance(policy, Deterministic):
-        policy = policy.policy
-    return policy
 
 
 def name_of(spec: Spec) -> str:

@@ -15,11 +15,11 @@ from onze.core import streams
 from onze.core.game_array import MAX_GAMES, GameArray
 from onze.core.options import Options
 from onze.core.policy import Policy
-from onze.core.record import Record
 from onze.core.user_input import read_integer
 from onze.engine.chance import mix, uniform
-from onze.engine.jit import in_place_kernel
+from onze.engine.compiler.jit import in_place_kernel
 from onze.engine.state import MAX_DRAWS, Floats, Ints, States
+from onze.records.record import Record
 from onze_agents.evaluation.players import Player, unwrapped
 from onze_agents.evaluation.style import StyleCounts, count_moves
 from onze_agents.workers.execution import Execution
@@ -133,14 +133,14 @@ def _announce(chunks: Sequence[_Chunk], execution: Execution) -> None:
         players |= at_table
         games.update(dict.fromkeys(at_table, chunk.games))
     for name, player in players.items():
-        announce = getattr(player.policy, "announce", None)
+        announce = getattr(unwrapped(player.policy), "announce", None)
         notice = announce(games[name]) if callable(announce) else None
         if notice and execution.progress:
             print(f"{name}: {notice}", file=sys.stderr)
 
 
 def _invalid_replies(policy: Policy) -> int:
-    return int(getattr(policy, "invalid_replies", 0))
+    return int(getattr(unwrapped(policy), "invalid_replies", 0))
 
 
 def _chunks(experiment: Experiment, matchup: Matchup) -> list[_Chunk]:

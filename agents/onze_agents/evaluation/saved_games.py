@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import cast, overload
 
 from onze.core.options import Options
-from onze.core.record import record_from_seed
 from onze.core.words import joined
+from onze.records.record import record_from_seed
 from onze_agents.evaluation.playing import PlayedGame, SavedGame
 
 

@@ -13,7 +13,7 @@ from onze_agents.interactive.advisers import (
 )
 from onze_agents.interactive.decisions import RecordOrGame, as_record, decision_at
 from onze_agents.interactive.move_values import Method, MoveValues, Valuer
-from onze_agents.policies.loading import Spec
+from onze_agents.loading.load import Spec
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,7 +14,7 @@ from onze.core.words import move_words, player_names
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import Floats, Masks
 from onze_agents.evaluation.players import name_of, named_warning
-from onze_agents.policies.loading import Spec, load, resolve
+from onze_agents.loading.load import Spec, load, resolve
 from onze_agents.policies.row_independence import row_dependence
 
 SHIPPED, FALLBACK = "ppo", "counter"

@@ -5,9 +5,9 @@ from typing import Any, TypeAlias
 
 from onze.core.errors import OnzeError
 from onze.core.game import Game
-from onze.core.record import Record, tidied
 from onze.core.user_input import read_integer
 from onze.engine.state import CHANCE, OVER
+from onze.records.record import Record, tidied
 from onze.rendering.scene import Moment, moments
 
 RecordOrGame: TypeAlias = Mapping[str, Any] | Game

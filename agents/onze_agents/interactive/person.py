@@ -17,8 +17,8 @@ from onze.rendering.text import WIDTH, table_text
 from onze_agents.interactive.advice import habits_text
 from onze_agents.interactive.advisers import Adviser
 from onze_agents.interactive.move_values import Valuer
-from onze_agents.policies.move_parser import Part, PartialMove
-from onze_agents.policies.text_prompt import cards_in_play, general_rules, move_lines
+from onze_agents.language.moves import Part, PartialMove
+from onze_agents.language.prompt import cards_in_play, general_rules, move_lines
 
 _HINTS = 3
 _HELP = """\

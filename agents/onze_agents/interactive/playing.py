@@ -16,10 +16,10 @@ from onze.core.game import Game
 from onze.core.game_array import MAX_SEED
 from onze.core.options import GameOptions, Options, without_variant
 from onze.core.policy import Policy, sample_actions, warnings_of
-from onze.core.record import Record, read_records, record_from_seed, write_records
 from onze.core.user_input import read_file_path, read_integer
 from onze.core.words import printable
 from onze.engine.state import OVER
+from onze.records.record import Record, read_records, record_from_seed, write_records
 from onze.rendering.scene import moments
 from onze_agents.evaluation.players import name_of, unwrapped
 from onze_agents.interactive.advisers import (
@@ -31,7 +31,7 @@ from onze_agents.interactive.advisers import (
 )
 from onze_agents.interactive.person import Person
 from onze_agents.interactive.reviews import review
-from onze_agents.policies.loading import Spec, resolve
+from onze_agents.loading.load import Spec, resolve
 from onze_agents.solver.perfect import PerfectPolicy
 
 _RANDOM_SEEDS = 10**9  # short enough to type again
@@ -130,10 +130,10 @@ class _Table:
         if _pauses_to_solve(policy):
             self._person.ask_for_patience(game, f"Player {game.actor} is solving this round")
             _solve_even_if_forced(unwrapped(policy), game)
-        invalid_before = getattr(policy, "invalid_replies", 0)
+        invalid_before = getattr(unwrapped(policy), "invalid_replies", 0)
         [action] = sample_actions(probabilities_at(policy, game), self._dice)
         self._actions.append(int(action))
-        if getattr(policy, "invalid_replies", 0) > invalid_before:
+        if getattr(unwrapped(policy), "invalid_replies", 0) > invalid_before:
             self._invalid_replies.append(len(self._actions))
 
 
@@ -170,7 +170,7 @@ def _notices(opponents: Mapping[str, Policy]) -> list[str]:
     notices = []
     for name, policy in opponents.items():
         notices += warning_lines(name, warnings_of(policy))
-        announce = getattr(policy, "announce", None)
+        announce = getattr(unwrapped(policy), "announce", None)
         if announce and (announcement := announce(1)):
             notices.append(f"Note about {name}: {announcement}.")
     return notices

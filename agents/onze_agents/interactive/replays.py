@@ -11,16 +11,16 @@ from onze.core.errors import OnzeError
 from onze.core.files import check_outputs
 from onze.core.observations import View
 from onze.core.options import Options
-from onze.core.record import Record
 from onze.core.user_input import read_file_path, read_number
 from onze.core.words import printable
 from onze.engine.sight import REFEREE
+from onze.records.record import Record
 from onze.rendering.image_files import write_gif, write_png
 from onze.rendering.scene import Scene, moments
 from onze.rendering.text import table_text
 from onze_agents.interactive.advisers import Adviser, LikelyMove, probability_lines, warning_lines
 from onze_agents.interactive.decisions import RecordOrGame, as_record
-from onze_agents.policies.loading import Spec
+from onze_agents.loading.load import Spec
 
 SECONDS = 2.0
 SECONDS_RANGE = 0.02, 60  # viewers slow down anything quicker

@@ -30,9 +30,9 @@ from onze.engine.actions import (
     first_of,
     without_first,
 )
-from onze.engine.extremes import larger, smaller
-from onze.engine.jit import compiled, in_place_kernel
-from onze.engine.lanes import read_actions
+from onze.engine.compiler.extremes import larger, smaller
+from onze.engine.compiler.jit import compiled, in_place_kernel
+from onze.engine.compiler.lanes import read_actions
 from onze.engine.state import MAX_PLAYERS, NO_CARD, VALUES, ActionSet, Floats, Masks
 from onze_agents.policies.odds import NOTES, Notes, Player, duel, holding, player, rank, take_notes
 from onze_agents.policies.scripted import card_kept

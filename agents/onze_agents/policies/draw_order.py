@@ -6,7 +6,7 @@ loses nothing by forgetting it. Saved tables are keyed without it, so this must 
 """
 
 from onze.engine.actions import ENGLAND
-from onze.engine.jit import compiled
+from onze.engine.compiler.jit import compiled
 
 
 @compiled

@@ -11,9 +11,9 @@ from onze.core.observations import KINDS, observation_size
 from onze.core.options import Options
 from onze.core.policy import checked_rows
 from onze.engine.actions import NUM_ACTIONS, first_of, without_first
-from onze.engine.extremes import larger
-from onze.engine.jit import in_place_kernel, kernel
-from onze.engine.lanes import read_actions
+from onze.engine.compiler.extremes import larger
+from onze.engine.compiler.jit import in_place_kernel, kernel
+from onze.engine.compiler.lanes import read_actions
 from onze.engine.state import Floats, Ints, Masks
 from onze_agents.storage.checkpoint import Checkpoint
 

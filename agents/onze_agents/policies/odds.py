@@ -9,8 +9,8 @@ import numpy as np
 
 from onze.engine import features
 from onze.engine.actions import ARGENTINA, COMPARE, DISCARD, ENGLAND, GUESS, LIMIT, SWAP
-from onze.engine.extremes import larger, smaller
-from onze.engine.jit import compiled
+from onze.engine.compiler.extremes import larger, smaller
+from onze.engine.compiler.jit import compiled
 from onze.engine.state import MAX_PLAYERS, NO_CARD, VALUES, Floats
 
 KEPT_LOWER = 0.45  # how readily a player keeps a card lower than one that it played

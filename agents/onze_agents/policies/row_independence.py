@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 
 from onze.core.errors import OnzeError
 from onze.core.options import Options
-from onze.core.policy import Policy, ask, is_costly
+from onze.core.policy import Deterministic, Policy, ask, is_costly
 from onze.engine.state import Floats, Ints, Masks
-from onze_agents.policies.deterministic import Deterministic
 from onze_agents.policies.samples import first_round_decisions
 
 _BATCH_SIZES = (8, 48, 256)

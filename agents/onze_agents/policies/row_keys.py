@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onze.engine.chance import mix
-from onze.engine.jit import kernel
+from onze.engine.compiler.jit import kernel
 
 _FRACTION_BITS = 23  # of a float32
 

@@ -20,9 +20,9 @@ from onze.engine.actions import (
     first_of,
     without_first,
 )
-from onze.engine.extremes import larger, smaller
-from onze.engine.jit import compiled, kernel
-from onze.engine.lanes import read_actions
+from onze.engine.compiler.extremes import larger, smaller
+from onze.engine.compiler.jit import compiled, kernel
+from onze.engine.compiler.lanes import read_actions
 from onze.engine.state import NO_CARD, VALUES, Floats, Masks
 
 

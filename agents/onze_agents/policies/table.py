@@ -14,7 +14,7 @@ from onze.core.options import Options
 from onze.core.policy import checked_rows
 from onze.engine import history
 from onze.engine.actions import ENGLAND, NUM_ACTIONS
-from onze.engine.jit import kernel
+from onze.engine.compiler.jit import kernel
 from onze.engine.state import VALUES, Floats, Masks
 from onze_agents.policies.draw_order import order_matters
 from onze_agents.policies.row_keys import multipliers, row_keys

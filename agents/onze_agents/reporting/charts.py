@@ -13,7 +13,7 @@ import numpy as np
 from onze.core.errors import require
 from onze.core.words import printable
 from onze.engine.state import VALUES, Floats
-from onze_agents.evaluation.benchmark.curves import BUDGET, Curve
+from onze_agents.comparison.curves import BUDGET, Curve
 from onze_agents.evaluation.measurements import Measurements, Style
 from onze_agents.reporting.history import Curves, Panel
 from onze_agents.reporting.wording import curve_in_words, even_share

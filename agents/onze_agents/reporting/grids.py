@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from onze_agents.evaluation.benchmark.curves import BUDGET, Curve
+from onze_agents.comparison.curves import BUDGET, Curve
 from onze_agents.evaluation.matches import Score
 from onze_agents.evaluation.measurements import Measurements
 from onze_agents.reporting.wording import (

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 
 from onze.core.words import joined
-from onze_agents.evaluation.benchmark.curves import Curve
+from onze_agents.comparison.curves import Curve
 from onze_agents.evaluation.exploitability import Exploitability
 from onze_agents.evaluation.measurements import (
     Difference,

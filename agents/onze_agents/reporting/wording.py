@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from onze.core.options import Options
-from onze_agents.evaluation.benchmark.curves import Curve
+from onze_agents.comparison.curves import Curve
 from onze_agents.evaluation.exploitability import Exploitability
 from onze_agents.evaluation.measurements import Measurements
 

@@ -14,7 +14,7 @@ from onze.core.observations import observation_size
 from onze.core.options import GameOptions, Options, joined_games, take_games
 from onze.core.policy import Policy
 from onze.core.user_input import read_integer
-from onze.engine.jit import compiled, kernel
+from onze.engine.compiler.jit import compiled, kernel
 from onze.engine.rules import deal, play, start_round
 from onze.engine.state import (
     DEALING,
@@ -26,7 +26,7 @@ from onze.engine.state import (
     State,
     States,
 )
-from onze_agents.policies.loading import Spec, resolve
+from onze_agents.loading.load import Spec, resolve
 from onze_agents.policies.row_independence import check_row_independence
 from onze_agents.search.worlds import Worlds, first_player, possible_worlds
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from onze.core.options import MAX_TARGET
 from onze.engine.actions import CARD_OF, ENGLAND, GUESS, OFFSET_OF, VALUE_OF
-from onze.engine.jit import compiled, kernel
+from onze.engine.compiler.jit import compiled, kernel
 from onze.engine.state import FINISHED, REWARD_UNIT, Floats, Ints, Masks, State, States
 
 # Roughly how often each card, from 1 to 11, is the one that wins a round.

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from onze.engine import features
 from onze.engine.actions import NUM_ACTIONS, count_of, first_of, without_first
 from onze.engine.chance import Hash, mix, random_card, uniform
-from onze.engine.jit import compiled, kernel
+from onze.engine.compiler.jit import compiled, kernel
 from onze.engine.rules import deal, legal_actions, play, round_is_over
 from onze.engine.sight import sight_key
 from onze.engine.state import DECIDING, MAX_DRAWS, ActionSet, Floats, Ints, State, States

@@ -13,7 +13,7 @@ from onze.core.options import Options, take_games
 from onze.core.seen_round import round_in_history
 from onze.engine import history, kernels
 from onze.engine.actions import NUM_ACTIONS, contains
-from onze.engine.jit import compiled, kernel
+from onze.engine.compiler.jit import compiled, kernel
 from onze.engine.rules import deal, legal_actions, play, round_is_over
 from onze.engine.sight import HIDDEN, SeenDraw, seen_draw
 from onze.engine.state import (

@@ -8,7 +8,7 @@ import numpy as np
 from onze.core.files import MEGABYTE
 from onze.core.options import Options
 from onze.engine.state import VALUES
-from onze_agents.gametree.parts import round_parts
+from onze_agents.best_response.parts import round_parts
 from onze_agents.solver.part_solver import too_large
 from onze_agents.solver.values import check_two_players, ordered_starts
 from onze_agents.storage.cache import cache_limit

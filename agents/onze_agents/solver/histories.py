@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onze.engine.jit import compiled, kernel
+from onze.engine.compiler.jit import compiled, kernel
 from onze.engine.state import CHANCE, Ints, State, States
 from onze_agents.solver.public_tree import PublicTree
 from onze_agents.solver.steps import SEATS

@@ -11,8 +11,8 @@ import numpy as np
 from onze.core.errors import OnzeError
 from onze.core.options import Options
 from onze.engine.state import VALUES, Floats
-from onze_agents.gametree.cost import in_words
-from onze_agents.gametree.rounds import Scores
+from onze_agents.best_response.cost import in_words
+from onze_agents.best_response.rounds import Scores
 from onze_agents.solver.cost import whole_seconds
 from onze_agents.solver.judging import exact_bounds
 from onze_agents.solver.part_solver import forget_trees, part_tree, solve_part

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.engine.jit import in_place_kernel
+from onze.engine.compiler.jit import in_place_kernel
 from onze.engine.state import Floats, Masks
 from onze_agents.solver.histories import Histories, is_subgame, span
 from onze_agents.solver.numbering import Integer

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from onze.engine import history
 from onze.engine.actions import NO_TARGET, NUM_ACTIONS, TABLE, WAIT, first_of, without_first
 from onze.engine.chance import Hash, mix
-from onze.engine.jit import compiled, kernel
+from onze.engine.compiler.jit import compiled, kernel
 from onze.engine.sight import HIDDEN, SeenDraw
 from onze.engine.state import MAX_PLAYERS, NO_ACTION, NO_CARD, VALUES, Floats, Ints, Masks
 from onze_agents.solver.histories import NO_STAGE, Histories, is_subgame, span

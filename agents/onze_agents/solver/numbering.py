@@ -5,9 +5,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.engine.jit import kernel
+from onze.engine.compiler.jit import kernel
 from onze.engine.state import Ints
-from onze_agents.gametree.keys import EMPTY, first_index
+from onze_agents.best_response.keys import EMPTY, first_index
 
 # numba compiles a kernel again for each literal that it is given, so callers pass NumPy scalars.
 Integer: TypeAlias = int | np.integer[Any]

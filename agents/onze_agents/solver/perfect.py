@@ -12,7 +12,7 @@ from onze.core.options import GameOptions, Options
 from onze.core.user_input import read_switch
 from onze.engine.actions import WAIT
 from onze.engine.state import Floats, Masks
-from onze_agents.gametree.rounds import Scores
+from onze_agents.best_response.rounds import Scores
 from onze_agents.solver.induction import METHOD, TOLERANCE
 from onze_agents.solver.judging import SequenceValues, sequence_values
 from onze_agents.solver.match_values import match_values, seconds_to_solve

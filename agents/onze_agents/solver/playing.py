@@ -19,9 +19,9 @@ from onze.core.seen_round import cards_in
 from onze.core.words import counted
 from onze.engine import history
 from onze.engine.state import VALUES, Floats, Ints, Masks
-from onze_agents.gametree.cost import in_words
-from onze_agents.gametree.parts import round_parts
-from onze_agents.gametree.rounds import Scores
+from onze_agents.best_response.cost import in_words
+from onze_agents.best_response.parts import round_parts
+from onze_agents.best_response.rounds import Scores
 from onze_agents.solver import cost
 from onze_agents.solver.induction import WORTH_SAYING
 from onze_agents.solver.lookup import NOWHERE, find_sequences

@@ -18,9 +18,9 @@ from onze.core.options import Options
 from onze.engine import kernels, rules
 from onze.engine.actions import NUM_ACTIONS, first_of, without_first
 from onze.engine.chance import Hash, mix
-from onze.engine.jit import compiled, kernel
+from onze.engine.compiler.jit import compiled, kernel
 from onze.engine.state import CHANCE, STATE, Floats, Ints, State, States
-from onze_agents.gametree.keys import empty_slots, first_index
+from onze_agents.best_response.keys import empty_slots, first_index
 from onze_agents.solver.numbering import Integer, firsts_with_keys, grouped, small_table
 from onze_agents.solver.steps import (
     GOES_ON,

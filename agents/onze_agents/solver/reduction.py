@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onze.engine.jit import compiled, in_place_kernel
+from onze.engine.compiler.jit import compiled, in_place_kernel
 from onze.engine.state import CHANCE, Floats, Ints, Masks, State, States
 from onze_agents.solver.histories import row_count, span
 from onze_agents.solver.numbering import Integer

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onze.engine.jit import compiled, in_place_kernel
+from onze.engine.compiler.jit import compiled, in_place_kernel
 from onze.engine.state import Floats, State
 from onze_agents.solver.histories import Histories
 from onze_agents.solver.reduction import MASS, MIDDLE

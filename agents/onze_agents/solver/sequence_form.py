@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.engine.jit import compiled, in_place_kernel
+from onze.engine.compiler.jit import compiled, in_place_kernel
 from onze.engine.state import Floats, Ints, State, States
 from onze_agents.solver.histories import NO_STAGE, Histories, span
 from onze_agents.solver.numbering import Integer

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from onze.core.errors import OnzeError
 from onze.core.files import MEGABYTE
 from onze.core.user_input import read_file_path
-from onze_agents.gametree.rounds import Scores
+from onze_agents.best_response.rounds import Scores
 from onze_agents.solver.induction import METHOD, round_goal
 from onze_agents.solver.judging import exact_bounds
 from onze_agents.solver.part_solver import PartTree, part_tree, solve_part

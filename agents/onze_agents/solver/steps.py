@@ -9,8 +9,8 @@ import numpy as np
 from onze.engine import rules
 from onze.engine.actions import ARGENTINA, NUM_ACTIONS, count_of, first_of, without_first
 from onze.engine.chance import Hash, mix
+from onze.engine.compiler.jit import compiled, kernel
 from onze.engine.counts import from_copies
-from onze.engine.jit import compiled, kernel
 from onze.engine.sight import SeenDraw, seen_dealt, seen_draw
 from onze.engine.state import DECIDING, NO_CARD, REDRAWING, VALUES, Ints, State, States
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onze.engine.jit import compiled, in_place_kernel
+from onze.engine.compiler.jit import compiled, in_place_kernel
 from onze.engine.state import Floats
 from onze_agents.solver.histories import Histories, is_subgame, span
 from onze_agents.solver.numbering import Integer

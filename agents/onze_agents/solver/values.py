@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from onze.core.errors import OnzeError
 from onze.core.options import Options
 from onze.core.user_input import read_integer, read_integers, read_number
-from onze_agents.gametree.parts import round_parts
-from onze_agents.gametree.rounds import Scores, round_endings, round_starts
+from onze_agents.best_response.parts import round_parts
+from onze_agents.best_response.rounds import Scores, round_endings, round_starts
 from onze_agents.solver.reduction import COLUMNS, LOWER, MASS, MIDDLE, UPPER
 from onze_agents.solver.steps import OUTCOMES, outcome_number
 from onze_agents.storage.checkpoint import Checkpoint

@@ -12,7 +12,7 @@ from onze.core.errors import OnzeError, OnzeWarning
 from onze.core.files import write_atomically
 from onze.core.options import Options
 from onze.core.policy import Policy, is_costly, policy_names, warnings_of
-from onze_agents.policies.loading import Spec, resolve, split_spec, stored_file
+from onze_agents.loading.load import Spec, resolve, split_spec, stored_file
 from onze_agents.policies.row_independence import row_dependence
 from onze_agents.policies.samples import FINGERPRINT_TOLERANCE, fingerprint
 from onze_agents.storage.run_folder import RunFolder

@@ -14,9 +14,9 @@ from onze.core.observations import ObservationKind
 from onze.core.options import GameOptions, Options
 from onze.core.policy import Policy, warnings_of
 from onze.core.user_input import read_integer, read_number, read_path, read_switch
-from onze_agents.policies.loading import load, resolve, stored_file
+from onze_agents.loading.load import load, resolve, stored_file
+from onze_agents.loading.onnx_export import save
 from onze_agents.policies.network import NetworkPolicy
-from onze_agents.policies.onnx_export import save
 from onze_agents.policies.table import TablePolicy
 from onze_agents.storage.checkpoint import SUFFIX, write_checkpoint
 from onze_agents.storage.run_folder import ONNX_SUFFIX, Progress, RunFolder

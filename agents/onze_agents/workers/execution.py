@@ -10,13 +10,13 @@ from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from onze.core.errors import OnzeError
+from onze.core.progress import progress_bar
 from onze.core.user_input import read_integer
 
 Chunk = TypeVar("Chunk")
 Answer = TypeVar("Answer")
 
 MAX_WORKERS = 1024
-_QUIET_SECONDS = 2  # shorter work shows no bar
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,10 +51,7 @@ class Execution:
         return pools.in_processes(task, list(chunks), self.workers)
 
     def progress_bar(self, description: str, total: float, unit: str, **look: Any) -> "tqdm[Any]":
-        quiet = not self.progress
-        return tqdm(
-            desc=description, total=total, unit=unit, delay=_QUIET_SECONDS, disable=quiet, **look
-        )
+        return progress_bar(description, total, unit, self.progress, **look)
 
 
 def _on_one_thread(function: Callable[[Chunk], Answer], chunk: Chunk) -> Answer:

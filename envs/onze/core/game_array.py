@@ -1,6 +1,6 @@
 """Many games of which any subset can move: what batches, vector envs and evaluation share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -112,6 +112,22 @@ class GameArray:
         else:
             kernels.play_rows_keeping(self.games, self.earlier_rounds, rows, actions, rewards, done)
         return rewards, done
+
+    def play_out(
+        self, choose: Callable[[Ints], Ints], stops: Callable[[Ints], Masks] | None = None
+    ) -> None:
+        """Play every game to its end, or to where it `stops`, which is asked before each move.
+
+        Both functions get the rows of the games that go on. `choose` gives a legal action for each.
+        """
+        rows = np.flatnonzero(self.games["phase"] != FINISHED)
+        while True:
+            if stops is not None:
+                rows = rows[~stops(rows)]
+            if len(rows) == 0:
+                return
+            _, ended = self.play(rows, choose(rows))
+            rows = rows[~ended]
 
     def observe(self, kind: str, rows: Ints, seats: Ints) -> tuple[NDArray[np.float32], Masks]:
         """Observations and masks. The mask of a seat that is not to move is empty."""

@@ -6,20 +6,7 @@ from typing import Any
 import numpy as np
 
 from onze.core.errors import OnzeError
-from onze.core.options import NAMES, Options, without_variant
-from onze.core.policy import Policy
-from onze.core.variants import VARIANTS
-
-
-def own_options(policy: Policy) -> Mapping[str, Any]:
-    """The game options that a policy was made for. A user's `options` may mean something else."""
-    options = getattr(policy, "options", None)
-    if not isinstance(options, Mapping):
-        return {}
-    own = {name: options[name] for name in NAMES if options.get(name) is not None}
-    if isinstance(variant := options.get("variant"), str) and variant in VARIANTS:
-        return without_variant(own | {"variant": variant})
-    return own
+from onze.core.options import Options
 
 
 def differing_options(own: Mapping[str, Any], game: Options) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What a policy is, how its answers are checked, and how one is found by name."""
 
+from collections.abc import Mapping, Sequence
 from importlib.metadata import entry_points
 from typing import Any, Protocol, runtime_checkable
 
@@ -9,10 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 from onze.core.arrays import kernel_array, number_array
 from onze.core.errors import OnzeError, did_you_mean
 from onze.core.observations import KINDS, ObservationKind
+from onze.core.options import NAMES, without_variant
+from onze.core.variants import VARIANTS
 from onze.core.words import joined
 from onze.engine.actions import NUM_ACTIONS, count_of, first_of, nth_of, without_first
-from onze.engine.jit import compiled, in_place_kernel
-from onze.engine.lanes import read_actions
+from onze.engine.compiler.jit import compiled, in_place_kernel
+from onze.engine.compiler.lanes import read_actions
 from onze.engine.state import ActionSet, Floats, Ints, Masks
 
 ENTRY_POINT_GROUP = "onze.policies"
@@ -58,6 +61,84 @@ class Policy(Protocol):
         ...
 
 
+# All that a policy may offer besides. It needs no base class for any of it.
+
+
+@runtime_checkable
+class MadeForOptions(Protocol):
+    options: Any  # a mapping of game options; a user's attribute may mean something else
+
+
+@runtime_checkable
+class HasFigureWarnings(Protocol):
+    figure_warnings: Sequence[str]
+
+
+@runtime_checkable
+class Costly(Protocol):
+    calls_are_costly: bool
+
+
+@runtime_checkable
+class RowIndependent(Protocol):
+    rows_are_independent: bool  # counts only in the policy's own class, and not in a base class
+
+
+@runtime_checkable
+class IgnoresDrawOrder(Protocol):
+    ignores_draw_order: bool  # holding a and drawing b gets the answer of holding b and drawing a
+
+
+@runtime_checkable
+class CountsInvalidReplies(Protocol):
+    invalid_replies: int  # moves that were made at random, for want of a valid reply
+    last_invalid: Masks  # which rows of the latest call those were
+
+
+@runtime_checkable
+class SolvesOnDemand(Protocol):
+    def solving_seconds(self, games: int) -> float:
+        """How long it would take to solve what so many games need."""
+
+    def announce(self, games: int) -> str | None:
+        """A sentence for the user about that time, if it is long."""
+
+
+class Deterministic:
+    """The likeliest action of `policy`; of equally likely ones, the lowest number."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self.observation = policy.observation
+        self.options = own_options(policy)
+        self.figure_warnings = warnings_of(policy)
+        self.calls_are_costly = is_costly(policy)
+
+    def __call__(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
+        choices = ask(self.policy, observations, masks).argmax(axis=1)
+        probabilities = np.zeros(masks.shape, np.float32)
+        probabilities[np.arange(len(masks)), choices] = 1
+        return probabilities
+
+
+def unwrapped(policy: Policy) -> Policy:
+    """The policy that counts invalid replies or solves on demand, if this one wraps it."""
+    while isinstance(policy, Deterministic):
+        policy = policy.policy
+    return policy
+
+
+def own_options(policy: Policy) -> Mapping[str, Any]:
+    """The game options that a policy was made for."""
+    if not isinstance(policy, MadeForOptions) or not isinstance(policy.options, Mapping):
+        return {}
+    options = policy.options
+    own = {name: options[name] for name in NAMES if options.get(name) is not None}
+    if isinstance(variant := options.get("variant"), str) and variant in VARIANTS:
+        return without_variant(own | {"variant": variant})
+    return own
+
+
 def checked_policy(candidate: Any, name: str) -> Policy:
     kind = getattr(candidate, "observation", None)
     has_kind = isinstance(kind, str) and kind in KINDS
@@ -72,13 +153,13 @@ def checked_policy(candidate: Any, name: str) -> Policy:
 
 def warnings_of(policy: Policy) -> tuple[str, ...]:
     """What may make a figure about this policy wrong. Every such figure carries these along."""
-    given = getattr(policy, "figure_warnings", None) or ()
+    given = policy.figure_warnings or () if isinstance(policy, HasFigureWarnings) else ()
     return (given,) if isinstance(given, str) else tuple(map(str, given))
 
 
 def is_costly(policy: Policy) -> bool:
     """Whether each call costs money, so that none may be made to time or to check the policy."""
-    return getattr(policy, "calls_are_costly", False) is True
+    return isinstance(policy, Costly) and policy.calls_are_costly is True
 
 
 def policy_names() -> list[str]:

@@ -4,8 +4,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from onze.engine.compiler.jit import compiled
 from onze.engine.counts import card_at
-from onze.engine.jit import compiled
 from onze.engine.rules import actor, deal, gather_cards, start_game
 from onze.engine.state import CHANCE, Card, State
 

@@ -6,11 +6,11 @@ Blocks by seat start with the viewer. Blocks by value run from 1 to 11.
 import numpy as np
 
 from onze.engine.actions import count_of, first_of
+from onze.engine.compiler.extremes import larger, smaller
+from onze.engine.compiler.jit import compiled
+from onze.engine.compiler.lanes import write_counts, write_values
 from onze.engine.counts import among, from_copies, one, size_of
-from onze.engine.extremes import larger, smaller
-from onze.engine.jit import compiled
 from onze.engine.knowledge import PUBLIC, set_of
-from onze.engine.lanes import write_counts, write_values
 from onze.engine.layout import lay_out
 from onze.engine.rules import as_seat, offset_from, round_is_over, seat_among
 from onze.engine.sight import HIDDEN, seen_aside, seen_hand

@@ -4,8 +4,8 @@ Blocks by seat start with the viewer. Blocks by value run from 1 to 11.
 """
 
 from onze.engine.actions import CARD_OF, NO_TARGET, VALUE_OF
+from onze.engine.compiler.jit import compiled
 from onze.engine.features import count_card
-from onze.engine.jit import compiled
 from onze.engine.layout import Blocks, lay_out
 from onze.engine.rules import offset_from, round_is_over, seat_after, seats, target_of
 from onze.engine.sight import SeenDraw, seen_aside, seen_dealt, seen_draw, seen_hand

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 from onze.engine import rules
 from onze.engine.actions import contains
 from onze.engine.chance import deal_until_decision, random_card, start_next_game
+from onze.engine.compiler.jit import compiled, in_place_kernel
+from onze.engine.compiler.lanes import write_actions
 from onze.engine.features import write_features
 from onze.engine.history import write_history
-from onze.engine.jit import compiled, in_place_kernel
-from onze.engine.lanes import write_actions
 from onze.engine.match_history import keep_ended_round, write_match_history
 from onze.engine.overview import write_overview
 from onze.engine.state import (

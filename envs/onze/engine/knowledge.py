@@ -5,7 +5,7 @@ five such sets: one for each viewer, and one for a spectator. A public event cha
 once; a card shown to one seat changes only that seat's set.
 """
 
-from onze.engine.jit import compiled
+from onze.engine.compiler.jit import compiled
 from onze.engine.state import MAX_PLAYERS, NO_CARD, VALUES, Card, State, ValueSet, ValueSets
 
 PUBLIC = MAX_PLAYERS  # the spectator's place among the viewers

@@ -5,8 +5,8 @@ The earlier rounds lie outside a game's record, so that only games that need the
 """
 
 from onze.engine import history
+from onze.engine.compiler.jit import compiled
 from onze.engine.history import write_history
-from onze.engine.jit import compiled
 from onze.engine.layout import Blocks
 from onze.engine.state import BETWEEN_ROUNDS, MAX_PLAYERS, VALUES, Floats, State, States
 

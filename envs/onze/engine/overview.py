@@ -1,8 +1,8 @@
 """The vector for centralised critics: seat 0's features, then every hidden card."""
 
 from onze.engine import features
+from onze.engine.compiler.jit import compiled
 from onze.engine.features import count_card, write_features
-from onze.engine.jit import compiled
 from onze.engine.layout import lay_out
 from onze.engine.rules import seats
 from onze.engine.sight import REFEREE, seen_aside, seen_hand

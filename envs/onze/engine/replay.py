@@ -5,9 +5,9 @@ import numpy as np
 from onze.engine import rules
 from onze.engine.actions import contains
 from onze.engine.chance import random_card
-from onze.engine.jit import compiled, in_place_kernel, kernel
+from onze.engine.compiler.jit import compiled, in_place_kernel, kernel
+from onze.engine.compiler.lanes import write_actions
 from onze.engine.kernels import MATCH_HISTORY, write_observation
-from onze.engine.lanes import write_actions
 from onze.engine.match_history import keep_ended_round, write_match_history
 from onze.engine.state import (
     BETWEEN_ROUNDS,

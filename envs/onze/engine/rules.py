@@ -28,11 +28,11 @@ from onze.engine.actions import (
     WITH_VALUE,
     naming,
 )
+from onze.engine.compiler.extremes import larger, smaller
+from onze.engine.compiler.jit import compiled, compiled_apart
+from onze.engine.compiler.lanes import read_values
 from onze.engine.counts import one, values_in
-from onze.engine.extremes import larger, smaller
-from onze.engine.jit import compiled, compiled_apart
 from onze.engine.knowledge import ANY_VALUE, higher_than, only
-from onze.engine.lanes import read_values
 from onze.engine.state import (
     BETWEEN_ROUNDS,
     BLOCKED,

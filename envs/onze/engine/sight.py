@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from onze.engine.chance import Hash, mix
-from onze.engine.jit import compiled
+from onze.engine.compiler.jit import compiled
 from onze.engine.rules import round_is_over, target_of
 from onze.engine.state import BLOCKED, FORCED, NO_ACTION, NO_CARD, PUT_OUT, SHUFFLED, Card, State
 

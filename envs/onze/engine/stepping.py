@@ -12,13 +12,13 @@ import numpy as np
 from onze.engine import rules
 from onze.engine.actions import contains
 from onze.engine.chance import deal_until_decision, start_next_game
+from onze.engine.compiler.jit import compiled, in_place_kernel
+from onze.engine.compiler.lanes import write_actions
+from onze.engine.compiler.prefetching import prefetch
 from onze.engine.features import write_features
 from onze.engine.history import write_history
-from onze.engine.jit import compiled, in_place_kernel
 from onze.engine.kernels import ALL_LEGAL, move, move_keeping
-from onze.engine.lanes import write_actions
 from onze.engine.match_history import write_match_history
-from onze.engine.prefetching import prefetch
 from onze.engine.state import Floats, Ints, Masks, State, States
 
 # So many games move, and then observe while they are still in the processor's cache. In a batch

@@ -8,7 +8,6 @@ import numpy as np
 from onze.core.errors import OnzeError, whole_number
 from onze.core.game import Game, all_rounds, checked_options, engine_state
 from onze.core.observations import View
-from onze.core.record import positions
 from onze.core.replaying import start_of_round
 from onze.core.seen_round import round_in_state
 from onze.core.words import capitalised, player_names
@@ -24,6 +23,7 @@ from onze.engine.state import (
     State,
     States,
 )
+from onze.records.record import positions
 from onze.rendering.story import Sentence, punctuated, round_words, tell_round
 
 __all__ = ["Moment", "Scene", "Seat", "View", "moments"]

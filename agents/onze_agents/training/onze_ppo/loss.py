@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.engine.jit import compiled, kernel
+from onze.engine.compiler.jit import compiled, kernel
 from onze.engine.state import Floats, Masks
 
 LEAST_PROBABILITY = 1e-12  # both sides of a ratio stop here

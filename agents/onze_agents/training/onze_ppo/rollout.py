@@ -15,7 +15,7 @@ import numpy as np
 from onze.core.game_array import GameArray
 from onze.core.policy import Policy
 from onze.core.streams import TRAINING_DEALS
-from onze.engine.jit import kernel
+from onze.engine.compiler.jit import kernel
 from onze.engine.state import Floats, Ints, Masks, States
 from onze_agents.training.onze_ppo.view import View
 from onze_agents.training.settings import Settings

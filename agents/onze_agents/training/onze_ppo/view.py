@@ -11,7 +11,7 @@ from onze.core.options import Options
 from onze.core.policy import sample_actions
 from onze.engine import features
 from onze.engine.actions import NUM_ACTIONS, TABLE, WAIT
-from onze.engine.jit import compiled, in_place_kernel
+from onze.engine.compiler.jit import compiled, in_place_kernel
 from onze.engine.rules import legal_actions, seat_after
 from onze.engine.state import NO_CARD, VALUES, Floats, Ints, Masks, State, States
 

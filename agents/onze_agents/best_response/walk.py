@@ -1,0 +1,164 @@
+"""The best response to a policy in one round, by a walk through the responder's belief states.
+
+Against a fixed policy the responder faces a decision problem of its own, whose state is its belief:
+the positions that it may be in, and their odds. Histories that lead to the same belief have the
+same future, so each belief is walked once. The walk goes depth first, in batches that are large
+enough for a network and small enough for the processor's cache.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onze.core.options import Options
+from onze.engine.state import STATE, Floats, States
+from onze_agents.best_response import branching, transpositions
+from onze_agents.best_response.belief_states import RESPONDER, BeliefStates
+from onze_agents.best_response.branching import Approach, Children, Memory, Moves, Outcomes
+from onze_agents.best_response.endings import LAST_DECISION, Payoffs
+from onze_agents.best_response.keys import empty_slots
+from onze_agents.best_response.policy_answers import NO_SEAT, PolicyAnswers
+from onze_agents.best_response.position_keys import recall_of
+
+BATCH_SIZE = 4096  # positions
+_LAST_DECISIONS = 2**13
+_SMALL_DECK = 10  # cards
+_RAREST = 1e-3
+
+
+def is_small(options: Options) -> bool:
+    return sum(options.deck) <= _SMALL_DECK
+
+
+def rarest_followed(options: Options) -> float:
+    """The reach probability below which a sampled method leaves moves out."""
+    return 0.0 if is_small(options) else _RAREST
+
+
+class Step(NamedTuple):
+    """The children of some of a batch's belief states. They last until the next step."""
+
+    children: BeliefStates
+    keys: NDArray[np.uint64]
+    links: States
+
+
+class Walk:
+    """Values to seat 0, each as a lower bound, a guess and an upper bound.
+
+    Args:
+        answers: The policy of the other seats.
+        responds: Whether seat 0 plays a best response, or follows the policy too.
+        rarest: The policy's moves with a lower reach probability are left out.
+        tracks_reach: Whether that counts from the walk's start. If not, it counts from each
+            belief state, which leaves out less, and no value depends on what was walked before.
+    """
+
+    def __init__(
+        self,
+        options: Options,
+        answers: PolicyAnswers,
+        payoffs: Payoffs,
+        *,
+        responds: bool = True,
+        rarest: float = 0.0,
+        tracks_reach: bool = True,
+    ) -> None:
+        self.options, self.answers, self.payoffs = options, answers, payoffs
+        self.outcomes_made = 0
+        recall = recall_of(answers.policy)
+        self._approach = Approach(responds, recall, rarest, tracks_reach and rarest > 0, True)
+        self._memory = Memory(
+            transpositions.empty_table(options), np.zeros(_LAST_DECISIONS, LAST_DECISION)
+        )
+        self._outcomes = _room_for_outcomes(BATCH_SIZE)
+        self._spare_rooms: list[Children] = []
+
+    def values(self, states: BeliefStates) -> Floats:
+        """Each belief state's value."""
+        moves = self.list_moves(states)
+        values = self._move_values(states, moves, values_every_move=False)
+        return (
+            np.maximum.reduceat(values, moves.starts[:-1]) if len(values) > states.size else values
+        )
+
+    def action_values(self, states: BeliefStates) -> Floats:
+        """The value of each legal action, in ascending order, at decisions of the responder."""
+        return self._move_values(states, self.list_moves(states), values_every_move=True)
+
+    def list_moves(self, states: BeliefStates) -> Moves:
+        starts = branching.list_moves(states, self._approach)
+        return Moves(starts, np.empty((starts[-1], branching.LEFT_OUT + 1)))
+
+    def steps(
+        self,
+        states: BeliefStates,
+        moves: Moves,
+        *,
+        values_every_move: bool = True,
+        merges: bool = True,
+    ) -> Iterator[Step]:
+        """Branch the belief states, as many at a time as there is room for."""
+        approach = self._approach._replace(merges=merges)
+        skipped_seat = RESPONDER if approach.responds else NO_SEAT
+        probabilities = self.answers.probabilities(states.games, skipped_seat)
+        room = self._spare_rooms.pop() if self._spare_rooms else _room_for_children(BATCH_SIZE)
+        done = 0
+        while done < states.size:
+            stop, child_count, link_count, outcomes_made = branching.branch(
+                states,
+                done,
+                probabilities,
+                values_every_move,
+                approach,
+                self.payoffs,
+                self._memory,
+                self._outcomes,
+                moves,
+                room,
+            )
+            if stop == done:  # one belief state's children do not fit
+                room = _room_for_children(4 * len(room.links))
+                if len(self._outcomes.games) < len(room.links):
+                    self._outcomes = _room_for_outcomes(len(room.links))
+                continue
+            done = stop
+            self.outcomes_made += outcomes_made
+            if child_count:
+                children = _first_states(room.states, child_count)
+                yield Step(children, room.keys[:child_count], room.links[:link_count])
+        self._spare_rooms.append(room)
+
+    def _move_values(self, states: BeliefStates, moves: Moves, values_every_move: bool) -> Floats:
+        for children, keys, links in self.steps(states, moves, values_every_move=values_every_move):
+            values = self.values(children)
+            transpositions.store(self._memory.belief_states, keys, children, values)
+            branching.add_children(links, values, moves.totals)
+        return branching.move_values(moves.totals, self.payoffs.lowest, self.payoffs.highest)
+
+
+def _first_states(states: BeliefStates, count: int) -> BeliefStates:
+    end = states.starts[count]
+    return BeliefStates(
+        states.games[:end], states.weights[:end], states.starts[: count + 1], states.reaches[:count]
+    )
+
+
+def _room_for_children(size: int) -> Children:
+    starts = np.zeros(size + 1, np.int64)
+    states = BeliefStates(np.empty(size, STATE), np.empty(size), starts, np.empty(size))
+    slots = np.zeros(4 * size, np.int32)
+    return Children(states, np.empty(size, np.uint64), slots, np.empty(size, branching.LINK))
+
+
+def _room_for_outcomes(size: int) -> Outcomes:
+    return Outcomes(
+        np.empty(size, STATE),
+        np.empty(size, branching.OUTCOME),
+        np.empty(size, np.uint64),
+        np.empty(size, np.uint64),
+        empty_slots(size),
+        np.empty(1, STATE),
+    )

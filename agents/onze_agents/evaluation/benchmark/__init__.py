@@ -1,1 +1,0 @@
-"""The benchmark: runs as curves of exact exploitability, and the reference curves."""

@@ -1,0 +1,1 @@
+"""Language models as players: the prompt, the reader of replies, and `TextPolicy`."""

@@ -1,0 +1,159 @@
+"""Policies in files and folders. A file is known by its content, whatever its name."""
+
+import functools
+import re
+from pathlib import Path
+from typing import Any
+
+from onze.core.errors import OnzeError, one_of
+from onze.core.files import check_size
+from onze.core.options import Options
+from onze.core.policy import Policy
+from onze_agents.loading.factories import imported
+from onze_agents.loading.onnx_policy import OnnxFile
+from onze_agents.loading.sb3_zip import TORCH_FILE_ADVICE, read_sb3_zip
+from onze_agents.loading.specs import Parameters, Source, Spec, path_of
+from onze_agents.storage.checkpoint import MAX_BYTES, read_checkpoint
+from onze_agents.storage.run_folder import RunFolder
+
+# The class that plays each kind, by name. A solution solves rounds as it meets them, so it lies in
+# the layer above; like the name "perfect", it is imported only when a user asks for it.
+_CHECKPOINT_KINDS = {
+    "network": ("onze_agents.policies.network", "NetworkPolicy"),
+    "table": ("onze_agents.policies.table", "TablePolicy"),
+    "solution": ("onze_agents.solver.solution", "Solution"),
+}
+_CALLBACK_ZIP = re.compile(r"(?P<prefix>.*)_(?P<steps>\d+)_steps\.zip")
+
+# How each format begins. The first that fits is taken.
+_SIGNATURES = {
+    "checkpoint": re.compile(rb".{4}\0{4}\{", re.DOTALL),  # a header's length, then JSON
+    "zip": re.compile(rb"PK"),
+    "onnx": re.compile(rb"\x08"),  # protobuf's tag for the model's first field
+    "pickle": re.compile(rb"\x80[\x02-\x05]"),
+    "lfs": re.compile(rb"version https://git-lfs"),
+}
+
+
+def checkpoints_in(folder: Path) -> dict[int, Path]:
+    """The checkpoints of a run, or the zips of SB3's CheckpointCallback, by steps, oldest first.
+
+    Any other path has none.
+    """
+    run = RunFolder(folder)
+    if run.exists():
+        return run.checkpoints()
+    zips = {
+        path: match
+        for path in folder.glob("[!.]*.zip")
+        if (match := _CALLBACK_ZIP.fullmatch(path.name))
+    }
+    prefixes = sorted({match["prefix"] for match in zips.values()})
+    if len(prefixes) > 1:
+        raise OnzeError(
+            f"{folder} holds the checkpoints of several models ({', '.join(prefixes):.200}); "
+            "give one file, or keep each model in a folder of its own"
+        )
+    return dict(sorted((int(match["steps"]), path) for path, match in zips.items()))
+
+
+def stored_file(spec: Spec) -> Path | None:
+    """The one file that `load` reads for this spec; None for a name or an object."""
+    path = path_of(spec)
+    return None if path is None else _file_at(path)
+
+
+def _file_at(path: Path) -> Path:
+    if not path.is_dir():
+        return path
+    if RunFolder(path).exists():
+        return RunFolder(path).last_checkpoint()
+    if checkpoints := checkpoints_in(path):
+        return checkpoints[max(checkpoints)]
+    models = sorted(
+        file for file in path.iterdir() if file.suffix in (".zip", ".onnx", ".safetensors")
+    )
+    if (path / "policy.pth").exists():
+        hint = "; it looks like an unpacked SB3 zip, so give the zip itself"
+    elif models:
+        hint = f"; give one of its files, such as {models[-1]}"
+    else:
+        hint = ""
+    raise OnzeError(
+        f"{path} is not a run folder: it has no run.json, and no zips of a CheckpointCallback{hint}"
+    )
+
+
+def stored_source(path: Path, parameters: Parameters) -> Source:
+    """Read as much of a file or folder as can be read before the game is known."""
+    name, path = parameters.spec, _file_at(path)
+    transfer = parameters.take_switch("transfer")
+    file_format = _format(path)
+    if file_format == "onnx":
+        observation, output = parameters.take("observation"), parameters.take("output")
+        parameters.refuse_the_rest("observation", "output", "transfer")
+        file = OnnxFile(path, observation, output)
+        options = file.options or _options_of_run_around(path)
+        source = Source(name, file.policy, options, lacks_options=not options)
+    elif file_format == "zip":
+        parameters.refuse_the_rest("transfer")
+        build = functools.partial(read_sb3_zip, path, name, transfer)
+        source = Source(name, build, lacks_options=True)
+    else:
+        parameters.refuse_the_rest("transfer")
+        policy = checkpoint_policy(path)
+        source = Source(name, lambda _: policy, policy.options)
+    return Source(name, functools.partial(_transferred, source)) if transfer else source
+
+
+def _format(path: Path) -> str:
+    check_size(path, "checkpoint", MAX_BYTES)
+    with path.open("rb") as file:
+        start = file.read(32)
+    found = next((name for name, signature in _SIGNATURES.items() if signature.match(start)), None)
+    if found == "pickle":
+        raise OnzeError(f"cannot use {path}: {TORCH_FILE_ADVICE}")
+    if found == "lfs":
+        raise OnzeError(f"{path} only points to a file in Git LFS; fetch it with `git lfs pull`")
+    if found is None and path.suffix == ".py":
+        raise OnzeError(f"{path} is a module; name the policy in it, as in {path.stem}:NAME")
+    if found is None and path == RunFolder(path.parent).description_file:
+        raise OnzeError(f"{path} only describes a run; give its folder, {path.parent}")
+    if found is None:
+        raise OnzeError(
+            f"{path} is cut off or damaged, or is not a safetensors file, an ONNX file or a zip"
+        )
+    return found
+
+
+def _options_of_run_around(path: Path) -> dict[str, Any]:
+    run = RunFolder(path.absolute().parent.parent)
+    if run.exists() and path.absolute().parent == run.checkpoint_folder:
+        return dict(run.description()["options"])
+    return {}
+
+
+def _transferred(source: Source, game: Options) -> Policy:
+    policy: Any = source.build(game)
+    if policy.observation != "features":
+        raise OnzeError(
+            f"{source.name!r}: only a network that reads 'features' can play another game"
+        )
+    policy.options = {}
+    transferred: Policy = policy
+    return transferred
+
+
+def checkpoint_policy(path: Path) -> Any:
+    checkpoint = read_checkpoint(path)
+    if checkpoint.header.get("kind") == "resume":
+        raise OnzeError(f"{path} only serves to resume a run; give its folder, {path.parent}")
+    try:
+        kind = one_of(checkpoint.header["kind"], "its kind", tuple(_CHECKPOINT_KINDS))
+        if not isinstance(checkpoint.header["options"], dict):
+            raise OnzeError("its options must be a JSON object")
+        return imported(*_CHECKPOINT_KINDS[kind]).from_checkpoint(checkpoint)
+    except KeyError as error:
+        raise OnzeError(f"checkpoint {path} is malformed: it has no {error}") from None
+    except OnzeError as error:
+        raise OnzeError(f"checkpoint {path} is malformed: {error}") from None

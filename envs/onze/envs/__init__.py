@@ -1,0 +1,1 @@
+"""The Gymnasium environments, their opponents and pools. No rules are here."""

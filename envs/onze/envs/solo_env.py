@@ -1,0 +1,186 @@
+"""What the single-agent environments share, whichever library they serve."""
+
+import functools
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from onze.core.errors import OnzeError, OnzeWarning
+from onze.core.observations import ObservationKind, View
+from onze.core.options import KEYWORDS
+from onze.engine.actions import NUM_ACTIONS
+from onze.engine.state import Masks
+from onze.envs.conventions import vector_space
+from onze.envs.opponents import Opponent
+from onze.envs.screen import Frame, Screen
+from onze.envs.solo import Solo, SoloGames
+from onze.records.record import Record
+from onze.rendering import RenderMode
+
+_FIXED = {"seat", "observation", "illegal_action", "render_mode", "render_view", *KEYWORDS}
+
+
+class SoloEnv:
+    """The opponent, the screen and the facts about the game."""
+
+    render_mode: str | None
+    _solo: Solo
+
+    def _set_up(self, solo: Solo, render_mode: RenderMode | None, render_view: View | None) -> None:
+        self.render_mode = render_mode
+        self._screen = Screen(render_mode, render_view, solo.options.num_players)
+        self._game_observation_space = vector_space(solo.observation, solo.options)
+        self._game_action_space: spaces.Space[Any] = spaces.Discrete(NUM_ACTIONS)
+        self._solo = solo
+
+    @property
+    def game_options(self) -> dict[str, Any]:
+        """All the game's options, with the defaults filled in."""
+        return self._solo.options.as_dict()
+
+    @property
+    def observation_kind(self) -> ObservationKind:
+        """What the learner observes: "features", "history" or "match_history"."""
+        return self._solo.observation
+
+    @property
+    def decisions(self) -> int:
+        """How many moves the learner and the opponents have played since the env was made."""
+        return self._solo.decisions
+
+    @property
+    def opponent(self) -> Opponent:
+        """The opponent of the next episode. Assigning to it is the same as `set_opponent`."""
+        return self._solo.opponents.next_opponent(0)
+
+    @opponent.setter
+    def opponent(self, opponent: Opponent) -> None:
+        self.set_opponent(opponent)
+
+    def set_opponent(self, opponent: Opponent) -> None:
+        """Change the opponent. An episode that is under way keeps the one that it started with.
+
+        Args:
+            opponent: Anything that the environment takes as `opponent` when it is made.
+
+        Raises:
+            OnzeError: If it cannot be loaded, or was made for other options. Nothing changes.
+        """
+        self._solo.opponents.replace(range(len(self._solo.seats)), opponent)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A user's subclass may well have an `episode` or a `reward` of its own.
+        is_fixed = name in _FIXED and type(self).__module__.startswith("onze.")
+        if is_fixed and "_solo" in vars(self) and getattr(self, name, None) is not value:
+            message = f"setting {name} does not change the game: it is chosen when the env is made"
+            warnings.warn(message, OnzeWarning, stacklevel=2)
+        super().__setattr__(name, value)
+
+    def _draw(self, row: int) -> Frame:
+        """By default, a game is shown as its learner sees it."""
+        record = functools.partial(self._solo.record, row)
+        return self._screen.draw(record, int(self._solo.seats[row]))
+
+    def _draw_all(self) -> list[Frame]:
+        """A window shows the first game only."""
+        count = 1 if self.render_mode in (None, "human") else len(self._solo.seats)
+        return [self._draw(row) for row in range(count)]
+
+
+def seed_from_generator(
+    env: gymnasium.Env[Any, Any] | gymnasium.vector.VectorEnv[Any, Any, Any], dealt_before: bool
+) -> int | None:
+    """The seed for a reset that gives none, so that `np_random_seed` repeats the first game."""
+    if env.np_random_seed == -1:  # Gymnasium's mark for a generator that the user has assigned
+        return int(env.np_random.integers(2**63))
+    return None if dealt_before else env.np_random_seed
+
+
+class SoloVectorEnv(SoloEnv):
+    """The libraries reach the single environments inside a vector one. Here those are views."""
+
+    _solo: SoloGames
+
+    def action_masks(self) -> Masks:
+        """Return the legal actions as booleans, with a row of 63 for each game.
+
+        A row is never empty: where the game is over, it offers action 62, wait, alone.
+
+        Raises:
+            OnzeError: Before the first `reset`.
+        """
+        return self._solo.action_masks()
+
+    def _call(self, name: str, rows: Sequence[int], /, *args: Any, **kwargs: Any) -> list[Any]:
+        """Call a method of each of these games, at once where that is quicker."""
+        every_game = sorted(rows) == list(range(len(self._solo.seats)))
+        if name == "set_opponent" and not every_game:
+            self._solo.opponents.replace(rows, *args, **kwargs)
+            return [None] * len(rows)
+        if name != "set_opponent" and name in _VIEWED:
+            return [getattr(GameView(self, row), name)(*args, **kwargs) for row in rows]
+        method = getattr(self, name)
+        if not every_game:
+            raise OnzeError(f"{name!r} concerns all the games at once, so it takes no indices")
+        return [method(*args, **kwargs)] * len(rows)
+
+    def _set(self, name: str, rows: Iterable[int], value: Any) -> None:
+        if name == "opponent":
+            self._call("set_opponent", list(rows), value)
+        else:
+            self._call("__setattr__", list(rows), name, value)
+
+
+class GameView:
+    """One game of a vector environment, with the attributes of a single environment."""
+
+    def __init__(self, env: SoloVectorEnv, row: int) -> None:
+        self._env = env
+        self._row = range(len(env._solo.seats))[row]
+
+    @property
+    def observation_space(self) -> spaces.Space[Any]:
+        return self._env._game_observation_space
+
+    @property
+    def action_space(self) -> spaces.Space[Any]:
+        return self._env._game_action_space
+
+    @property
+    def opponent(self) -> Opponent:
+        return self._env._solo.opponents.next_opponent(self._row)
+
+    def set_opponent(self, opponent: Opponent) -> None:
+        self._env._solo.opponents.replace([self._row], opponent)
+
+    def action_masks(self) -> Masks:
+        return self._env._solo.action_masks(self._row)
+
+    def record(self) -> Record:
+        return self._env._solo.record(self._row)
+
+    def render(self) -> Frame:
+        return self._env._draw(self._row)
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        return getattr(self if name in _VIEWED else self._env, name)
+
+    def has_wrapper_attr(self, name: str) -> bool:
+        return name in _VIEWED or hasattr(self._env, name)
+
+    def set_wrapper_attr(self, name: str, value: Any) -> None:
+        if name == "opponent":
+            self.set_opponent(value)
+        else:
+            setattr(self._env, name, value)
+
+    def _present_observation(self) -> NDArray[np.float32]:
+        return self._env._solo.observe(self._row)
+
+
+_VIEWED = {name for name in vars(GameView) if not name.startswith("__")}

@@ -1,0 +1,1 @@
+"""What one outside library needs."""

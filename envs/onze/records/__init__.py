@@ -1,0 +1,1 @@
+"""Saved games: their files, and data sets made from them."""

@@ -1,0 +1,221 @@
+"""Playing ONNX files. These graphs are built by hand, as another framework would export them."""
+
+import json
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from bot_helpers import mask_of, position
+from evaluation_helpers import DATA, saved_run, some_decisions
+from onze import OnzeError, OnzeWarning
+from onze.core.options import Options
+from onze.core.policy import warnings_of
+from onze_agents import evaluate, load
+from onze_agents.loading.load import resolve
+from onze_agents.loading.onnx_format import with_header
+
+onnx = pytest.importorskip("onnx")
+helper, FLOAT = onnx.helper, onnx.TensorProto.FLOAT
+
+SAMPLE = DATA / "network_v1.onnx"
+ROUND = {"episode": "round"}
+
+
+def weights(kind="features"):
+    width = some_decisions(kind)[0].shape[1]
+    return np.random.default_rng(0).normal(0, 0.3, (width, 63)).astype(np.float32)
+
+
+def expected(observations, masks, kind="features"):
+    scores = np.exp(observations @ weights(kind)) * masks
+    return scores / scores.sum(axis=1, keepdims=True)
+
+
+def linear(kind="features", rows="n", output="probabilities", masks_first=False, critic=False):
+    matrix = weights(kind)
+    tensors = [onnx.numpy_helper.from_array(matrix, "w")]
+    inputs = [helper.make_tensor_value_info("x", FLOAT, [rows, len(matrix)])]
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["logits"])]
+    if masks_first:
+        inputs.insert(0, helper.make_tensor_value_info("legal", FLOAT, [rows, 63]))
+        nodes.append(helper.make_node("Log", ["legal"], ["penalty"]))
+        nodes.append(helper.make_node("Add", ["logits", "penalty"], ["masked"]))
+    nodes.append(helper.make_node("Softmax", nodes[-1].output, ["probabilities"]))
+    outputs = [helper.make_tensor_value_info(output, FLOAT, [rows, 63])]
+    if critic:
+        nodes.append(helper.make_node("ReduceMax", ["logits"], ["value"], axes=[1]))
+        outputs.insert(0, helper.make_tensor_value_info("value", FLOAT, [rows, 1]))
+    graph = helper.make_graph(nodes, "linear", inputs, outputs, tensors)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+
+
+@pytest.fixture
+def written(tmp_path):
+    def write(model):
+        path = tmp_path / "model"
+        path.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
+        return path
+
+    return write
+
+
+def test_the_sample_of_version_1_plays_as_it_did():
+    """Each action's logit is minus half the card that it plays, if that card is in the hand."""
+    policy = load(SAMPLE)
+    assert (policy.observation, policy.options) == ("features", Options.parse(ROUND).as_dict())
+    [probabilities] = policy(*(part[None] for part in holding_4_and_10()))
+    assert probabilities[[10, 28]] == pytest.approx(np.array([np.e**3, 1]) / (np.e**3 + 1))
+
+
+def holding_4_and_10():
+    game = position(1, 2, 4, 5, 10, **ROUND)
+    return game.observe(0), mask_of(game)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "query"),
+    [
+        ({}, ""),
+        ({"kind": "history"}, ""),
+        ({"kind": "match_history"}, ""),
+        ({"rows": 1}, ""),
+        ({"rows": 48}, ""),
+        ({"masks_first": True}, ""),
+        ({"critic": True, "output": "logits"}, "?Output=Logits&observation=features"),
+    ],
+    ids=str,
+)
+def test_a_foreign_file_gives_its_probabilities_over_the_legal_actions(written, keywords, query):
+    kind = keywords.get("kind", "features")
+    policy = load(f"{written(linear(**keywords))}{query}", **ROUND)
+    observations, masks = (np.tile(part, (9, 1)) for part in some_decisions(kind, **ROUND))
+    assert (policy.observation, warnings_of(policy)) == (kind, ())
+    assert np.allclose(policy(observations, masks), expected(observations, masks, kind), atol=1e-5)
+    assert policy(observations[:0], masks[:0]).shape == (0, 63)
+
+
+def test_a_foreign_files_options_are_given_assumed_in_its_metadata_or_its_runs(written, tmp_path):
+    model = linear()
+    [policy], _ = resolve([written(model)], {})
+    assert "assumed num_players=2, episode='match'" in warnings_of(policy)[0]
+
+    run = saved_run(tmp_path / "run", steps=(1,), num_players=3)
+    step = written(model).rename(run.checkpoint_folder / "step_00000000002.onnx")
+    assert load(step).options["num_players"] == 3
+
+    helper.set_model_props(model, {"onze": json.dumps({"version": 1, "options": ROUND})})
+    assert load(written(model)).options["episode"] == "round"
+    with pytest.raises(OnzeError, match="made for episode='round'"):
+        load(written(model), episode="match")
+    assert evaluate(f"{written(model)}?transfer=true", "random", 8, num_players=4).games == 8
+
+
+def test_warnings_about_a_model_are_saved_with_it(written):
+    path = written(with_header(linear(), "features", Options.parse({}), ["mind this"]))
+    with pytest.warns(OnzeWarning, match="mind this"):
+        assert warnings_of(load(path)) == ("mind this",)
+
+
+def test_it_pickles_without_its_file(written):
+    path, rows = written(linear()), some_decisions()
+    policy = load(path, **ROUND)
+    path.unlink()
+    assert np.array_equal(policy(*rows), pickle.loads(pickle.dumps(policy))(*rows))
+
+
+@pytest.mark.slow
+def test_it_plays_on_workers_and_without_torch_or_telemetry():
+    code = f"""
+import os, sys
+os.environ.pop("ORT_DISABLE_TELEMETRY", None)
+sys.modules["torch"] = None
+
+class Watch:
+    def find_spec(self, name, *_):
+        if name == "onnxruntime":
+            assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+
+sys.meta_path.insert(0, Watch())
+from onze_agents import evaluate
+one, two = (evaluate({str(SAMPLE)!r}, "random", 4000, workers=n) for n in (1, 2))
+assert one.win_rate == two.win_rate
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_damage_anywhere_in_a_saved_file_is_refused(written):
+    content = with_header(linear(), "features", Options.parse(ROUND))
+    assert load(written(content)).options["episode"] == "round"
+    for place in (1, 30, len(content) // 2, content.index(b"round"), len(content) - 5):
+        flipped = bytearray(content)
+        flipped[place] ^= 1
+        with pytest.raises(OnzeError, match="damaged"):
+            load(written(bytes(flipped)))
+    for length in (2, 100, len(content) // 2, len(content) - 1):
+        with pytest.raises(OnzeError, match="damaged"):
+            load(written(content[:length]))
+
+
+@pytest.mark.parametrize("in_subgraph", [False, True])
+def test_no_other_file_is_read(written, tmp_path, monkeypatch, in_subgraph):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "weights.bin").write_bytes(weights().tobytes())
+    model = linear()
+    tensor = model.graph.initializer[0]
+    onnx.external_data_helper.set_external_data(tensor, "weights.bin")
+    tensor.ClearField("raw_data")
+    if in_subgraph:
+        constant = helper.make_node("Constant", [], ["inner"], value=tensor)
+        inner = helper.make_tensor_value_info("inner", FLOAT, None)
+        branch = helper.make_graph([constant], "branch", [], [inner])
+        tensor.CopyFrom(onnx.numpy_helper.from_array(np.array(True), "yes"))
+        choice = helper.make_node("If", ["yes"], ["w"], then_branch=branch, else_branch=branch)
+        model.graph.node.insert(0, choice)
+    with pytest.raises(OnzeError, match="keeps weights in other files"):
+        load(written(model))
+
+
+def with_metadata(header):
+    model = linear()
+    helper.set_model_props(model, {"onze": json.dumps(header)})
+    return model
+
+
+def with_node(**fields):
+    model = linear()
+    for name, value in fields.items():
+        setattr(model.graph.node[0], name, value)
+    return model
+
+
+def with_state():
+    model = linear(masks_first=True)
+    model.graph.input.append(helper.make_tensor_value_info("hidden", FLOAT, ["n", 8]))
+    return model
+
+
+@pytest.mark.parametrize(
+    ("make", "query", "message"),
+    [
+        (lambda: linear(output="logits"), "", r"add \?output=logits"),
+        (linear, "?output=scores", "output must be 'probabilities' or 'logits'"),
+        (linear, "?observation=history", r"takes \d+ inputs, but in this game 'history' has"),
+        (linear, "?observaton=history", "did you mean 'observation'"),
+        (with_state, "", "its inputs must be"),
+        (lambda: with_node(domain="com.example"), "", "only the standard ones"),
+        (lambda: with_node(op_type="Unheard"), "", "onnxruntime cannot load it"),
+        (lambda: with_metadata({"version": 2}), "", "upgrade Onze"),
+        (lambda: with_metadata({"version": 1, "options": 3}), "", "options must be a JSON"),
+        (
+            lambda: with_metadata({"version": 1, "observation": "features"}),
+            "?observation=history",
+            "its observation is 'features', not 'history'",
+        ),
+    ],
+)
+def test_what_cannot_play_is_named(written, make, query, message):
+    with pytest.raises(OnzeError, match=message):
+        load(f"{written(make())}{query}")

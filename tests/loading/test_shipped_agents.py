@@ -1,0 +1,72 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium
+import pytest
+
+import onze
+import onze_agents
+from onze_agents.loading import shipped
+from onze_agents.storage.checkpoint import read_checkpoint
+from onze_agents.training.settings import read_toml
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.mark.parametrize(("name", "options"), shipped.GAMES.items())
+def test_each_agent_is_small_says_how_it_was_made_and_beats_counter(name, options):
+    file = shipped.FOLDER / f"{name}.safetensors"
+    assert file.stat().st_size < 2_000_000
+    header = read_checkpoint(file).header
+    assert header["command"][:2] == ["onze", "train"]
+    assert read_toml(ROOT / header["command"][header["command"].index("--config") + 1])
+    assert 0 < header["seconds"] < 2 * 3600
+    result = onze_agents.evaluate("ppo", "counter", 12_000, seed=11, progress=False, **options)
+    assert result.interval[0] > 1 / options.get("num_players", 2)
+
+
+def test_the_round_agent_ignores_the_target_score():
+    assert onze_agents.load("ppo", episode="round", target_score=3).options["target_score"] == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"num_players": 3, "episode": "round"}, "3 players with episode='round'"),
+        ({"target_score": 5}, "target_score=5"),
+        ({"aside_face_up": False}, "aside_face_up=False"),
+    ],
+)
+def test_other_options_are_named(options, cause):
+    with pytest.raises(onze.OnzeError, match=cause):
+        onze_agents.load("ppo", **options)
+    with pytest.raises(onze.OnzeError, match="onze train"):
+        gymnasium.make("onze:Onze-v0", opponent="ppo", **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "nearest"),
+    [
+        ({"target_score": 5}, {}),
+        ({"episode": "round", "deck": [2] * 11}, {"episode": "round"}),
+        ({"episode": "round", "num_players": 3}, {"num_players": 3}),
+    ],
+)
+def test_with_transfer_the_nearest_agent_plays(options, nearest):
+    step = onze.GameBatch(8, **options).reset()
+    transferred = onze_agents.load("ppo?transfer=true", **options)
+    expected = onze_agents.load("ppo", **nearest)(step.observations, step.masks)
+    assert (transferred(step.observations, step.masks) == expected).all()
+
+
+@pytest.mark.slow
+def test_ppo_and_master_play_without_torch():
+    code = """
+import sys, gymnasium
+for name in ("ppo", "master"):
+    env = gymnasium.make("onze:Onze-v0", opponent=name, seat=1)
+    env.reset(seed=0)
+    assert env.record()["actions"] and "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -8,12 +8,12 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from pettingzoo import AECEnv
 
-from onze.core.errors import OnzeError, illegal_action, whole_number
+from onze.core.errors import OnzeError, illegal_action
 from onze.core.forfeit import forfeit_outcome
 from onze.core.game_array import GameArray
 from onze.core.observations import KINDS, ObservationKind, View, kind_number, observation_size
 from onze.core.options import GameOptions
-from onze.core.user_input import read_choice
+from onze.core.user_input import read_action, read_choice
 from onze.engine import kernels
 from onze.engine.actions import NUM_ACTIONS, listed
 from onze.engine.state import OVER, REWARD_UNIT
@@ -165,7 +165,7 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
             self._was_dead_step(None)
             return
         if type(action) is not int:
-            action = whole_number(action, "an action")
+            action = read_action(action)
         in_space = 0 <= action < NUM_ACTIONS
         actor = self._log.play(action) if in_space else kernels.ILLEGAL
         if actor == kernels.ILLEGAL:

@@ -8,9 +8,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
-from onze.core.errors import OnzeWarning, require, whole_number
+from onze.core.errors import OnzeWarning, require
 from onze.core.observations import ObservationKind, View
 from onze.core.options import GameOptions
+from onze.core.user_input import read_integer
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import Masks
 from onze.envs.conventions import IllegalAction, parse_options
@@ -107,7 +108,7 @@ class VecEnv(SoloVectorEnv, vec_env.VecEnv):
             OnzeError: If the seed is no integer, or is negative.
         """
         if seed is not None:
-            seed = whole_number(seed, "seed", 0)
+            seed = read_integer(seed, "seed", 0)
         if self._unused_seed not in (None, seed):
             warnings.warn(
                 f"the seed {seed}, probably the model's, replaces the environment's seed "

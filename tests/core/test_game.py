@@ -61,7 +61,7 @@ def test_features_have_one_shape_under_every_option():
         ({"colour": "red"}, "unknown option 'colour'"),
         ({"num_players": 1}, "num_players must be from 2 to 4"),
         ({"num_players": 5}, "num_players must be from 2 to 4"),
-        ({"num_players": 2.0}, "num_players must be an integer"),
+        ({"num_players": 2.5}, "num_players must be an integer"),
         ({"target_score": 0}, "target_score must be from 1 to 100"),
         ({"target_score": 101}, "target_score must be from 1 to 100"),
         ({"target_score": True}, "target_score must be an integer"),

@@ -1,10 +1,12 @@
 import argparse
 import math
+from collections import UserList
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import onze
 from onze import OnzeError
 from onze.core.user_input import (
     read_choice,
@@ -35,7 +37,7 @@ def read_kind(value, name):
             ["64,128", "64 128", " [64, 128]\n", "(64,128,)", (64.0, "128")],
             [64, 128],
         ),
-        (read_integers, ["1, 128", np.array([1, 128])], [1, 128]),
+        (read_integers, ["1, 128", np.array([1, 128]), UserList([1.0, 128])], [1, 128]),
         (read_integers, ["1,0,1,0"], [1, 0, 1, 0]),
         (read_switch, [True, "TRUE", "Yes", 1, np.True_], True),
         (read_switch, [False, " false", "no", "0"], False),
@@ -57,7 +59,11 @@ def test_every_spelling_reads_alike(read, values, expected, monkeypatch):
         (read_integer, ["10.000", "-1.000", "1.000.000"], "the dot may mark thousands"),
         (read_integer, ["10,000", "0,5"], "the comma may mark"),
         (read_integer, ["1e999999999"], "too large"),
-        (read_integer, [float(2**63 + 12345)], "too large to keep its last digits"),
+        (
+            read_integer,
+            [float(2**63 + 12345), np.float32(2**24 + 3)],
+            "too large to keep its last digits",
+        ),
         (read_number, ["fast", True, None, math.nan, -1, "-0.1"], "must be a number"),
         (read_number, ["1e999", 10**400], "too large"),
         (read_number, ["0,5"], "the comma may mark"),
@@ -76,6 +82,17 @@ def test_a_bad_or_ambiguous_value_is_named(read, values, message):
     for value in values:
         with pytest.raises(OnzeError, match=f"the setting .*{message}"):
             read(value, "the setting")
+
+
+def test_options_and_arguments_are_taken_as_a_sweep_gives_them():
+    plain = {"num_players": 3, "target_score": 5, "deck": [2] * 11}
+    swept = {"num_players": 3.0, "target_score": np.float64(5), "deck": UserList([2.0] * 11)}
+    assert repr(onze.Game(**swept).options) == repr(onze.Game(**plain).options)
+    assert onze.Game(variant="match-3", num_players=3.0).scores == [0, 0, 0]
+    first, second = onze.GameBatch(2, 7, **plain), onze.GameBatch(2.0, 7.0, **swept)
+    assert np.array_equal(first.reset().observations, second.reset().observations)
+    first.reset([1, 2]), second.reset(UserList([1.0, 2.0]))
+    assert np.array_equal(first.observe("history", 1), second.observe("history", 1.0))
 
 
 def test_limits_hold_for_text_too():

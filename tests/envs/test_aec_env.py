@@ -186,7 +186,7 @@ def test_a_given_card_that_is_gone_by_its_turn_changes_nothing():
         ({"options": {"num_players": 3}}, "when the environment is made"),
         ({"options": {"card": [1, 2]}}, "did you mean 'cards'"),
         ({"options": {"cards": "123"}}, "list of integers"),
-        ({"options": {"cards": [1.0]}}, "must be an integer"),
+        ({"options": {"cards": [1.5]}}, "must be an integer"),
         ({"options": {"cards": [1] * 100_000}}, "the limit is"),
         ({"options": {"cards": [*range(1, 8), 12]}}, "card 12 is not in the deck"),
         ({"seed": 5, "options": {"cards": [1, 2, 1]}}, "card 1 is not in the deck"),

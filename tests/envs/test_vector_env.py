@@ -166,7 +166,7 @@ def test_a_step_that_stops_halfway_changes_nothing():
         (lambda env, legal: env.step(legal.astype(float)), "must be integers"),
         (lambda env, _: env.reset(seed=[1, 2]), "one integer or 3"),
         (lambda env, _: env.reset(seed=[1, 2, -3]), "seed must be at least 0"),
-        (lambda env, _: env.reset(seed="1"), "seed must be an integer"),
+        (lambda env, _: env.reset(seed="one"), "seed must be an integer"),
         (lambda env, _: env.reset(options={"cards": [1]}), "needs a single one"),
         (lambda env, _: env.reset(options={"reset_mask": [1, 0, 1]}), "3 booleans"),
         (lambda env, _: env.set_opponent("nobody"), "no policy is named"),

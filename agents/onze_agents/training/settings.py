@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from onze.core import user_input
-from onze.core.errors import OnzeError, did_you_mean, whole_number
+from onze.core.errors import OnzeError, did_you_mean
 from onze.core.files import MEGABYTE, read_text
 from onze.core.observations import KINDS, ObservationKind, observation_size
 from onze.core.options import GameOptions, Options
 from onze.core.policy import Policy
+from onze.core.user_input import read_integer
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.match_history import EARLIER_ROUNDS
 from onze.engine.state import STATE
@@ -145,7 +146,7 @@ class Settings:
             raise OnzeError(f"{min(foreign)} is not a setting of the algorithm {algorithm!r}")
         settings = cls(**(dict(ALGORITHMS[algorithm].defaults) | values))
         rollout = settings.rollout_size
-        whole_number(rollout, "num_envs times rollout_steps", 2, MAX_ROLLOUT)
+        read_integer(rollout, "num_envs times rollout_steps", 2, MAX_ROLLOUT)
         if settings.batch_size <= rollout:
             return settings
         if "batch_size" in values:
@@ -239,7 +240,7 @@ def _read_widths(value: Any, name: str) -> tuple[int, ...]:
     widths = user_input.read_integers([value] if isinstance(value, int) else value, name)
     if not 1 <= len(widths) <= MAX_DEPTH:
         raise OnzeError(f"{name} must be a list of 1 to {MAX_DEPTH} widths, not {value!r:.80}")
-    return tuple(whole_number(width, f"a width in {name}", 1, MAX_WIDTH) for width in widths)
+    return tuple(read_integer(width, f"a width in {name}", 1, MAX_WIDTH) for width in widths)
 
 
 def split_choices(choices: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

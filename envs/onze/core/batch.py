@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from onze.core.arrays import check_apart, check_fillable, integer_array, kernel_array, number_array
-from onze.core.errors import OnzeError, whole_number
+from onze.core.errors import OnzeError
 from onze.core.game_array import MAX_SEED, GameArray, spread_seeds
 from onze.core.observations import ObservationKind, kind_number, observation_size
 from onze.core.options import GameOptions, Options
 from onze.core.threads import MAX_THREADS, share_rows
-from onze.core.user_input import read_integer
+from onze.core.user_input import is_list, read_integer
 from onze.engine import kernels, stepping
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import Ints, Masks
@@ -177,10 +177,11 @@ class GameBatch:
             viewers = game_array.actors(game_array.all_rows)
         else:
             given = number_array(seats, "seats")
-            each = np.full(len(self), given) if given.ndim == 0 else given
-            viewers = integer_array(each, "seats", len(self)).astype(np.int64)
-            for extreme in (viewers.min(), viewers.max()):
-                whole_number(extreme, "a seat", 0, game_array.options.num_players - 1)
+            if given.shape not in ((), (len(self),)):
+                raise OnzeError(f"seats must have shape ({len(self)},), not {given.shape}")
+            for seat in np.unique(given):
+                read_integer(seat, "a seat", 0, game_array.options.num_players - 1)
+            viewers = np.full(len(self), given, np.int64)
         return game_array.observe(kind, game_array.all_rows, viewers)[0]
 
     def state(self) -> NDArray[np.float32]:
@@ -224,7 +225,7 @@ class GameBatch:
         return tuple(itertools.starmap(np.empty, self._forms))
 
     def _checked_out(self, out: Any) -> _Arrays:
-        if not isinstance(out, tuple | list) or len(out) != len(_OUT_NAMES):
+        if not is_list(out) or len(out) != len(_OUT_NAMES):
             raise OnzeError(
                 f"out must be a Step, with its {len(_OUT_NAMES)} arrays, not {out!r:.80}"
             )
@@ -243,4 +244,4 @@ class GameBatch:
         given = np.asarray(seeds, object)
         if given.shape != (len(self),):
             raise OnzeError(f"seeds must have shape ({len(self)},), not {given.shape}")
-        return np.array([whole_number(seed, "a seed", 0, MAX_SEED) for seed in given], np.uint64)
+        return np.array([read_integer(seed, "a seed", 0, MAX_SEED) for seed in given], np.uint64)

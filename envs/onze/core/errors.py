@@ -6,8 +6,6 @@ from collections.abc import Iterable, Sequence
 from types import ModuleType
 from typing import Any, TypeVar
 
-import numpy as np
-
 Choice = TypeVar("Choice", bound=str)
 
 
@@ -36,20 +34,6 @@ def illegal_action(action: int, legal: Sequence[int], where: str = "") -> Illega
         "is a missing mask: `predict` without `action_masks=`, or `EvalCallback` in place of "
         "`MaskableEvalCallback`."
     )
-
-
-def whole_number(
-    value: Any, name: str, lowest: int | None = None, highest: int | None = None
-) -> int:
-    """Return a Python or NumPy integer as an int. Booleans and floats are refused."""
-    if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value[()]
-    if isinstance(value, bool) or not isinstance(value, int | np.integer):
-        raise OnzeError(f"{name} must be an integer, not {value!r:.80}")
-    if (lowest is not None and value < lowest) or (highest is not None and value > highest):
-        limits = f"at least {lowest}" if highest is None else f"from {lowest} to {highest}"
-        raise OnzeError(f"{name} must be {limits}, not {value}")
-    return int(value)
 
 
 def one_of(value: Any, name: str, choices: Sequence[Choice]) -> Choice:

@@ -6,13 +6,14 @@ from typing import Any, Unpack, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.core.errors import OnzeError, illegal_action, whole_number
+from onze.core.errors import OnzeError, illegal_action
 from onze.core.forfeit import ForfeitOutcome, forfeit_outcome
 from onze.core.game_array import GameArray
 from onze.core.observations import ObservationKind, View, kind_number, observation_size
 from onze.core.options import GameOptions, Options, joined_games, take_games
 from onze.core.record_format import Record, tidied_with_options
 from onze.core.replaying import Position, next_deck, not_in_deck, record_of, replayed
+from onze.core.user_input import read_action, read_integer
 from onze.engine import kernels
 from onze.engine.actions import NUM_ACTIONS, listed
 from onze.engine.state import BETWEEN_ROUNDS, CHANCE, OVER, REWARD_UNIT, STATE, VALUES, States
@@ -139,9 +140,9 @@ class Game:
         if actor == OVER:
             raise OnzeError("the game is over")
         if actor == CHANCE:
-            self._deal(whole_number(action_or_card, "a card"))
+            self._deal(read_action(action_or_card, "a card"))
             return
-        action = whole_number(action_or_card, "an action")
+        action = read_action(action_or_card)
         in_range = 0 <= action < NUM_ACTIONS
         if not in_range or kernels.play(self._games, action, False) == kernels.ILLEGAL:
             raise illegal_action(action, self.legal_actions(), f" for seat {actor}")
@@ -159,7 +160,7 @@ class Game:
         Raises:
             OnzeError: If there is no such seat or kind.
         """
-        seat = whole_number(seat, "seat", 0, self._options.num_players - 1)
+        seat = read_integer(seat, "seat", 0, self._options.num_players - 1)
         number = kind_number(kind)
         if number == kernels.MATCH_HISTORY:
             game_array = GameArray.of(self._options, self._games, self._earlier_rounds[None])

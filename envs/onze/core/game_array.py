@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onze.core.arrays import integer_array, kernel_array
-from onze.core.errors import OnzeError, illegal_action, whole_number
+from onze.core.errors import OnzeError, illegal_action
 from onze.core.observations import kind_number, observation_size
 from onze.core.options import Options, put_games, take_games
 from onze.core.policy import Policy, ask, pick_actions
+from onze.core.user_input import read_integer
 from onze.engine import kernels
 from onze.engine.actions import NUM_ACTIONS, listed
 from onze.engine.match_history import EARLIER_ROUNDS
@@ -33,7 +34,7 @@ MAX_GAMES = 10_000_000
 
 def spread_seeds(seed: int | None, count: int) -> NDArray[np.uint64]:
     """One seed for each game. The first ones do not depend on `count`."""
-    entropy = None if seed is None else whole_number(seed, "seed", 0)
+    entropy = None if seed is None else read_integer(seed, "seed", 0)
     return np.asarray(np.random.SeedSequence(entropy).generate_state(count, np.uint64), np.uint64)
 
 
@@ -46,7 +47,7 @@ class GameArray:
 
     def __init__(self, options: Options, count: int, kinds: Iterable[str] = ()) -> None:
         self.options = options
-        self.games = options.new_games(whole_number(count, "the number of games", 1, MAX_GAMES))
+        self.games = options.new_games(read_integer(count, "the number of games", 1, MAX_GAMES))
         self.earlier_rounds: States | None = None
         self.serve(kinds)
 

@@ -8,8 +8,14 @@ from typing import Any, Literal, TypeAlias, TypedDict, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.core.errors import OnzeError, did_you_mean, one_of, whole_number
-from onze.core.user_input import read_choice, read_integer, read_integers, read_switch
+from onze.core.errors import OnzeError, did_you_mean, one_of
+from onze.core.user_input import (
+    is_list,
+    read_choice,
+    read_integer,
+    read_integers,
+    read_switch,
+)
 from onze.core.variants import VARIANTS, Variant
 from onze.engine import kernels
 from onze.engine.rules import cards_aside
@@ -109,7 +115,7 @@ class Options:
                 raise UnknownOptionError(
                     name, f"unknown option {name!r}; {did_you_mean(name, KEYWORDS)}"
                 )
-        players = whole_number(given.get("num_players", 2), "num_players", 2, MAX_PLAYERS)
+        players = read_integer(given.get("num_players", 2), "num_players", 2, MAX_PLAYERS)
         target = given.get("target_score")
         target = DEFAULT_TARGETS[players] if target is None else target
         face_up = given.get("aside_face_up", True)
@@ -118,7 +124,7 @@ class Options:
         return cls(
             num_players=players,
             deck=_parse_deck(given.get("deck"), players),
-            target_score=whole_number(target, "target_score", 1, MAX_TARGET),
+            target_score=read_integer(target, "target_score", 1, MAX_TARGET),
             aside_face_up=bool(face_up),
             **{
                 name: one_of(given.get(name, choices[0]), name, choices)
@@ -214,9 +220,7 @@ def _read_option(name: str, value: Any) -> Any:
         return read_choice(value, name, tuple(VARIANTS))
     if name == "aside_face_up":
         return read_switch(value, name)
-    if value is None or name not in NAMES:
-        return value
-    return read_integers(value, name) if name == "deck" else read_integer(value, name)
+    return read_integers(value, name) if name == "deck" and value is not None else value
 
 
 def _parse_deck(deck: Any, players: int) -> tuple[int, ...]:
@@ -224,10 +228,10 @@ def _parse_deck(deck: Any, players: int) -> tuple[int, ...]:
         return (1,) * VALUES
     if isinstance(deck, np.ndarray):
         deck = deck.tolist()
-    if isinstance(deck, str | bytes) or not isinstance(deck, Sequence) or len(deck) != VALUES:
+    if not is_list(deck) or len(deck) != VALUES:
         raise OnzeError(f"deck must be {VALUES} counts, for the values 1 to 11, not {deck!r:.80}")
     counts = tuple(
-        whole_number(count, f"the deck's count of card {value}", 0, MAX_COPIES)
+        read_integer(count, f"the deck's count of card {value}", 0, MAX_COPIES)
         for value, count in enumerate(deck, start=1)
     )
     fewest = cards_aside(players) + players + 1

@@ -11,7 +11,7 @@ import numpy as np
 from onze.core.errors import OnzeError, closest
 from onze.core.files import check_version
 from onze.core.options import NAMES, GameOptions, Options
-from onze.core.user_input import read_integer
+from onze.core.user_input import is_list, read_integer
 
 VERSION = 2  # adds "start". A record without that key is written as version 1.
 MAX_ENTRIES = 50_000  # cards or actions: more than the longest match has
@@ -171,7 +171,7 @@ def _is_integer_list(values: Any) -> bool:
 
 
 def _integers(values: Any, key: str, entry: str) -> list[int]:
-    if not isinstance(values, (list, tuple)):
+    if not is_list(values):
         if np.ndim(values) != 1:
             raise OnzeError(f'"{key}" must be a list of integers, not {values!r:.40}')
         values = np.asarray(values).tolist()

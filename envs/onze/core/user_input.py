@@ -10,16 +10,15 @@ import sys
 from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
 
-from onze.core.errors import OnzeError, closest, whole_number
+from onze.core.errors import OnzeError, closest
 
 Choice = TypeVar("Choice", bound=str)
 
 _MOST_DIGITS = 40
-_LARGEST_EXACT_FLOAT = 2**53
 _DOTTED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+")
 _COMMA_THOUSANDS = re.compile(r"^\d,\d{3}\b|\d,0\d")
 _SWITCHES = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -29,21 +28,42 @@ def read_integer(
     value: Any, name: str, lowest: int | None = None, highest: int | None = None
 ) -> int:
     """Take 5000, 5_000, 5e3 and 5000.0 alike."""
+    number = value if type(value) is int else _integer(value, name)
+    if (lowest is not None and number < lowest) or (highest is not None and number > highest):
+        limits = f"at least {lowest}" if highest is None else f"from {lowest} to {highest}"
+        raise OnzeError(f"{name} must be {limits}, not {number}")
+    return number
+
+
+def read_action(value: Any, name: str = "an action") -> int:
+    """Take only a Python or NumPy integer: a float here is a network's output, not its choice."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value[()]
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise OnzeError(f"{name} must be an integer, not {value!r:.80}")
+    return int(value)
+
+
+def _integer(value: Any, name: str) -> int:
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value[()]
+    if not isinstance(value, str | float | np.floating):
+        return read_action(value, name)
     if isinstance(value, str) and _DOTTED_THOUSANDS.fullmatch(value.strip()):
         raise OnzeError(f"{name} is {value!r}, where the dot may mark thousands; leave it out")
-    if isinstance(value, str | float | np.floating):
-        number = _decimal(value, name, "an integer")
-        if number.adjusted() >= _MOST_DIGITS:
-            raise OnzeError(f"{name} is too large: {value!r:.80}")
-        if number != number.to_integral_value():
-            raise OnzeError(f"{name} must be an integer, not {value!r:.80}")
-        if not isinstance(value, str) and abs(number) > _LARGEST_EXACT_FLOAT:
-            raise OnzeError(
-                f"{name} is {value!r}, a float too large to keep its last digits; "
-                "write it as an integer"
-            )
-        value = int(number)
-    return whole_number(value, name, lowest, highest)
+    number = _decimal(value, name, "an integer")
+    if number.adjusted() >= _MOST_DIGITS:
+        raise OnzeError(f"{name} is too large: {value!r:.80}")
+    if number != number.to_integral_value():
+        raise OnzeError(f"{name} must be an integer, not {value!r:.80}")
+    if isinstance(value, str):
+        return int(number)
+    if abs(number) > 2 ** (np.finfo(np.asarray(value).dtype).nmant + 1):
+        raise OnzeError(
+            f"{name} is {value!r}, a float too large to keep its last digits; "
+            "write it as an integer"
+        )
+    return int(value)
 
 
 def read_number(value: Any, name: str, lowest: float = 0, highest: float = math.inf) -> float:
@@ -79,6 +99,11 @@ def _decimal(value: Any, name: str, expected: str) -> Decimal:
     return number
 
 
+def is_list(value: Any) -> TypeGuard[Sequence[Any]]:
+    """Whether a value reads as a list: any sequence but text, such as a tuple or OmegaConf's."""
+    return isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray)
+
+
 def read_integers(value: Any, name: str) -> list[int]:
     """Take a list, or text such as "64,64", "64 64" and "[64, 64]"."""
     if isinstance(value, str):
@@ -91,7 +116,7 @@ def read_integers(value: Any, name: str) -> list[int]:
         value = re.split(r"\s*,\s*|\s+", text.removesuffix(","))
     if isinstance(value, np.ndarray):
         value = value.tolist()
-    if not isinstance(value, list | tuple):
+    if not is_list(value):
         raise OnzeError(f"{name} must be a list of integers, not {value!r:.80}")
     return [read_integer(entry, f"an entry of {name}") for entry in value]
 

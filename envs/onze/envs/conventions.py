@@ -9,11 +9,11 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 from gymnasium import spaces
 
-from onze.core.errors import IllegalActionError, OnzeWarning, did_you_mean, whole_number
+from onze.core.errors import IllegalActionError, OnzeWarning, did_you_mean
 from onze.core.game_array import MAX_SEED
 from onze.core.observations import observation_bounds
 from onze.core.options import GameOptions, Options, UnknownOptionError
-from onze.core.user_input import read_choice
+from onze.core.user_input import read_choice, read_integer
 
 IllegalAction: TypeAlias = Literal["raise", "forfeit"]
 
@@ -46,7 +46,7 @@ def vector_space(kind: str, options: Options) -> spaces.Space[Any]:
 def chosen_seed(seed: Any, dealt_before: bool) -> int | None:
     """The seed for a reset. None goes on to the one that follows the last game's."""
     if seed is not None:
-        return whole_number(seed, "seed", 0) & MAX_SEED  # Gymnasium's own seeds have 128 bits
+        return read_integer(seed, "seed", 0) & MAX_SEED  # Gymnasium's own seeds have 128 bits
     return None if dealt_before else secrets.randbits(64)
 
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from onze.core.errors import OnzeError, closest, whole_number
+from onze.core.errors import OnzeError, closest
 from onze.core.game_array import GameArray
 from onze.core.options import KEYWORDS, Options
 from onze.core.replaying import next_deck, not_in_deck
+from onze.core.user_input import read_integer
 from onze.engine import kernels
 from onze.engine.state import CHANCE, VALUES
 from onze.records.record import MAX_ENTRIES, Record, record_from_seed
@@ -33,7 +34,7 @@ def first_cards(reset_options: Any, options: Options) -> tuple[int, ...]:
         raise OnzeError(f"cards must be a list of integers, not {given!r:.40}")
     if len(given) > MAX_ENTRIES:
         raise OnzeError(f"cards has {len(given):,} entries, and the limit is {MAX_ENTRIES:,}")
-    cards = tuple(whole_number(card, "a card") for card in given)
+    cards = tuple(read_integer(card, "a card") for card in given)
     for card in cards:
         if not (1 <= card <= VALUES and options.deck[card - 1]):
             raise not_in_deck(card, (0, *options.deck))

@@ -7,9 +7,9 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.core.errors import whole_number
 from onze.core.observations import ObservationKind, View
 from onze.core.options import GameOptions
+from onze.core.user_input import read_action
 from onze.engine.state import Masks
 from onze.envs.conventions import IllegalAction, parse_options
 from onze.envs.game_log import first_cards
@@ -113,7 +113,7 @@ class OnzeEnv(SoloEnv, gymnasium.Env[NDArray[np.float32], Any]):
             IllegalActionError: If the action is illegal and does not forfeit. Nothing changes.
             OnzeError: If it is no integer, or before the first `reset`.
         """
-        observation, reward, ending = self._solo.step(whole_number(action, "an action"))
+        observation, reward, ending = self._solo.step(read_action(action))
         if self.render_mode == "human":
             self.render()
         info = self._info()

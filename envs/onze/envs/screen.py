@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.core.errors import OnzeWarning, whole_number
+from onze.core.errors import OnzeWarning
 from onze.core.observations import View
-from onze.core.user_input import read_choice
+from onze.core.user_input import read_choice, read_integer
 from onze.records.record import Record
 from onze.rendering import FPS, MODES, Renderer, RenderMode
 
@@ -25,7 +25,7 @@ class Screen:
         if isinstance(view, str):
             self._view = read_choice(view, "render_view, unless it is a seat,", ("mover", "all"))
         elif view is not None:
-            self._view = whole_number(view, "render_view", 0, players - 1)
+            self._view = read_integer(view, "render_view", 0, players - 1)
 
     def draw(self, record: Callable[[], Record], default_view: View) -> Frame:
         if self._renderer is None:

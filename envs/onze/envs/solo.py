@@ -10,12 +10,12 @@ from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
 from onze.core.arrays import integer_array
-from onze.core.errors import OnzeError, illegal_action, whole_number
+from onze.core.errors import OnzeError, illegal_action
 from onze.core.forfeit import forfeit_outcome
 from onze.core.game_array import GameArray
 from onze.core.observations import KINDS, ObservationKind
 from onze.core.options import Options
-from onze.core.user_input import read_choice
+from onze.core.user_input import read_choice, read_integer
 from onze.engine.actions import NUM_ACTIONS, WAIT
 from onze.engine.state import FINISHED, REWARD_UNIT, Ints, Masks
 from onze.envs.conventions import RESET_FIRST, IllegalAction, IllegalActionRule, chosen_seed
@@ -85,7 +85,7 @@ class Solo(abc.ABC):
         self.observation: ObservationKind = read_choice(observation, "observation", list(KINDS))
         self._illegal_action_rule = IllegalActionRule(illegal_action)
         self._seat_is_drawn = seat is None
-        seat = whole_number(0 if seat is None else seat, "seat", 0, self.options.num_players - 1)
+        seat = read_integer(0 if seat is None else seat, "seat", 0, self.options.num_players - 1)
         self._game_array = GameArray(options, count, [self.observation])
         self.opponents = Opponents(opponent, self._game_array)
         self._logs = (

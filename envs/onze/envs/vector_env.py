@@ -8,10 +8,10 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
 
-from onze.core.errors import OnzeError, whole_number
+from onze.core.errors import OnzeError
 from onze.core.observations import ObservationKind, View
 from onze.core.options import GameOptions
-from onze.core.user_input import read_choice
+from onze.core.user_input import read_choice, read_integer
 from onze.engine.actions import NUM_ACTIONS, WAIT
 from onze.engine.state import Ints, Masks
 from onze.envs.conventions import IllegalAction, parse_options
@@ -199,7 +199,7 @@ class OnzeVectorEnv(SoloVectorEnv, VectorEnv[Any, Any, Any]):
         if seed is None:
             return [None] * self.num_envs
         if not isinstance(seed, list | tuple) and np.ndim(seed) == 0:
-            first = whole_number(seed, "seed", 0)
+            first = read_integer(seed, "seed", 0)
             return range(first, first + self.num_envs)
         if len(seed) != self.num_envs:
             raise OnzeError(f"seed must be one integer or {self.num_envs}, not {len(seed)}")

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.core.errors import whole_number
 from onze.core.game import game_at
 from onze.core.observations import KINDS, ObservationKind, observation_size
 from onze.core.options import Options
+from onze.core.user_input import read_integer
 from onze.engine import kernels, rules
 from onze.engine.actions import NUM_ACTIONS, contains, listed
 from onze.engine.compiler.jit import compiled, in_place_kernel
@@ -74,7 +74,7 @@ class Position:
 
     def observe(self, seat: int, kind: ObservationKind) -> NDArray[np.float32]:
         if type(seat) is not int or not 0 <= seat < self.options.num_players:
-            seat = whole_number(seat, "seat", 0, self.options.num_players - 1)
+            seat = read_integer(seat, "seat", 0, self.options.num_players - 1)
         row = np.empty(self._sizes[kind], np.float32)
         kernels.observe(self._games, KINDS[kind], seat, row, _UNREAD_MASK)
         return row

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onze.core.errors import OnzeError, whole_number
+from onze.core.errors import OnzeError
 from onze.core.game import Game, all_rounds, checked_options, engine_state
 from onze.core.observations import View
 from onze.core.replaying import start_of_round
 from onze.core.seen_round import round_in_state
+from onze.core.user_input import read_integer
 from onze.core.words import capitalised, player_names
 from onze.engine.rules import cards_aside, round_is_over
 from onze.engine.sight import REFEREE, SPECTATOR, seen_aside, seen_hand
@@ -56,7 +57,7 @@ class Moment(NamedTuple):
     def viewer(self, view: View) -> int:
         """The viewer's number in `engine.sight`."""
         if not isinstance(view, str):
-            return whole_number(view, "the view's seat", 0, len(self.game.scores) - 1)
+            return read_integer(view, "the view's seat", 0, len(self.game.scores) - 1)
         if view == "mover":
             return SPECTATOR if self.game.actor in (CHANCE, OVER) else self.game.actor
         if view != "all":

@@ -27,8 +27,8 @@ from onze.core.options import GameOptions
 from onze.core.policy import Policy, sample_actions
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import CHANCE, OVER
-from onze.envs.pool import Pool
-from onze.envs.registration import register_environments
+from onze.envs import register_environments
+from onze.envs.opponents import Pool
 from onze.records.datasets import Dataset, dataset
 from onze.records.record import Record, read_records, write_records
 

@@ -18,15 +18,16 @@ from onze.engine import kernels
 from onze.engine.actions import NUM_ACTIONS, listed
 from onze.engine.state import OVER, REWARD_UNIT
 from onze.envs.conventions import (
+    METADATA,
     RESET_FIRST,
     IllegalAction,
     IllegalActionRule,
+    Screen,
     chosen_seed,
     parse_options,
     vector_space,
 )
 from onze.envs.game_log import GameLog, first_cards
-from onze.envs.screen import METADATA, Screen
 from onze.records.record import Record
 from onze.rendering import RenderMode
 

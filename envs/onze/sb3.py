@@ -14,12 +14,11 @@ from onze.core.options import GameOptions
 from onze.core.user_input import read_integer
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import Masks
-from onze.envs.conventions import IllegalAction, parse_options
+from onze.envs.conventions import METADATA, IllegalAction, parse_options
 from onze.envs.game_log import refuse_cards
+from onze.envs.learner_env import GameView, LearnerVectorEnv
+from onze.envs.learner_seat import LearnerGames
 from onze.envs.opponents import Opponent
-from onze.envs.screen import METADATA
-from onze.envs.solo import SoloGames
-from onze.envs.solo_env import GameView, SoloVectorEnv
 from onze.integrations.rollout_warning import warn_of_long_rollouts
 from onze.integrations.sb3_policy import as_policy
 from onze.integrations.self_play import SelfPlay
@@ -35,7 +34,7 @@ __all__ = ["SelfPlay", "VecEnv", "as_policy"]
 Indices: TypeAlias = int | Iterable[int] | None
 
 
-class VecEnv(SoloVectorEnv, vec_env.VecEnv):
+class VecEnv(LearnerVectorEnv, vec_env.VecEnv):
     """Many games against opponents, as a Stable-Baselines3 `VecEnv` for `MaskablePPO`.
 
     It plays what a `DummyVecEnv` of single environments plays, seed for seed, and is far faster. A
@@ -85,8 +84,10 @@ class VecEnv(SoloVectorEnv, vec_env.VecEnv):
     ) -> None:
         game = parse_options(VecEnv, options)
         keep_records = render_mode is not None
-        solo = SoloGames(num_envs, opponent, seat, observation, illegal_action, game, keep_records)
-        self._set_up(solo, render_mode, render_view)
+        learner = LearnerGames(
+            num_envs, opponent, seat, observation, illegal_action, game, keep_records
+        )
+        self._set_up(learner, render_mode, render_view)
         self._actions: Any = None
         self._first_masks = np.zeros((num_envs, NUM_ACTIONS), np.int8)  # of each game's episode
         self._unused_seed = None  # the argument, until a reset has dealt from it
@@ -130,8 +131,8 @@ class VecEnv(SoloVectorEnv, vec_env.VecEnv):
         reset_options = self._options
         self._reset_options()
         for options in reset_options:
-            refuse_cards(options, self._solo.options)
-        observations = self._solo.reset(self._seeds)
+            refuse_cards(options, self._learner.options)
+        observations = self._learner.reset(self._seeds)
         self._reset_seeds()
         self._unused_seed = None
         self._first_masks[:] = self.action_masks()
@@ -142,9 +143,9 @@ class VecEnv(SoloVectorEnv, vec_env.VecEnv):
     @property
     def reset_infos(self) -> list[dict[str, Any]]:
         """The "action_mask" and the "seat" with which each game's present episode began."""
-        if not self._solo.started:
+        if not self._learner.started:
             return [{} for _ in range(self.num_envs)]
-        starts = zip(self._first_masks.copy(), self._solo.seats.tolist(), strict=True)
+        starts = zip(self._first_masks.copy(), self._learner.seats.tolist(), strict=True)
         return [{"action_mask": mask, "seat": seat} for mask, seat in starts]
 
     @reset_infos.setter
@@ -168,10 +169,10 @@ class VecEnv(SoloVectorEnv, vec_env.VecEnv):
         Raises:
             IllegalActionError: If an action is illegal and does not forfeit. No game changes.
         """
-        step = self._solo.step(self._actions, AutoresetMode.SAME_STEP)
+        step = self._learner.step(self._actions, AutoresetMode.SAME_STEP)
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         if endings := step.endings:
-            self._first_masks[endings.rows] = self._solo.action_masks(endings.rows)
+            self._first_masks[endings.rows] = self._learner.action_masks(endings.rows)
             for index, row in enumerate(endings.rows.tolist()):
                 infos[row] = endings.info(index)
                 infos[row]["terminal_observation"] = endings.observations[index]

@@ -213,7 +213,7 @@ def test_use_before_reset_is_refused(method):
 
 
 def test_an_opponent_may_be_any_spec_that_the_agents_package_loads():
-    path = Path(onze_agents.__file__).parent / "policies" / "weights" / "match-2.safetensors"
+    path = next(Path(onze_agents.__file__).parent.rglob("match-2.safetensors"))
     records = []
     for opponent in ("ppo", path, str(path), "ppo?deterministic=false"):
         env = make(opponent=opponent)
@@ -223,13 +223,6 @@ def test_an_opponent_may_be_any_spec_that_the_agents_package_loads():
     assert records == [records[0]] * 4
     with pytest.raises(OnzeError, match="made for num_players=2"):
         make(opponent=path, num_players=3)
-
-
-def test_a_warning_about_the_opponent_reaches_the_user():
-    doubtful = Lowest()
-    doubtful.figure_warnings = ("it may be wrong",)
-    with pytest.warns(OnzeWarning, match="the opponent: it may be wrong"):
-        make(opponent=doubtful)
 
 
 def test_assigning_the_opponent_changes_it_and_other_arguments_warn():

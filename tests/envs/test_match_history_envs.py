@@ -80,7 +80,7 @@ def test_an_opponent_that_arrives_late_gets_its_own_seats_match():
 
 def test_other_observations_keep_no_earlier_rounds():
     plain, remembering = (
-        gymnasium.make_vec("onze:Onze-v0", 4, opponent=opponent).unwrapped._solo._game_array
+        gymnasium.make_vec("onze:Onze-v0", 4, opponent=opponent).unwrapped._learner._game_array
         for opponent in (Lowest(), Remembering())
     )
     assert (plain.earlier_rounds is None, remembering.earlier_rounds is None) == (True, False)

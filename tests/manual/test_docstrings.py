@@ -10,8 +10,7 @@ import pytest
 
 import onze
 import onze_agents
-from onze.envs.gymnasium_env import OnzeEnv
-from onze.envs.vector_env import OnzeVectorEnv
+from onze.envs.gymnasium_env import OnzeEnv, OnzeVectorEnv
 
 DOORS = ["onze", "onze_agents", "onze.onze_v0", "onze.sb3", "onze.openspiel", "onze.tianshou"]
 

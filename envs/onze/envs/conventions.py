@@ -1,19 +1,22 @@
-"""What the environments have in common: spaces, seeds, and the handling of illegal actions."""
+"""What all environments have in common: arguments, spaces, seeds, illegal actions and rendering."""
 
 import inspect
 import secrets
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import NDArray
 
 from onze.core.errors import IllegalActionError, OnzeWarning, did_you_mean
 from onze.core.game_array import MAX_SEED
-from onze.core.observations import observation_bounds
+from onze.core.observations import View, observation_bounds
 from onze.core.options import GameOptions, Options, UnknownOptionError
 from onze.core.user_input import read_choice, read_integer
+from onze.records.record import Record
+from onze.rendering import FPS, MODES, Renderer, RenderMode
 
 IllegalAction: TypeAlias = Literal["raise", "forfeit"]
 
@@ -39,8 +42,11 @@ def parse_options(environment: type, options: Mapping[str, Any]) -> Options:
 
 
 def vector_space(kind: str, options: Options) -> spaces.Space[Any]:
+    """A new `Box`. Its attribute `onze` names the game, and SB3 saves that in a model's zip."""
     highest = observation_bounds(kind, options)
-    return spaces.Box(np.zeros_like(highest), highest, dtype=np.float32)
+    space: Any = spaces.Box(np.zeros_like(highest), highest, dtype=np.float32)
+    space.onze = {"observation": kind, "options": options.as_dict()}
+    return space  # type: ignore[no-any-return]
 
 
 def chosen_seed(seed: Any, dealt_before: bool) -> int | None:
@@ -64,3 +70,29 @@ class IllegalActionRule:
             message = f"{error} It forfeits the game, as later ones will without this warning."
             warnings.warn(message, OnzeWarning, stacklevel=2)
             self._warned = True
+
+
+Frame: TypeAlias = str | NDArray[np.uint8] | None
+
+METADATA: dict[str, Any] = {"render_modes": list(MODES), "render_fps": FPS}
+
+
+class Screen:
+    def __init__(self, mode: RenderMode | None, view: View | None, players: int) -> None:
+        self._renderer = None if mode is None else Renderer(mode)
+        self._view: Any = None
+        if isinstance(view, str):
+            self._view = read_choice(view, "render_view, unless it is a seat,", ("mover", "all"))
+        elif view is not None:
+            self._view = read_integer(view, "render_view", 0, players - 1)
+
+    def draw(self, record: Callable[[], Record], default_view: View) -> Frame:
+        if self._renderer is None:
+            message = "render() needs an environment made with a render_mode"
+            warnings.warn(message, OnzeWarning, stacklevel=3)
+            return None
+        return self._renderer.render(record(), default_view if self._view is None else self._view)
+
+    def close(self) -> None:
+        if self._renderer is not None:
+            self._renderer.close()

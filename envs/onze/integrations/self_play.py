@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from onze.core.errors import OnzeError, require
 from onze.core.policy import Policy
 from onze.core.user_input import read_integer, read_number
-from onze.envs.pool import Pool
+from onze.envs.opponents import Pool
 from onze.integrations.sb3_policy import as_policy
 
 if TYPE_CHECKING:

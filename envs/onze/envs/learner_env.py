@@ -15,48 +15,49 @@ from onze.core.observations import ObservationKind, View
 from onze.core.options import KEYWORDS
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import Masks
-from onze.envs.conventions import vector_space
+from onze.envs.conventions import Frame, Screen, vector_space
+from onze.envs.learner_seat import LearnerGames, LearnerSeat
 from onze.envs.opponents import Opponent
-from onze.envs.screen import Frame, Screen
-from onze.envs.solo import Solo, SoloGames
 from onze.records.record import Record
 from onze.rendering import RenderMode
 
 _FIXED = {"seat", "observation", "illegal_action", "render_mode", "render_view", *KEYWORDS}
 
 
-class SoloEnv:
+class LearnerEnv:
     """The opponent, the screen and the facts about the game."""
 
     render_mode: str | None
-    _solo: Solo
+    _learner: LearnerSeat
 
-    def _set_up(self, solo: Solo, render_mode: RenderMode | None, render_view: View | None) -> None:
+    def _set_up(
+        self, learner: LearnerSeat, render_mode: RenderMode | None, render_view: View | None
+    ) -> None:
         self.render_mode = render_mode
-        self._screen = Screen(render_mode, render_view, solo.options.num_players)
-        self._game_observation_space = vector_space(solo.observation, solo.options)
+        self._screen = Screen(render_mode, render_view, learner.options.num_players)
+        self._game_observation_space = vector_space(learner.observation, learner.options)
         self._game_action_space: spaces.Space[Any] = spaces.Discrete(NUM_ACTIONS)
-        self._solo = solo
+        self._learner = learner
 
     @property
     def game_options(self) -> dict[str, Any]:
         """All the game's options, with the defaults filled in."""
-        return self._solo.options.as_dict()
+        return self._learner.options.as_dict()
 
     @property
     def observation_kind(self) -> ObservationKind:
         """What the learner observes: "features", "history" or "match_history"."""
-        return self._solo.observation
+        return self._learner.observation
 
     @property
     def decisions(self) -> int:
         """How many moves the learner and the opponents have played since the env was made."""
-        return self._solo.decisions
+        return self._learner.decisions
 
     @property
     def opponent(self) -> Opponent:
         """The opponent of the next episode. Assigning to it is the same as `set_opponent`."""
-        return self._solo.opponents.next_opponent(0)
+        return self._learner.opponents.next_opponent(0)
 
     @opponent.setter
     def opponent(self, opponent: Opponent) -> None:
@@ -71,24 +72,24 @@ class SoloEnv:
         Raises:
             OnzeError: If it cannot be loaded, or was made for other options. Nothing changes.
         """
-        self._solo.opponents.replace(range(len(self._solo.seats)), opponent)
+        self._learner.opponents.replace(range(len(self._learner.seats)), opponent)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # A user's subclass may well have an `episode` or a `reward` of its own.
         is_fixed = name in _FIXED and type(self).__module__.startswith("onze.")
-        if is_fixed and "_solo" in vars(self) and getattr(self, name, None) is not value:
+        if is_fixed and "_learner" in vars(self) and getattr(self, name, None) is not value:
             message = f"setting {name} does not change the game: it is chosen when the env is made"
             warnings.warn(message, OnzeWarning, stacklevel=2)
         super().__setattr__(name, value)
 
     def _draw(self, row: int) -> Frame:
         """By default, a game is shown as its learner sees it."""
-        record = functools.partial(self._solo.record, row)
-        return self._screen.draw(record, int(self._solo.seats[row]))
+        record = functools.partial(self._learner.record, row)
+        return self._screen.draw(record, int(self._learner.seats[row]))
 
     def _draw_all(self) -> list[Frame]:
         """A window shows the first game only."""
-        count = 1 if self.render_mode in (None, "human") else len(self._solo.seats)
+        count = 1 if self.render_mode in (None, "human") else len(self._learner.seats)
         return [self._draw(row) for row in range(count)]
 
 
@@ -101,10 +102,10 @@ def seed_from_generator(
     return None if dealt_before else env.np_random_seed
 
 
-class SoloVectorEnv(SoloEnv):
+class LearnerVectorEnv(LearnerEnv):
     """The libraries reach the single environments inside a vector one. Here those are views."""
 
-    _solo: SoloGames
+    _learner: LearnerGames
 
     def action_masks(self) -> Masks:
         """Return the legal actions as booleans, with a row of 63 for each game.
@@ -114,13 +115,13 @@ class SoloVectorEnv(SoloEnv):
         Raises:
             OnzeError: Before the first `reset`.
         """
-        return self._solo.action_masks()
+        return self._learner.action_masks()
 
     def _call(self, name: str, rows: Sequence[int], /, *args: Any, **kwargs: Any) -> list[Any]:
         """Call a method of each of these games, at once where that is quicker."""
-        every_game = sorted(rows) == list(range(len(self._solo.seats)))
+        every_game = sorted(rows) == list(range(len(self._learner.seats)))
         if name == "set_opponent" and not every_game:
-            self._solo.opponents.replace(rows, *args, **kwargs)
+            self._learner.opponents.replace(rows, *args, **kwargs)
             return [None] * len(rows)
         if name != "set_opponent" and name in _VIEWED:
             return [getattr(GameView(self, row), name)(*args, **kwargs) for row in rows]
@@ -139,9 +140,9 @@ class SoloVectorEnv(SoloEnv):
 class GameView:
     """One game of a vector environment, with the attributes of a single environment."""
 
-    def __init__(self, env: SoloVectorEnv, row: int) -> None:
+    def __init__(self, env: LearnerVectorEnv, row: int) -> None:
         self._env = env
-        self._row = range(len(env._solo.seats))[row]
+        self._row = range(len(env._learner.seats))[row]
 
     @property
     def observation_space(self) -> spaces.Space[Any]:
@@ -153,16 +154,16 @@ class GameView:
 
     @property
     def opponent(self) -> Opponent:
-        return self._env._solo.opponents.next_opponent(self._row)
+        return self._env._learner.opponents.next_opponent(self._row)
 
     def set_opponent(self, opponent: Opponent) -> None:
-        self._env._solo.opponents.replace([self._row], opponent)
+        self._env._learner.opponents.replace([self._row], opponent)
 
     def action_masks(self) -> Masks:
-        return self._env._solo.action_masks(self._row)
+        return self._env._learner.action_masks(self._row)
 
     def record(self) -> Record:
-        return self._env._solo.record(self._row)
+        return self._env._learner.record(self._row)
 
     def render(self) -> Frame:
         return self._env._draw(self._row)
@@ -180,7 +181,7 @@ class GameView:
             setattr(self._env, name, value)
 
     def _present_observation(self) -> NDArray[np.float32]:
-        return self._env._solo.observe(self._row)
+        return self._env._learner.observe(self._row)
 
 
 _VIEWED = {name for name in vars(GameView) if not name.startswith("__")}

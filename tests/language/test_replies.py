@@ -1,5 +1,7 @@
 """Reading the move out of a language model's reply."""
 
+import contextlib
+import json
 import re
 from pathlib import Path
 
@@ -10,119 +12,218 @@ import onze
 from bot_helpers import mask_of
 from onze.core.words import move_words, player_names
 from onze.rendering.scene import moments
-from onze_agents.language.replies import parse_move
+from onze_agents import move_prompt, parse_move
 from reference_game import action
 from scripted_games import Table, recorded_games
 
-SEVEN, FIVE = action(7), action(11, on=1, value=5)
+GAME = Table([8, 9], [7, 3]).deal(5).game
+FIVE_OR_SEVEN = mask_of(GAME)
 SEVEN_OR_GUESS = mask_of(Table([8, 9], [7, 3]).deal(11).game)
-GUESS = "11 on Player 1, naming 5"
+PROMPT = move_prompt(GAME.observe(0, "match_history"), FIVE_OR_SEVEN)
+FIVE, GUESS = "5 on Player 1", "11 on Player 1, naming 5"
+
+
+def short(value):
+    return value[-40:]
 
 
 @pytest.mark.parametrize(
     "reply",
     [
+        # A last line or sentence
         "7",
         " ITALIA. ",
         "Italia (7)",
         "7 - Italia",
         "**7 (Italia)**",
-        "`7`",
         '"7 (Italia)"',
         "```\n7 (Italia)\n```",
-        "- 7 (Italia)",
-        "1. 7 (Italia)",
-        "> 7<|im_end|>",
-        "\N{FULLWIDTH DIGIT SEVEN}",
-        "I\N{RIGHT SINGLE QUOTATION MARK}ll play the seven.",
-        "Play card 7 on myself",
-        "7. It protects me for 1 turn.",
-        "7 (Italia) \N{EM DASH} it keeps me safe",
-        '{"reason": "11 is a high card", "move": "7 (Italia)"}',
-        "<answer>7</answer>",
-        r"The best is $\boxed{\text{7 (Italia)}}$",
-        f"<think>I'll play {GUESS}.</think>\n\n7 (Italia)",
-        f"I'll play {GUESS}.\nAnswer: 11\n</THINK>7",
-        f"7 (Italia)\n<reasoning>Or I play {GUESS}.</reasoning>",
-        f"I hold 7 and 11. I could play {GUESS}, but it is a 1 in 7 chance. So 7.",
-        f"I won't play {GUESS}. I'll play 7.",
-        f"I'll play 7, not {GUESS}.",
-        f"I will play 7 rather than {GUESS}.",
-        f"Instead of {GUESS} I choose 7",
-        f"Playing {GUESS} is too risky, so I'll go with **Italia**.",
-        f"{GUESS}? No. 7 is better.",
-        f"I'll play {GUESS}. Wait, no. Let me play 7 instead.",
-        f"Move: {GUESS}\nActually, that gives up my best card. I'll play 7.",
-        f"~~{GUESS}~~ 7",
-        f"7 (Italia)\n\nIf I play {GUESS}, I lose my best card.",
-        f"Move: 7\nReason: I will play {GUESS} when I know more.",
-        f"I play 7 now, and I will play {GUESS} next turn.",
-        f"I will play 7.\n\n**7 (Italia)**\nSafe.\n**{GUESS}**\nA long shot.",
-        f"### Options\n1. **7 (Italia)**: safe\n2. **{GUESS}**: 14%\n\n### Final Answer:\n\n7",
-        f"The options:\n7 (Italia)\n{GUESS}\nThe first is safer.\n7 (Italia)",
-        f"Player 1 played {GUESS} last round. My best move is 7.",
-        f"I want to play {GUESS}, but that gives up my best card. Instead, 7.",
-        f"Answer: {GUESS}\nHmm, that loses.\n7 (Italia)",
-        "Move: 7\nMy reasons:\n1. It is safe.\n2.",
-        "1. I hold 7 and 11.\n2. A guess is a long shot.\n7. It protects me.",
-        "After considering all the options I choose 7.",
-        "I don't know their card and I'll play 7",
+        "7<|im_end|>",
+        "I\N{RIGHT SINGLE QUOTATION MARK}ll play the 7",
+        f"{FIVE} is risky\r\n\r\n7\r\n",
+        f"I won't play {FIVE}. I'll play 7.",
+        f"Should I play {FIVE}? I choose card 7!",
+        "The 5 is risky. 7.",
+        "The 5 is risky. Given that, my move is:\n\n7 (Italia)",
+        f"Answer: {FIVE}\nHmm, that loses.\n7 (Italia)",
+        "1. I hold 5 and 7.\n2. The 5 is a long shot.\n7",
+        # A marked answer
+        f"I'll play {FIVE}.\nFinal answer: 7",
+        f"- {FIVE}\n- 7 (Italia)\n\n### Final Answer:\n\n7",
+        "The 5 is risky. **Move:** I play 7",
+        "The 5 is risky <answer>\n7\n</answer>",
+        r"Therefore, the best move is $\boxed{\text{7 (Italia)}}$",
+        # JSON
+        '{"reason":"Playing 5 on Player 1 risks a lot","move":"7"}',
+        '{"reason":"Playing 5 on Player 1 risks a lot","final_answer":"7"}',
+        '{"reason":"Playing 5 on Player 1 risks a lot","best_move":"7"}',
+        '{"reason":"safe","move":"7"}',
+        '{"Move": 7, "reason": "Final answer: 5"}',
+        '{"move": "Italia", "finalAnswer": "7", "rejected": {"move": "5"}}',
+        'I could play 5.\n```json\n{\n  "move": "7 (Italia)"\n}\n```\n',
+        '{"move": "5"}\nNo, that loses.\n7',
+        # After thoughts, or after the prompt
+        f"<think>I'll play {FIVE}.</think>\n\n7 (Italia)",
+        'Answer: 5\n{"move": "5\n</THINK>7',
+        f"{PROMPT}\n7",
+        f"{PROMPT} 7 (Italia)",
     ],
+    ids=short,
 )
-def test_a_reply_that_settles_on_a_plain_card(reply):
-    assert parse_move(reply, SEVEN_OR_GUESS) == SEVEN
+def test_the_end_of_a_reply_is_its_move(reply):
+    assert parse_move(reply, FIVE_OR_SEVEN) == action(7)
+
+
+def test_a_repeated_prompt_may_be_followed_by_any_of_its_moves():
+    assert parse_move(f"{PROMPT}\n{FIVE}", FIVE_OR_SEVEN) == action(5, on=1)
 
 
 @pytest.mark.parametrize(
     "reply",
     [
-        GUESS,
         GUESS.upper(),
-        "11 1 5",
-        "Card: 11\nTarget: Player 1\nGuess: 5",
         "11 naming 5",
         "I play **11** on **Player 1**, naming **5**!",
         "I'll use the 11 against my opponent and guess 5.",
-        "I choose to play card 11, targeting Player 1 and naming the five.",
-        "Play 11 and guess that Player 1 has a 5",
-        "I play 11, naming 5 for Player 1",
-        '{\n  "card": 11,\n  "target": 1,\n  "guess": 5\n}',
-        f"7 (Italia) would protect me, but I saw their card.\r\n\r\n{GUESS}",
-        f"{GUESS}\nI play the 11 because I saw a 5.",
-        f"I'll play 7. Actually, 7 is a mistake. {GUESS} wins.",
-        f"I'll play {GUESS}, not 11 on Player 1, naming 6 (England).",
-        f"I'll play {GUESS} and keep my 7.",
-        "I'll play 11 naming England. Hmm, on second thought I'll play 11 naming 5.",
+        "I choose to play card 11, targeting Player 1 and naming 5.",
     ],
 )
-def test_a_reply_that_settles_on_a_guess(reply):
-    assert parse_move(reply, SEVEN_OR_GUESS) == FIVE
+def test_a_move_with_a_target_and_a_value(reply):
+    assert parse_move(reply, SEVEN_OR_GUESS) == action(11, on=1, value=5)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        # No move at the end
+        "",
+        "I cannot help with gambling.",
+        "Playing 7 is safe.\nFinal answer: pass",
+        "I'll play 7. No, that's wrong.",
+        f"Move: {FIVE}\nOn reflection the other card is better.",
+        "7\n<think>Or the 5, which is better.</think>",
+        # A move that is not chosen
+        "Not the 5.",
+        "I won't play 7",
+        "I will not play\n7",
+        "I must avoid:\n7",
+        "I won't play... 7.",
+        "Worst move: 5",
+        "Player 1's move: 5",
+        "Final answer: not 7",
+        r"Not \boxed{5}",
+        "~~5~~",
+        "5 (no)",
+        "If they hold a 3, I will play 5.",
+        "I will play 5 next turn.",
+        "7?",
+        "Should I play 7?",
+        "What do they hold? 5.",
+        # Cut off
+        "I could play 5",
+        f"Playing {FIVE} would show me whether",
+        "Let me think. I will play 5",
+        "Let me think. 5",
+        "Let me think.\nThe 5",
+        "Let me think.\nSo 5",
+        "Let me think.\nPlaying 5",
+        "I'll play 5,",
+        "I'll play 5...",
+        "5 on Player",
+        "<think>Hmm.\nI'll play 7.",
+        "<think>Hmm.</think><think>\n7",
+        f"My options are:\n{FIVE}",
+        f"Let me see.\n### {FIVE}",
+        "4. The deck is short.\nSo it ends soon.\n5.",
+        PROMPT.removesuffix("\n7 (Italia)"),
+        # Two moves, or a list
+        PROMPT,
+        PROMPT.replace("Choose your move.", ""),
+        "5 7",
+        "5 and 1",
+        "5 or 7",
+        "5 or\n7",
+        "5. 7.",
+        "The 5 vs. 7.",
+        "5 (Italia)",
+        f"{FIVE}, 7 (Italia)",
+        f"{FIVE},\n7 (Italia)",
+        "Move: 5\nMove: 7",
+        "<answer>5</answer> or <answer>7</answer>",
+        f"* {FIVE} is risky\n* 7 (Italia)",
+        f"1. {FIVE} is risky\n2. 7 (Italia).",
+        # JSON without one move
+        '{"reason": "I will play 5."}',
+        '{"move": "5", "final_answer": "7"}',
+        '{"move": "5", "move": "7"}',
+        '{"move": "5", "final_answer": null}',
+        '{"move": "not 5"}',
+        '{"move": ["5", "7"]}',
+        '{"rejected": {"move": "5"}}',
+        '{"rejected":\n{"move": "5"}',
+        '[\n{"move": "5"}',
+        '{"move": "5"}\n{"move": "7"}',
+        'I will not answer {"move": "5"}',
+        '{"move": "5"} would be a mistake.',
+        '{"reason": "Hmm. I will play 5.',
+        '{\n"move": "5"',
+        "{'reason': 'Hmm. I will play 5.",
+    ],
+    ids=short,
+)
+def test_any_other_reply_is_invalid(reply):
+    with pytest.raises(onze.OnzeError):
+        parse_move(reply, FIVE_OR_SEVEN)
 
 
 @pytest.mark.parametrize(
     ("reply", "complaint"),
     [
-        ("", "names no move"),
-        ("I cannot help with gambling.", "names no move"),
-        ("You hold 7 (Italia) and 11. The deck has 6 cards.", "names no move"),
-        ("<think>I'll play 7. But then", "names no move"),
-        ("7 cards are left, and 7, 11 are mine.", "names no move"),
-        ("I should not play 7.", "names no move"),
-        ("I'll play 7. No, that's wrong.", "names no move"),
-        ("I will play 7 or 11.", "names no move"),
-        (f"7 (Italia)\n{GUESS}", "several moves"),
-        (f"{GUESS}\n11 on Player 1, naming 6", "several moves"),
+        ("11 and 7", "does not end with one move"),
         ("I play 11.", "not complete. You can name 1, 2"),
-        ("Playing 7 is safe. Final answer: 5 on Player 1", "You can play 7 or 11"),
+        (f"Playing 7 is safe. Final answer: {FIVE}", "You can play 7 or 11"),
         ("11 on Player 2, naming 5", "Choose player 1"),
         ("Answer: 11 on Player 1, naming 12", "You can name 1, 2"),
-        ("7 11 " * 200, "no move|several"),
+        (f"{GUESS}\n11 on Player 1, naming 4", "ends with a list"),
     ],
-    ids=lambda value: value[:30],
 )
-def test_a_reply_in_doubt_is_refused_with_the_reason(reply, complaint):
+def test_the_model_is_told_what_was_wrong(reply, complaint):
     with pytest.raises(onze.OnzeError, match=complaint):
         parse_move(reply, SEVEN_OR_GUESS)
+
+
+def test_a_last_1_that_may_be_half_of_an_11_needs_a_full_stop_or_the_prompts_words():
+    mask = np.isin(np.arange(63), [action(1, on=1), action(11, on=1, value=1)])
+    for reply in ("1", "Answer: 1", "11 naming 1"):
+        with pytest.raises(onze.OnzeError, match="cut off"):
+            parse_move(reply, mask)
+    assert parse_move("1.", mask) == parse_move("1 on Player 1", mask) == action(1, on=1)
+    assert parse_move("11 naming 1.", mask) == parse_move("11 on Player 1, naming 1", mask)
+
+
+def test_my_opponent_is_no_target_among_several():
+    mask = np.isin(np.arange(63), [action(5, on=1), action(5, on=2)])
+    with pytest.raises(onze.OnzeError, match="Choose player 1 or player 2"):
+        parse_move("5 against my opponent", mask, num_players=3)
+
+
+def test_reasoning_gives_no_other_move_wherever_it_is_cut_off():
+    reply = (
+        f"I hold 5 and 7. I could play {FIVE}. The 5 wins if they hold a 3, so 5 is tempting.\n"
+        f"My options:\n1. {FIVE}: risky\n2. 7 (Italia): safe\n\nFinal answer: 7 (Italia)"
+    )
+    moves = set()
+    for length in range(len(reply) + 1):
+        with contextlib.suppress(onze.OnzeError):
+            moves.add(parse_move(reply[:length], FIVE_OR_SEVEN))
+    assert moves == {action(7)}
+
+
+@pytest.mark.parametrize("piece", ["7 5 ", "7", " ", "{ ", '{"a":', "<think>", "<answer> ", "so, "])
+def test_a_very_long_reply_is_read_like_a_short_one(piece):
+    with pytest.raises(onze.OnzeError):
+        parse_move(piece * 50_000 + "?", FIVE_OR_SEVEN)
+    assert parse_move(piece * 50_000 + "</think>7", FIVE_OR_SEVEN) == action(7)
 
 
 def test_every_legal_move_is_read_back_alone_and_after_reasoning():
@@ -135,7 +236,13 @@ def test_every_legal_move_is_read_back_alone_and_after_reasoning():
                 if (players, move) in seen:
                     continue
                 seen.add((players, move))
-                for reply in (own, f"I could play {other}.\n\n**{own}**", f"So I'll play {own}."):
+                for reply in (
+                    own,
+                    f"I could play {other}.\n\n{own}",
+                    f"Let me think. I will play **{own}**.",
+                    f"Not {other}. Final answer: {own}",
+                    json.dumps({"reason": other, "move": own}),
+                ):
                     assert parse_move(reply, mask_of(game), num_players=players) == move, reply
     assert len({move for _, move in seen}) >= 60
 
@@ -149,8 +256,8 @@ def test_wrong_arguments_are_refused(reply, mask):
 def test_the_manuals_replies_are_read_as_it_says():
     page = (Path(__file__).parents[2] / "docs" / "language-models.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| `(.+)` \| (\d.+|invalid.+) \|$", page, re.MULTILINE)
-    mask = mask_of(Table([8, 9], [7, 3]).deal(5).game)
-    assert len(rows) == 6
+    mask = FIVE_OR_SEVEN
+    assert len(rows) == 8
     for reply, meaning in rows:
         if meaning.startswith("invalid"):
             with pytest.raises(onze.OnzeError):

@@ -8,9 +8,7 @@ import pytest
 import onze
 import onze_agents
 from bot_helpers import OPTION_SETS, deck_of, mask_of, position, random_steps
-from onze_agents.language.policy import TextPolicy
-from onze_agents.language.prompt import move_prompt
-from onze_agents.language.replies import parse_move
+from onze_agents import TextPolicy, move_prompt, parse_move
 from reference_game import action
 
 SMALL = {"episode": "round", "deck": deck_of(2, 5, 6, 7, 10, 11)}

@@ -1,6 +1,6 @@
 """From the words of a move to its action, one part of the move at a time or all at once.
 
-`onze play` reads what a person types with this, and `replies` each move that a model names.
+`onze play` reads what a person types with this, and `replies` the move that a model ends with.
 """
 
 import re
@@ -9,7 +9,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from onze.core.errors import OnzeError
-from onze.core.words import CARD_NAMES, joined
+from onze.core.words import CARD_LABELS, CARD_NAMES, joined
 from onze.engine.actions import ARGENTINA, GUESS, NO_TARGET, TABLE
 from onze.engine.state import NO_CARD
 
@@ -113,7 +113,9 @@ class PartialMove(NamedTuple):
 
 def with_cards_as_numbers(text: str) -> str:
     """Lower-case text, in which "Italia", "7 (Italia)" and "Italia (7)" have all become "7"."""
-    text = re.sub(r"(?<=[0-9]) ?\([a-z]+\)", "", text.lower())
+    text = text.lower()
+    for card, label in CARD_LABELS.items():
+        text = re.sub(rf"\b{card} ?\({label.lower()}\)", str(card), text)
     for card, name in CARD_NAMES.items():
         before, after = f"{card}[ :-]{{0,3}}", rf" ?\({card}\)| {card}\b"
         text = re.sub(rf"\b(?:{before})?{name.lower()}\b(?:{after})?", str(card), text)

@@ -24,13 +24,14 @@ MAX_THREADS = 1024
 class TextPolicy:
     """A policy that writes each decision as a prompt, and reads its move from the reply.
 
-    After a reply that names no legal move it asks once more, and says what was wrong. After a
+    After a reply that ends with no legal move it asks once more, and says what was wrong. After a
     second one it makes a random move. It never asks about a forced move, and nothing in Onze calls
     it as a probe. So it gets win rates and reviews, but `exploitability` refuses it.
 
     Args:
-        reply: A function from a prompt to the model's reply. A reply of None counts as an empty
-            one. An exception passes through, and is never turned into a move.
+        reply: A function from a prompt to the model's reply. None is an invalid reply: return
+            it for one that your client says was cut off. An exception passes through, and is never
+            turned into a move.
         batch_size: If given, `reply` instead takes a list of at most this many prompts, and
             returns a list with a reply to each.
         threads: How many calls of `reply` may run side by side.

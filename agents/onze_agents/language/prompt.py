@@ -15,11 +15,6 @@ from onze.rendering.observed import tell_observation
 
 OWN_SEAT = 0  # an observation counts the seats from its viewer
 
-_REQUEST = (
-    "Choose your move. You may reason first. The last line of your reply must be one of these "
-    "legal moves, and nothing else:"
-)
-
 
 def move_prompt(observation: ArrayLike, mask: ArrayLike, **options: Unpack[GameOptions]) -> str:
     """Write the prompt that `TextPolicy` sends for one decision.
@@ -64,8 +59,16 @@ def prompt_for(
     ]
     if complaint:
         paragraphs.append(f"Your last reply could not be used. {complaint}")
-    paragraphs.append(f"{_REQUEST}\n{move_lines(legal_actions_in(mask), OWN_SEAT, names)}")
+    paragraphs.append(request_for(legal_actions_in(mask), names))
     return "\n\n".join(paragraphs)
+
+
+def request_for(actions: Iterable[int], names: Sequence[str]) -> str:
+    """The prompt's last paragraph."""
+    return (
+        "Choose your move. You may reason first. The last line of your reply must be one of these "
+        f"legal moves, and nothing else:\n{move_lines(actions, OWN_SEAT, names)}"
+    )
 
 
 def general_rules(options: Options) -> str:

@@ -1,6 +1,6 @@
-PYTHON ?= python3
+PYTHON ?= $(if $(filter Windows_NT,$(OS)),python,python3)
 VENV ?= .venv
-BIN := $(VENV)/bin
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
 .PHONY: train test test-slow lint benchmark install
 
@@ -22,7 +22,7 @@ lint: install
 
 benchmark: install
 	$(BIN)/python -m pip install -q -c constraints.txt -r benchmarks/requirements.txt
-	for name in first_run environments adapters dataset training baselines master solver exploitability tournament scaling; do \
+	for name in environments dataset training baselines master solver exploitability tournament scaling; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done
 
@@ -32,8 +32,9 @@ install: $(VENV)/.all
 $(VENV)/.train: EXTRAS := train,render,plot
 $(VENV)/.all: EXTRAS := train,onnx,render,plot,openspiel,ray,test
 $(VENV)/.train $(VENV)/.all: pyproject.toml constraints.txt
+	@echo "Installing Onze into $(VENV). This can take a few minutes."
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install -c constraints.txt -e ".[$(EXTRAS)]"
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[$(EXTRAS)]"
 	touch $@
 
 include frameworks.mk

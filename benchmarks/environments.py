@@ -3,15 +3,16 @@
 import argparse
 import functools
 import gc
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable
 
 import psutil
-from release import RELEASE, add_release_flag, release_environment, released_work
 from timing import Work, on_all_cores, pin_to_one_core, rates, report, report_rates
 
 pin_to_one_core()
@@ -37,6 +38,10 @@ env.reset()
 env.step(env.action_masks().argmax())
 """,
 }
+FIRST_RUNS = {
+    "200 matches of ppo against counter": "evaluate('ppo', 'counter', 200)",
+    "onze compile": "precompile()",
+}
 
 
 def aec(arguments: argparse.Namespace) -> None:
@@ -47,19 +52,32 @@ def aec(arguments: argparse.Namespace) -> None:
 
 def batch(arguments: argparse.Namespace) -> None:
     pgx, openspiel = "Pgx's Leduc, 1,024 games", "OpenSpiel's Leduc from Python"
-    released = f"GameBatch of {RELEASE}"
-    with (
-        release_environment(arguments.release) as environment,
-        released_work(environment, random_play.game_batch) as released_batch,
-    ):
-        contenders = {
-            "GameBatch, 1,024 games": random_play.game_batch(),
-            "The same with out=": random_play.game_batch_with_out(),
-            released: released_batch,
-            pgx: random_play.pgx_leduc(),
-            openspiel: random_play.openspiel_leduc(),
-        }
-        report_rates(rates(contenders, arguments.seconds), [released, pgx, openspiel])
+    contenders = {
+        "GameBatch, 1,024 games": random_play.game_batch(),
+        "The same with out=": random_play.game_batch_with_out(),
+        pgx: random_play.pgx_leduc(),
+        openspiel: random_play.openspiel_leduc(),
+    }
+    report_rates(rates(contenders, arguments.seconds), [pgx, openspiel])
+
+
+def gymnasium(arguments: argparse.Namespace) -> None:
+    peer = "PettingZoo's leduc_holdem_v4"
+    contenders = {
+        f"Gymnasium env against {opponent}, learner steps": random_play.gymnasium_env(opponent)
+        for opponent in ("random", "counter", "ppo")
+    }
+    contenders[peer] = random_play.pettingzoo_leduc()
+    report_rates(rates(contenders, arguments.seconds / 2), [peer])
+
+
+def openspiel(arguments: argparse.Namespace) -> None:
+    peer = "The same with OpenSpiel's Leduc"
+    contenders = {
+        "rl_environment with Onze's match": random_play.rl_environment("onze"),
+        peer: random_play.rl_environment("leduc_poker"),
+    }
+    report_rates(rates(contenders, arguments.seconds / 2), [peer])
 
 
 def variants(arguments: argparse.Namespace) -> None:
@@ -84,6 +102,18 @@ def startup(arguments: argparse.Namespace) -> None:
         start()  # compiles
         taken = _median_seconds(start, arguments.seconds / 2)
         report(f"Start of Python to first step, {name}", f"{taken:.2f} s")
+
+
+def first_run(arguments: argparse.Namespace) -> None:
+    """From the start of Python to the end of the work, with an empty cache and with a full one."""
+    for name, code in FIRST_RUNS.items():
+        with tempfile.TemporaryDirectory() as cache:
+            variables = os.environ | {"NUMBA_CACHE_DIR": cache, "ONZE_CACHE_DIR": cache}
+            command = [sys.executable, "-c", f"import onze_agents; onze_agents.{code}"]
+            run = functools.partial(subprocess.run, command, env=variables, check=True)
+            cold, warm = _median_seconds(run, 0), _median_seconds(run, 0)
+        report(f"{name}, the first time", f"{cold:.1f} s")
+        report("  the second time", f"{warm:.1f} s")
 
 
 def memory(arguments: argparse.Namespace) -> None:
@@ -165,7 +195,20 @@ def _resident_bytes() -> int:
 
 
 BENCHMARKS = {
-    run.__name__: run for run in (aec, batch, variants, matches, startup, memory, scaling, threads)
+    run.__name__: run
+    for run in (
+        aec,
+        batch,
+        gymnasium,
+        openspiel,
+        variants,
+        matches,
+        startup,
+        first_run,
+        memory,
+        scaling,
+        threads,
+    )
 }
 
 
@@ -173,7 +216,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)} (default: all)")
     parser.add_argument("--seconds", type=float, default=5, help="about this long for each figure")
-    add_release_flag(parser)
     arguments = parser.parse_args()
     for name in set(arguments.names) - set(BENCHMARKS):
         parser.error(f"no benchmark is named {name!r}; use {', '.join(BENCHMARKS)}")

@@ -10,6 +10,7 @@ from timing import Work
 import onze
 
 BATCH = 1024
+STEPS = 50  # in one turn of a single environment
 
 
 def aec(env: Any) -> Work:
@@ -118,5 +119,41 @@ def gymnasium_vector() -> Work:
     def play() -> int:
         done = env.step(onze.sample_actions(env.action_masks(), generator))[2]
         return BATCH - int(done.sum())
+
+    return play
+
+
+def gymnasium_env(opponent: str) -> Work:
+    """Only the learner's steps count. Resets take time but do not."""
+    env: Any = gymnasium.make("onze:Onze-v0", opponent=opponent)
+    choose = random.Random(0).choice
+    env.reset(seed=0)
+
+    def play() -> int:
+        for _ in range(STEPS):
+            if env.step(choose(env.action_masks().nonzero()[0].tolist()))[2]:
+                env.reset()
+        return STEPS
+
+    return play
+
+
+def rl_environment(game: str, **params: Any) -> Work:
+    """Each step gives every seat's information-state tensor. Resets take time but do not count."""
+    from open_spiel.python.rl_environment import Environment
+
+    from onze import openspiel  # noqa: F401  (registers the game)
+
+    env, choose = Environment(game, **params), random.Random(0).choice
+    env.seed(0)
+    seen = env.reset()
+
+    def play() -> int:
+        nonlocal seen
+        for _ in range(STEPS):
+            seen = env.step([choose(seen.observations["legal_actions"][seen.current_player()])])
+            if seen.last():
+                seen = env.reset()
+        return STEPS
 
     return play

@@ -9,7 +9,7 @@ import pytest
 import onze
 from bot_helpers import answer, deck_of
 from onze_agents import load
-from onze_agents.interactive.move_values import move_values
+from onze_agents.interactive.advice import move_values
 from reference_game import action
 
 DECK = deck_of(2, 5, 6, 7, 10, 11)

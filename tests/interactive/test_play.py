@@ -1,6 +1,5 @@
 """`onze play`: what a person types, and what they are shown."""
 
-import collections
 import io
 import itertools
 import json
@@ -20,11 +19,10 @@ from onze.core.words import move_words, player_names
 from onze.records.record import read_records, record_from_seed, replay
 from onze.rendering.scene import moments
 from onze_agents.cli import main
-from onze_agents.interactive.playing import play as play_in_python
+from onze_agents.interactive.terminal import play as play_in_python
 from onze_agents.language.moves import PartialMove
 from onze_agents.language.policy import TextPolicy
 from onze_agents.policies.scripted import RandomPolicy
-from onze_agents.solver.perfect import PerfectPolicy
 from reference_game import action
 from scripted_games import Table, recorded_games
 
@@ -212,18 +210,23 @@ def test_a_match_against_perfect_ends_with_the_offer_of_a_review(monkeypatch, ca
     assert "Player 0 (perfect)" not in graded
 
 
+class Solving(RandomPolicy):
+    def solving_seconds(self, games):
+        return 7200
+
+    def announce(self, games):
+        return "it takes two hours"
+
+
 def test_an_opponent_that_solves_says_so_first_and_once_in_each_round(monkeypatch, capsys):
-    solver = RandomPolicy()
-    solver.solving_seconds = lambda games: 7200
-    solver.announce = lambda games: "it takes two hours"
     monkeypatch.setattr("builtins.input", answer_to)
-    play_in_python(solver, seat=1, seed=1)
+    play_in_python(Solving(), seat=1, seed=1)
     welcome, *rounds = re.split(r"Round \d+: ", capsys.readouterr().out)
-    assert "Note about RandomPolicy: it takes two hours." in welcome
+    assert "Note about Solving: it takes two hours." in welcome
     assert max(told.count("Player 0 is solving this round") for told in rounds) == 1
 
 
-def test_the_pause_to_solve_does_not_show_whether_a_move_was_forced(monkeypatch, capsys):
+def test_the_notice_of_a_pause_does_not_show_whether_a_move_was_forced(monkeypatch, capsys):
     options = {"episode": "round", "deck": [0, 1, 0, 0, 1, 0, 1, 0, 0, 1, 1]}
     deals = (record_from_seed(Options.parse(options), seed, []) for seed in itertools.count())
     seed = next(
@@ -231,15 +234,9 @@ def test_the_pause_to_solve_does_not_show_whether_a_move_was_forced(monkeypatch,
         for seed, deal in enumerate(deals)
         if onze.Game.from_record(deal).legal_actions() == [action(10)]
     )
-    perfect, solved = PerfectPolicy(**options), []
-    strategy = perfect._strategy
-    perfect._strategy = lambda *part: solved.append(part) or strategy(*part)
-    perfect.solving_seconds = lambda games: 10
-    monkeypatch.setattr("onze_agents.solver.playing._kept", collections.OrderedDict())
     monkeypatch.setattr("builtins.input", lambda _: "quit")
-    play_in_python(perfect, seat=1, seed=seed)
+    play_in_python(Solving(), seat=1, seed=seed, **options)
     assert "(Player 0 is solving this round ...)\n  Player 0 played 10" in capsys.readouterr().out
-    assert solved
 
 
 def test_python_plays_the_commands_game_and_returns_its_record(play, tmp_path):

@@ -149,14 +149,15 @@ def test_a_policys_warnings_come_with_its_probabilities(show):
     assert "Warning: Listener: it was made for other" in str(show(SMALL, policy=Listener()))
 
 
-def test_a_policy_that_draws_its_own_move_is_not_shown_as_certain():
+def test_a_policy_that_draws_its_own_move_is_refused_and_not_shown_as_certain():
     dice = np.random.default_rng(0)
 
     def sampler(observations, masks):
         return np.eye(63)[sample_actions(masks, dice)]
 
     sampler.observation = "features"
-    assert "return probabilities" in str(advise(SMALL, policy=sampler))
+    with pytest.raises(OnzeError, match="return probabilities"):
+        advise(SMALL, policy=sampler)
 
 
 def test_advice_does_not_depend_on_cards_that_the_mover_has_not_seen(onze, tmp_path):

@@ -10,9 +10,8 @@ import onze
 from bot_helpers import answer, deck_of
 from onze_agents import load
 from onze_agents.cli import main
-from onze_agents.interactive.grades import mark_for
-from onze_agents.interactive.move_values import MoveValues
-from onze_agents.interactive.reviews import review
+from onze_agents.interactive.advice import MoveValues
+from onze_agents.interactive.reviews import mark_for, review
 from reference_game import action
 
 ROUND = {"episode": "round", "deck": deck_of(2, 5, 6, 7, 10, 11)}

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import errno
 import importlib
 import signal
 import sys
@@ -26,6 +27,7 @@ COMMANDS = {
     "cache": "show or clear the cache of solved rounds",
 }
 _DESCRIPTION = "Train, measure, solve and play Onze, a card game of deduction for 2 to 4 players."
+_CLOSED_PIPE = errno.EPIPE, errno.EINVAL  # the second is what Windows says
 _SIGNAL_STATUS = 128  # shells add the signal's number to this
 
 
@@ -48,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             _say(f"\n{prefix}", str(interrupt) or "stopped")
             return _SIGNAL_STATUS + (signals[0] if signals else signal.SIGINT)
         stdout.flush()
-        if stdout.error and not isinstance(stdout.error, BrokenPipeError):  # `| head` is no fault
+        if stdout.error and stdout.error.errno not in _CLOSED_PIPE:  # `| head` is no fault
             _say(prefix, f"the work is done, but its output was lost: {stdout.error.strerror}")
             return 1
     return 0

@@ -4,7 +4,7 @@ import argparse
 
 from onze_agents.cli import flag_types
 from onze_agents.cli.game_flags import add_game_flags, game_options
-from onze_agents.interactive.playing import play
+from onze_agents.interactive.terminal import play
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 import argparse
 
 from onze_agents.cli import flag_types
-from onze_agents.interactive.move_values import METHODS
+from onze_agents.interactive.advice import METHODS
 
 
 def add_record_flags(parser: argparse.ArgumentParser) -> None:

@@ -1,19 +1,279 @@
-"""Advice on one position: what each move is worth, and what a policy would do."""
+"""Advice on one position: what each move is worth to the mover, and what a policy would do."""
 
 import dataclasses
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Literal, TypeAlias, get_args
 
-from onze.core.options import Options
-from onze.rendering.text import table_text
-from onze_agents.interactive.advisers import (
+import numpy as np
+from numpy.typing import NDArray
+
+from onze.core.game import Game
+from onze.core.game_array import GameArray
+from onze.core.options import Options, take_games
+from onze.core.user_input import read_choice
+from onze.core.words import move_words, player_names
+from onze.engine.state import VALUES, Floats, States
+from onze.rendering.scene import TEXT_WIDTH, table_text
+from onze_agents.evaluation.intervals import Interval, mean_interval
+from onze_agents.interactive.decisions import (
     Adviser,
     LikelyMove,
+    RecordOrGame,
+    as_record,
+    decision_at,
     default_policy,
+    mask_at,
     probability_lines,
     warning_lines,
 )
-from onze_agents.interactive.decisions import RecordOrGame, as_record, decision_at
-from onze_agents.interactive.move_values import Method, MoveValues, Valuer
 from onze_agents.loading.load import Spec
+from onze_agents.policies.counter import CounterPolicy
+from onze_agents.search.beliefs import believed_worlds, generator_for
+from onze_agents.search.ismcts import DoubtedCounter
+from onze_agents.solver.match_values import seconds_to_solve
+from onze_agents.solver.perfect import PerfectPolicy
+
+Measure: TypeAlias = Literal["chance", "return"]
+Method: TypeAlias = Literal["auto", "solver", "search"]
+MethodUsed: TypeAlias = Literal["solver", "search"]
+METHODS: tuple[Method, ...] = get_args(Method)
+
+MOST_SOLVING_SECONDS = 120  # of projected processor time, for the method "auto"
+PLAYOUTS = 2000  # for each move
+_MOST_WORLDS = 5000
+SLIP_NOTE = "perfect play never leads here, so the odds of the hidden card assume a rare slip"
+
+
+class MoveValues(dict[int, float]):
+    """A dict from each legal action to what it is worth to the mover. It prints as a ranking.
+
+    Attributes:
+        measure: "chance" for the chance of winning the episode, in which a shared win counts as
+            its share, or "return" for the episode's expected return.
+        method: "solver" if the values hold against `perfect`, with best play afterwards, or
+            "search" if they are estimates.
+        intervals: The 95% interval of each estimate. Empty for the solver's values.
+        loss_intervals: The 95% interval of each estimate's `loss`. Empty for the solver's values.
+        after_slip: Whether the other seat has made a move that `perfect` never makes. What it then
+            holds is a guess, and the values rest on that guess.
+        words: Each action in words.
+    """
+
+    def __init__(
+        self,
+        values: Mapping[int, float],
+        words: Mapping[int, str],
+        measure: Measure,
+        after_slip: bool = False,
+        intervals: Mapping[int, Interval] | None = None,
+        loss_intervals: Mapping[int, Interval] | None = None,
+    ) -> None:
+        super().__init__(values)
+        self.words = dict(words)
+        self.measure = measure
+        self.method: MethodUsed = "search" if intervals else "solver"
+        self.after_slip = after_slip
+        self.intervals = dict(intervals or {})
+        self.loss_intervals = dict(loss_intervals or {})
+
+    @property
+    def best(self) -> int:
+        """The action with the highest value; of equal ones, the lowest number."""
+        return max(self, key=self.__getitem__)
+
+    def loss(self, action: int) -> float:
+        """How much less an action is worth than the best one."""
+        return self[self.best] - self[action]
+
+    def text(self, most: int | None = None) -> str:
+        """A ranking of the moves, or of the best `most` of them, that says what its figures are."""
+        heading = f"{measure_words(self.measure)}, {basis_words(self.method)}"
+        if self.intervals:
+            heading += ", with 95% intervals"
+        lines = textwrap.wrap(f"{heading}:", TEXT_WIDTH)
+        for action in sorted(self, key=self.loss)[:most]:
+            line = f"  {figure(self[action], self.measure):>6}"
+            if self.intervals:
+                low, high = (figure(end, self.measure) for end in self.intervals[action])
+                line += f" {f'({low} to {high})':<18}"
+            lines.append(f"{line}  {self.words[action]}")
+        if self.after_slip:
+            lines += textwrap.wrap(f"Note: {SLIP_NOTE}.", TEXT_WIDTH)
+        return "\n".join(lines)
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def __repr__(self) -> str:
+        return f"MoveValues({dict(self)}, measure={self.measure!r}, method={self.method!r})"
+
+
+def move_values(
+    record: RecordOrGame,
+    move: int | None = None,
+    *,
+    measure: Measure = "chance",
+    method: Method = "auto",
+    progress: bool = True,
+) -> MoveValues:
+    """Give each legal move's chance of winning the episode, from the mover's view alone.
+
+    In a solved game the chance holds against `perfect`, with best play afterwards. In any other
+    game it is an estimate by search, which is labelled so and has an interval.
+
+    Args:
+        record: A record of a game, or a `Game`. Cards that the mover has not seen play no part.
+        move: The decision to value, counted from 1. By default, the one where the record stops.
+        measure: "chance" supposes that both seats play to win, whatever the game's `reward`.
+            "return" gives the episode's expected return, which is what best play maximises under
+            `reward="points"`.
+        method: "auto" takes the solver if the game is solved, or takes at most about two minutes
+            to solve, and otherwise the search. "solver" and "search" insist on one of them.
+        progress: Whether a long solve shows a progress bar.
+
+    Returns:
+        A dict from action to value, which also says how the values were found.
+
+    Raises:
+        OnzeError: If the record is faulty, if no seat is to move where it stops, or if the solver
+            is asked for and cannot solve the game.
+
+    Example:
+        >>> options = {"episode": "round", "deck": [0, 1, 0, 0, 1, 1, 1, 0, 0, 1, 1]}
+        >>> values = move_values({"options": options, "cards": [2, 7, 5, 6, 11]})
+        >>> values.words[values.best], round(values[values.best], 2)
+        ('5 on Player 1', 1.0)
+    """
+    record = as_record(record)
+    game = decision_at(record, move).game
+    return Valuer(Options.parse(record["options"]), measure, method, progress).values(game)
+
+
+class Valuer:
+    """Values the positions of one kind of game, all by the same method."""
+
+    def __init__(
+        self,
+        options: Options,
+        measure: Measure | None = None,
+        method: Method = "auto",
+        progress: bool = True,
+    ) -> None:
+        """Without a `measure`, it takes what best play maximises under the game's reward."""
+        if measure is None:
+            measure = "return" if options.reward == "points" else "chance"
+        self.measure: Measure = read_choice(measure, "measure", get_args(Measure))
+        method = read_choice(method, "method", METHODS)
+        if self.measure == "chance":  # the reward changes neither the rules nor a "history"
+            options = dataclasses.replace(options, reward="win")
+        self._options = options
+        self._perfect = _perfect_for(options, method, progress)
+        self.method: MethodUsed = "search" if self._perfect is None else "solver"
+
+    def values(self, game: Game, you: int | None = None) -> MoveValues:
+        """The values for the seat to move. The seat `you` is spoken to."""
+        actions, history = game.legal_actions(), game.observe(game.actor, "history")
+        names = player_names(self._options.num_players, you)
+        words = {action: move_words(action, game.actor, names) for action in actions}
+        earned = game.returns[game.actor]
+        if self._perfect is None:
+            playouts = self._measured(playout_returns(history, actions, self._options), earned)
+            return self._estimates(dict(zip(actions, playouts, strict=True)), words)
+        to_come, after_slip = self._perfect.action_values(history[None], mask_at(game)[None])
+        values = self._measured(to_come[0, actions], earned).tolist()
+        by_action = dict(zip(actions, values, strict=True))
+        return MoveValues(by_action, words, self.measure, bool(after_slip[0]))
+
+    def start_values(self, scores: list[int], first_player: int) -> list[float] | None:
+        """What each seat can expect before a round's deal, if the solver knows it or soon will."""
+        if self._perfect is None or seconds_to_solve(self._options) > MOST_SOLVING_SECONDS:
+            return None
+        value = self._perfect.round_value((scores[first_player], scores[1 - first_player]))
+        by_seat = np.array([value, -value] if first_player == 0 else [-value, value])
+        return list(self._measured(by_seat, earned=0).tolist())
+
+    def results(self, game: Game) -> list[float]:
+        """What each seat got from a finished game."""
+        if self.measure == "return":
+            return game.returns
+        seats = range(self._options.num_players)
+        return [1 / len(game.winners) if seat in game.winners else 0.0 for seat in seats]
+
+    def _measured(self, to_come: Floats, earned: float) -> Floats:
+        """From returns still to come, to the measure of the whole episode."""
+        if self.measure == "return":
+            return earned + to_come
+        players = self._options.num_players
+        return np.clip((to_come * (players - 1) + 1) / players, 0, 1)  # the payoff, inverted
+
+    def _estimates(self, playouts: Mapping[int, Floats], words: Mapping[int, str]) -> MoveValues:
+        lowest, highest = self._range()
+        means = {action: float(outcomes.mean()) for action, outcomes in playouts.items()}
+        best = playouts[max(means, key=means.__getitem__)]
+        intervals, loss_intervals = {}, {}
+        for action, outcomes in playouts.items():
+            intervals[action] = mean_interval(outcomes, lowest, highest)
+            loss_intervals[action] = mean_interval(
+                best - outcomes, lowest - highest, highest - lowest
+            )
+        return MoveValues(means, words, self.measure, False, intervals, loss_intervals)
+
+    def _range(self) -> Interval:
+        """The lowest and the highest result that an episode can have."""
+        if self.measure == "chance":
+            return 0.0, 1.0
+        if self._options.reward == "win" or self._options.episode == "round":
+            return -1.0, 1.0
+        most = (self._options.target_score - 1 + VALUES) / VALUES
+        return -most, most
+
+
+def _perfect_for(options: Options, method: Method, progress: bool) -> PerfectPolicy | None:
+    if method == "search" or (method == "auto" and math.isinf(seconds_to_solve(options))):
+        return None
+    perfect = PerfectPolicy(progress=progress, **options.as_dict())
+    if method == "auto" and perfect.solving_seconds(games=1) > MOST_SOLVING_SECONDS:
+        return None
+    return perfect
+
+
+def measure_words(measure: Measure) -> str:
+    return "Chance of winning" if measure == "chance" else "Expected return"
+
+
+def basis_words(method: MethodUsed) -> str:
+    if method == "solver":
+        return "against perfect play and with best play afterwards"
+    return f"estimated by search ({PLAYOUTS:,} playouts a move, in which all play as counter)"
+
+
+def figure(value: float, measure: Measure) -> str:
+    return f"{value:z.1%}" if measure == "chance" else f"{value:z.3f}"
+
+
+def playout_returns(history: Floats, actions: Sequence[int], options: Options) -> Floats:
+    """The mover's returns still to come: a row for each action, and a column for each playout.
+
+    Worlds are drawn that agree with the mover's "history" observation. Every move is played out in
+    the same worlds, with the same later cards, so the differences between moves carry little luck.
+    """
+    generator = generator_for(history, seed=0)
+    [worlds] = believed_worlds(history[None], options, DoubtedCounter(), _MOST_WORLDS, [generator])
+    picks = generator.choice(len(worlds.games), PLAYOUTS, p=worlds.weights / worlds.weights.sum())
+    starts = take_games(worlds.games, picks)
+    starts["seed"] = generator.integers(2**64, size=PLAYOUTS, dtype=np.uint64)
+    return np.array([_played_out(starts, action, options) for action in actions])
+
+
+def _played_out(starts: States, action: int, options: Options) -> NDArray[np.float64]:
+    """Seat 0's returns if it takes this action, and every seat then plays as `counter` does."""
+    games = GameArray.of(options, take_games(starts, slice(None)))
+    script = CounterPolicy()
+    games.play(games.all_rows, np.full(len(starts), action))
+    games.play_out(lambda rows: games.choose(script, rows, np.zeros(len(rows))))  # it never mixes
+    return games.returns(games.all_rows)[:, 0]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +308,7 @@ def advise(
     *,
     policy: Spec | None = None,
     method: Method = "auto",
+    progress: bool = True,
 ) -> Advice:
     """Show a position as its mover sees it, what each move is worth, and what a policy would do.
 
@@ -56,6 +317,7 @@ def advise(
         move: The decision, counted from 1. By default, the one where the record stops.
         policy: Anything that `load` takes. By default the shipped agent, or else "counter".
         method: How the moves are valued, as for `move_values`.
+        progress: Whether a long solve shows a progress bar.
 
     Returns:
         The advice. Its values are chances of winning, or expected returns under `reward="points"`.
@@ -72,7 +334,7 @@ def advise(
     record = as_record(record)
     options, moment = Options.parse(record["options"]), decision_at(record, move)
     adviser = Adviser(default_policy(record["options"]) if policy is None else policy, options)
-    values = Valuer(options, method=method).values(moment.game)
+    values = Valuer(options, method=method, progress=progress).values(moment.game)
     moves = adviser.likeliest_moves(moment.game)
     probabilities = {likely.action: likely.probability for likely in moves}
     table = table_text(moment.scene("mover"))

@@ -1,16 +1,28 @@
-"""The decisions in a record: those that were made, and the one where it stops."""
+"""A decision in a record, and what a policy would do there, given what the mover has seen."""
 
-from collections.abc import Mapping
-from typing import Any, TypeAlias
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from onze.core.errors import OnzeError
 from onze.core.game import Game
+from onze.core.options import Options
+from onze.core.policy import Policy, ask, is_costly, warnings_of
 from onze.core.user_input import read_integer
-from onze.engine.state import CHANCE, OVER
+from onze.core.words import move_words, player_names
+from onze.engine.actions import NUM_ACTIONS
+from onze.engine.state import CHANCE, OVER, Floats, Masks
 from onze.records.record import Record, tidied
 from onze.rendering.scene import Moment, moments
+from onze_agents.evaluation.players import name_of, named_warning
+from onze_agents.loading.load import Spec, load, resolve
+from onze_agents.policies.row_independence import check_row_independence
 
 RecordOrGame: TypeAlias = Mapping[str, Any] | Game
+
+SHIPPED, FALLBACK = "ppo", "counter"
 
 
 def as_record(game: RecordOrGame) -> Record:
@@ -34,3 +46,65 @@ def decision_at(record: Record, move: int | None) -> Moment:
     if actor == CHANCE:
         raise OnzeError('the record stops before a card is taken; add that card to "cards"')
     return course[-1]
+
+
+class LikelyMove(NamedTuple):
+    action: int
+    words: str
+    probability: float
+
+
+class Adviser:
+    """A policy whose probabilities are shown to a person."""
+
+    def __init__(self, spec: Spec, options: Options) -> None:
+        self.name = name_of(spec)
+        [self.policy], _ = resolve([spec], options.as_dict())
+        self.warnings = warnings_of(self.policy)
+        if is_costly(self.policy):
+            self.warnings += ("it was asked once, and may answer differently another time",)
+        check_row_independence(self.policy, options, self.name)
+
+    def likeliest_moves(self, game: Game, you: int | None = None) -> list[LikelyMove]:
+        """Every legal move with its probability, the likeliest first."""
+        names = player_names(len(game.scores), you)
+        probabilities = probabilities_at(self.policy, game)[0]
+        moves = [
+            LikelyMove(action, move_words(action, game.actor, names), float(probabilities[action]))
+            for action in game.legal_actions()
+        ]
+        return sorted(moves, key=lambda move: -move.probability)
+
+
+def mask_at(game: Game) -> Masks:
+    return np.isin(np.arange(NUM_ACTIONS), game.legal_actions())
+
+
+def probabilities_at(policy: Policy, game: Game) -> Floats:
+    """The policy's answer for the seat to move, as a batch of one."""
+    return ask(policy, game.observe(game.actor, policy.observation)[None], mask_at(game)[None])
+
+
+def probability_lines(moves: Iterable[LikelyMove], played: int | None = None) -> list[str]:
+    lines = []
+    for action, words, probability in moves:
+        pointer = "   <- played" if action == played else ""
+        lines.append(f"  {probability:>6.1%}  {words}{pointer}")
+    return lines
+
+
+def warning_lines(name: str, warnings: Iterable[str]) -> list[str]:
+    return [f"Warning: {named_warning(name, warning)}" for warning in warnings]
+
+
+def default_policy(options: Mapping[str, Any]) -> str:
+    """The shipped agent if there is one for this game, and otherwise the best script."""
+    Options.parse(options)  # a wrong option is no reason to fall back
+    try:
+        load(SHIPPED, **options)
+    except OnzeError:
+        print(
+            f"Using {FALLBACK}, because no {SHIPPED!r} agent comes for this game.", file=sys.stderr
+        )
+        return FALLBACK
+    return SHIPPED

@@ -5,21 +5,25 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from onze.core.errors import OnzeError
-from onze.core.files import check_outputs
+from onze.core.files import check_outputs, write_atomically
 from onze.core.observations import View
 from onze.core.options import Options
+from onze.core.progress import progress_bar
 from onze.core.user_input import read_file_path, read_number
 from onze.core.words import printable
 from onze.engine.sight import REFEREE
 from onze.records.record import Record
-from onze.rendering.image_files import write_gif, write_png
-from onze.rendering.scene import Scene, moments
-from onze.rendering.text import table_text
-from onze_agents.interactive.advisers import Adviser, LikelyMove, probability_lines, warning_lines
-from onze_agents.interactive.decisions import RecordOrGame, as_record
+from onze.rendering.scene import Scene, moments, table_text
+from onze_agents.interactive.decisions import (
+    Adviser,
+    LikelyMove,
+    RecordOrGame,
+    as_record,
+    probability_lines,
+    warning_lines,
+)
 from onze_agents.loading.load import Spec
 
 SECONDS = 2.0
@@ -64,12 +68,15 @@ class Replay:
         bars = [(words, odds, action == step.played) for action, words, odds in step.likely_moves]
         return table_picture(step.scene, Odds(f"{name} would play" if bars else name, bars))
 
-    def save(self, path: str | os.PathLike[str], seconds: float = SECONDS) -> None:
+    def save(
+        self, path: str | os.PathLike[str], seconds: float = SECONDS, progress: bool = True
+    ) -> None:
         """Draw the whole game into a .gif file, or its last position into a .png file.
 
         Args:
             path: The file, whose suffix says which of the two is drawn.
             seconds: How long a frame of the GIF lasts, from 0.02 to 60.
+            progress: Whether long work shows a progress bar.
 
         Raises:
             OnzeError: If the path has another suffix or cannot be written.
@@ -77,13 +84,16 @@ class Replay:
         file = read_file_path(path, "path")
         seconds = read_number(seconds, "seconds", *SECONDS_RANGE)
         check_outputs({"path": file})
-        if file.suffix.lower() == ".png":
-            write_png(file, self.picture())
-        elif file.suffix.lower() == ".gif":
-            pages = tqdm(range(len(self.pages)), "drawing", delay=1, leave=False)
-            write_gif(file, map(self.picture, pages), seconds)
-        else:
+        if file.suffix.lower() not in (".gif", ".png"):
             raise OnzeError(f"path must end in .gif or .png, not {file}")
+        from onze.rendering.picture import png_bytes, write_gif
+
+        if file.suffix.lower() == ".png":
+            write_atomically(file, png_bytes(self.picture()))
+            return
+        pages = range(len(self.pages))
+        with progress_bar("drawing", None, " frames", progress, iterable=pages, leave=False) as bar:
+            write_gif(file, map(self.picture, bar), seconds)
 
     def _page(self, step: _Step) -> str:
         lines = [f"\n--- {step.heading} ---", table_text(step.scene)]
@@ -121,7 +131,7 @@ def replay(record: RecordOrGame, view: View = "all", policy: Spec | None = None)
 def _steps(record: Record, view: View, adviser: Adviser | None) -> list[_Step]:
     actions = record["actions"]
     steps, made = [], 0
-    for moment in tqdm(moments(record), "replaying", delay=3, leave=False):
+    for moment in moments(record):
         game, heading, played = moment.game, f"After move {made}", None
         if game.legal_actions() and made < len(actions):
             heading, played = f"Before move {made + 1}", actions[made]

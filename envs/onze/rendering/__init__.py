@@ -9,12 +9,10 @@ from numpy.typing import NDArray
 from onze.core.errors import MissingExtraError, one_of
 from onze.core.game import Game
 from onze.core.observations import View
-from onze.rendering.image_files import png_bytes
 from onze.rendering.scene import Moment
-from onze.rendering.text import view_text
 
 if TYPE_CHECKING:
-    from onze.rendering.window import Window
+    from onze.rendering.picture import Window
 
 RenderMode: TypeAlias = Literal["ansi", "rgb_array", "human"]
 
@@ -23,13 +21,13 @@ FPS = 1
 
 
 def game_text(game: Game, view: View) -> str:
-    return view_text(Moment(game), view)
+    return Moment(game).text(view)
 
 
 def game_png(game: Game) -> bytes | None:
     """The mover's view as a PNG file's content, or None without the `render` extra."""
     try:
-        from onze.rendering.picture import table_picture
+        from onze.rendering.picture import png_bytes, table_picture
 
         return png_bytes(table_picture(Moment(game).scene("mover")))
     except MissingExtraError:
@@ -45,13 +43,13 @@ class Renderer:
         """Show where a record stops, to a seat, to the "mover", or with "all" cards face up."""
         moment = Moment(Game.from_record(record))
         if self.mode == "ansi":
-            return view_text(moment, view)
-        from onze.rendering import picture, window
+            return moment.text(view)
+        from onze.rendering import picture
 
         frame = picture.table_picture(moment.scene(view))
         if self.mode == "rgb_array":
             return frame
-        self._window = self._window or window.Window(FPS)
+        self._window = self._window or picture.Window(FPS)
         self._window.show(frame)
         return None
 

@@ -1,16 +1,30 @@
-"""A scene as a picture. Its size depends only on the number of players, as video needs."""
+"""A scene as a picture, in a file or a window. Its size depends only on the number of players."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import io
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from onze.core.errors import OnzeError, require
+from onze.core.files import write_atomically
 from onze.core.words import CARD_LABELS
 from onze.engine.actions import ARGENTINA, ENGLAND, FRANCE, ITALIA
 from onze.engine.sight import HIDDEN
-from onze.rendering.canvas import Canvas
 from onze.rendering.scene import Scene, Seat
+
+os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")  # or a window swallows SIGTERM
+pygame: Any = require("pygame", "render")
+
+Box: TypeAlias = tuple[float, float, float, float]  # left, top, width, height
+Anchor: TypeAlias = Literal["midleft", "center", "midright"]
+
+_SCALE = 2  # pygame's shapes have hard edges, so draw large and shrink
+_UNSEEN_DRIVERS = ("dummy", "offscreen")  # SDL falls back on these where there is no display
 
 WIDTH, ODDS_WIDTH = 896, 336
 HEADER, ROW, FOOTER, MARGIN = 160, 112, 80, 16
@@ -26,6 +40,51 @@ FLAG_STRIPES = {
     ARGENTINA: ("#74acdf", PAPER, "#74acdf"),
     FRANCE: ("#0055a4", PAPER, "#ef4135"),
 }
+
+
+class Canvas:
+    def __init__(self, width: int, height: int, colour: str) -> None:
+        pygame.font.init()
+        self._size = width, height
+        self._surface = pygame.Surface((width * _SCALE, height * _SCALE), depth=32)
+        self._surface.fill(colour)
+        self._fonts: dict[int, Any] = {}  # not shared: anyone's `pygame.quit` would void them
+
+    def box(self, box: Box, fill: str | None, edge: str | None = None, radius: int = 0) -> None:
+        rect = pygame.Rect([round(length * _SCALE) for length in box])
+        if fill:
+            pygame.draw.rect(self._surface, fill, rect, border_radius=radius * _SCALE)
+        if edge:
+            pygame.draw.rect(self._surface, edge, rect, _SCALE + 1, border_radius=radius * _SCALE)
+
+    def text(
+        self, text: str, x: float, y: float, size: int, colour: str, anchor: Anchor = "midleft"
+    ) -> None:
+        letters = self._font(size).render(text, True, colour)
+        self._surface.blit(letters, letters.get_rect(**{anchor: (x * _SCALE, y * _SCALE)}))
+
+    def width_of(self, text: str, size: int) -> float:
+        return float(self._font(size).size(text)[0] / _SCALE)
+
+    def wrapped(self, text: str, size: int, width: float) -> list[str]:
+        lines: list[str] = []
+        for word in text.split():
+            if lines and self.width_of(f"{lines[-1]} {word}", size) <= width:
+                lines[-1] += f" {word}"
+            else:
+                lines.append(word)
+        return lines
+
+    def pixels(self) -> NDArray[np.uint8]:
+        """Rows, columns, RGB."""
+        width, height = self._size
+        data = pygame.image.tobytes(pygame.transform.smoothscale(self._surface, self._size), "RGB")
+        return np.frombuffer(data, np.uint8).reshape(height, width, 3).copy()
+
+    def _font(self, size: int) -> Any:
+        if size not in self._fonts:
+            self._fonts[size] = pygame.font.Font(pygame.font.get_default_font(), size * _SCALE)
+        return self._fonts[size]
 
 
 class Odds(NamedTuple):
@@ -157,3 +216,53 @@ def _draw_odds(canvas: Canvas, odds: Odds, height: int) -> None:
         canvas.text("no move to rank", left, 74, 13, FAINT)
     if any(played for _, _, played in odds.bars):
         canvas.text("blue: the move that was made", left, height - MARGIN - 18, 13, BLUE)
+
+
+def write_gif(path: Path, frames: Iterable[NDArray[np.uint8]], seconds_each: float) -> None:
+    image = require("PIL.Image", "render")
+    # Of Pillow's methods this is the quick one that leaves white exactly white.
+    method = image.Quantize.MAXCOVERAGE
+    first, *others = (image.fromarray(frame).quantize(method=method) for frame in frames)
+    content, duration = io.BytesIO(), round(1000 * seconds_each)
+    first.save(content, "GIF", save_all=True, append_images=others, duration=duration, loop=0)
+    write_atomically(path, content.getvalue())
+
+
+def png_bytes(frame: NDArray[np.uint8]) -> bytes:
+    content = io.BytesIO()
+    require("PIL.Image", "render").fromarray(frame).save(content, "PNG", optimize=True)
+    return content.getvalue()
+
+
+class Window:
+    def __init__(self, fps: int) -> None:
+        self._fps = fps
+        self._clock = pygame.time.Clock()
+        self._dismissed = False
+
+    def show(self, frame: NDArray[np.uint8]) -> None:
+        if self._dismissed:
+            return
+        picture = pygame.surfarray.make_surface(frame.swapaxes(0, 1))
+        screen = pygame.display.get_surface()
+        if screen is None or screen.get_size() != picture.get_size():
+            screen = _open(picture.get_size())
+        if pygame.display.get_driver() not in _UNSEEN_DRIVERS:
+            self._clock.tick(self._fps)
+        screen.blit(picture, (0, 0))
+        pygame.display.flip()
+        if any(event.type == pygame.QUIT for event in pygame.event.get()):
+            self.close()
+
+    def close(self) -> None:
+        self._dismissed = True
+        pygame.display.quit()
+
+
+def _open(size: tuple[int, int]) -> Any:
+    try:
+        pygame.display.init()
+        pygame.display.set_caption("Onze")
+        return pygame.display.set_mode(size)
+    except pygame.error as error:
+        raise OnzeError(f"cannot open a window ({error}); use render_mode 'rgb_array'") from None

@@ -1,5 +1,6 @@
 """The table as one viewer sees it. Text and pictures are made from this, so neither can leak."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,9 +12,9 @@ from onze.core.observations import View
 from onze.core.replaying import start_of_round
 from onze.core.seen_round import round_in_state
 from onze.core.user_input import read_integer
-from onze.core.words import capitalised, player_names
+from onze.core.words import capitalised, counted, player_names
 from onze.engine.rules import cards_aside, round_is_over
-from onze.engine.sight import REFEREE, SPECTATOR, seen_aside, seen_hand
+from onze.engine.sight import HIDDEN, REFEREE, SPECTATOR, seen_aside, seen_hand
 from onze.engine.state import (
     BETWEEN_ROUNDS,
     CHANCE,
@@ -27,7 +28,7 @@ from onze.engine.state import (
 from onze.records.record import positions
 from onze.rendering.story import Sentence, punctuated, round_words, tell_round
 
-__all__ = ["Moment", "Scene", "Seat", "View", "moments"]
+TEXT_WIDTH = 79
 
 
 class Seat(NamedTuple):
@@ -99,6 +100,10 @@ class Moment(NamedTuple):
             target_score=None if state.single_round else int(state.target_score),
             last_move=self._last_move(view, you),
         )
+
+    def text(self, view: View) -> str:
+        """The table, and under it all that a seat has seen from its last move on."""
+        return table_text(self.scene(view)._replace(last_move=self.news(view)))
 
     def _round_number(self, state: State) -> int | None:
         """None in a game that began with points, since nothing tells how many rounds gave them."""
@@ -173,3 +178,32 @@ def _seat(game: Game, viewer: int, seat: int, name: str) -> Seat:
         pile=_cards(state.piles[seat, : state.pile_size[seat]]),
         status=[word for word, holds in status.items() if holds],
     )
+
+
+def table_text(scene: Scene) -> str:
+    deck = counted(scene.deck_size, "card")
+    if scene.deck:
+        deck += f" ({' '.join(map(str, scene.deck))})"
+    goal = f", playing to {scene.target_score}" if scene.target_score else ""
+    rows = [("", "Score", "Hand", "Pile", "")] + [
+        (
+            seat.name,
+            str(seat.score),
+            _card_row(seat.hand),
+            _card_row(seat.pile),
+            ", ".join(seat.status),
+        )
+        for seat in scene.seats
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [
+        f"{scene.title}{goal}, {scene.viewpoint}",
+        f"Deck: {deck}   Aside: {_card_row(scene.aside)}",
+        *("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows),
+        *textwrap.wrap(scene.last_move, TEXT_WIDTH),
+    ]
+    return "\n".join(lines)
+
+
+def _card_row(cards: Sequence[int]) -> str:
+    return " ".join("?" if card == HIDDEN else str(card) for card in cards) or "-"

@@ -1,24 +1,28 @@
-"""The dialogue with a person at the table. All that it prints comes from their own seat's view."""
+"""`play` in the terminal. All that it prints comes from the person's own view."""
 
 import contextlib
+import os
 import sys
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
+from typing import Unpack
 
 from onze.core.errors import OnzeError
 from onze.core.game import Game
 from onze.core.observations import observation_layout
-from onze.core.options import Options
+from onze.core.options import GameOptions
 from onze.core.words import card_rule, card_words, joined, player_names
 from onze.engine.actions import ARGENTINA
-from onze.rendering.scene import Moment
+from onze.engine.state import OVER
+from onze.records.record import Record
+from onze.rendering.scene import TEXT_WIDTH, Moment, table_text
 from onze.rendering.story import Sentence
-from onze.rendering.text import WIDTH, table_text
-from onze_agents.interactive.advice import habits_text
-from onze_agents.interactive.advisers import Adviser
-from onze_agents.interactive.move_values import Valuer
+from onze_agents.interactive.advice import Valuer, habits_text
+from onze_agents.interactive.reviews import review
+from onze_agents.interactive.table import Table
 from onze_agents.language.moves import Part, PartialMove
 from onze_agents.language.prompt import cards_in_play, general_rules, move_lines
+from onze_agents.loading.load import Spec
 
 _HINTS = 3
 _HELP = """\
@@ -30,11 +34,41 @@ rules   the rules, and every card's        back    choose another card
 quit    leave the game"""
 
 
-class Person:
-    def __init__(self, seat: int, options: Options, adviser: Adviser | None) -> None:
-        self.seat = seat
-        self.options = options
-        self._adviser = adviser
+def play(
+    against: Spec | Sequence[Spec] | None = None,
+    *,
+    seat: int | None = None,
+    seed: int | None = None,
+    save: str | os.PathLike[str] | None = None,
+    hints_from: Spec | None = None,
+    **options: Unpack[GameOptions],
+) -> Record:
+    """Take a seat at the table, through `input` and `print`, as `onze play` does.
+
+    Args:
+        against: One policy for all other seats, or a list with one for each, which sets the number
+            of players. Each is anything that `load` takes. By default, the shipped agent.
+        seat: Your seat, from 0. By default it is drawn by lot.
+        seed: Fixes the cards, the lot and the opponents' dice. By default it is random.
+        save: A file of records, new or not, to which the game is added even if you leave early.
+        hints_from: A policy whose choices a hint shows, below the values of the best moves.
+        **options: The game's options. A checkpoint's own fill in those that are left out.
+
+    Returns:
+        The record of the game, as far as it got.
+
+    Raises:
+        OnzeError: Before the game starts, if an argument is wrong or `save` cannot be added to.
+    """
+    table = Table(against, seat, seed, save, hints_from, options)
+    _Dialogue(table).play()
+    return table.record()
+
+
+class _Dialogue:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self.seat, self.options, self._adviser = table.seat, table.options, table.adviser
         self._valuer: Valuer | None = None  # made for the first hint
         self._sentences_told = 0
         self._had_a_choice = False
@@ -43,13 +77,37 @@ class Person:
             with contextlib.suppress(ImportError):
                 import readline  # noqa: F401  (gives `input` the arrow keys)
 
-    def welcome(self, opponents: Mapping[int, str], notices: Iterable[str]) -> None:
-        others = joined([f"Player {seat} ({name})" for seat, name in opponents.items()])
-        _say(f"You are Player {self.seat}, against {others}.")
+    def play(self) -> None:
+        self.welcome()
+        try:
+            with contextlib.suppress(EOFError):
+                self.play_to_the_end()
+        finally:
+            self._table.keep()
+        if self._table.game().actor == OVER and self.wants_review():
+            print(f"\n{review(self._table.record()).text(self.seat)}")
+
+    def play_to_the_end(self) -> None:
+        while True:
+            moment = Moment(self._table.game())
+            self.catch_up(moment)
+            actor = moment.game.actor
+            if actor == OVER:
+                self.show_table(moment)
+                return
+            if actor == self.seat:
+                self._table.play(self.choose(moment))
+                continue
+            if self._table.pauses_to_solve(actor):
+                self.ask_for_patience(moment.game, f"Player {actor} is solving this round")
+            self._table.let_opponent_move()
+
+    def welcome(self) -> None:
+        others = [f"Player {seat} ({name})" for seat, name in enumerate(self._table.players)]
+        del others[self.seat]
+        _say(f"You are Player {self.seat}, against {joined(others)}.")
         _say(general_rules(self.options))
-        for notice in notices:
-            print(notice)
-        print(f"\n{_HELP}")
+        print(*self._table.notices, f"\n{_HELP}", sep="\n")
 
     def catch_up(self, moment: Moment) -> None:
         story = moment.story(self.seat, you=self.seat)
@@ -162,14 +220,14 @@ class Person:
     def _show_rules(self, cards: Iterable[int]) -> None:
         for card in cards:
             label, rule = f"  {card_words(card):<15}", card_rule(card, self.options)
-            print(textwrap.fill(rule, WIDTH, initial_indent=label, subsequent_indent=" " * 17))
+            print(textwrap.fill(rule, TEXT_WIDTH, initial_indent=label, subsequent_indent=" " * 17))
 
 
 def _say(paragraph: str) -> None:
-    print(textwrap.fill(paragraph, WIDTH, break_long_words=False))
+    print(textwrap.fill(paragraph, TEXT_WIDTH, break_long_words=False))
 
 
 def _tell(story: Iterable[Sentence]) -> None:
     for kind, text in story:
         indent = {"round": "\n", "effect": "    "}.get(kind, "  ")
-        print(textwrap.fill(text, WIDTH, initial_indent=indent, subsequent_indent="      "))
+        print(textwrap.fill(text, TEXT_WIDTH, initial_indent=indent, subsequent_indent="      "))

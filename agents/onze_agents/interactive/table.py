@@ -1,0 +1,154 @@
+"""A game between a person and policies, whichever way the person sees it."""
+
+import json
+import os
+import secrets
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from onze.core.errors import OnzeError
+from onze.core.files import check_outputs
+from onze.core.game import Game
+from onze.core.game_array import MAX_SEED
+from onze.core.options import Options, without_variant
+from onze.core.policy import (
+    CountsInvalidReplies,
+    Policy,
+    SolvesOnDemand,
+    sample_actions,
+    unwrapped,
+    warnings_of,
+)
+from onze.core.user_input import read_file_path, read_integer
+from onze.core.words import printable
+from onze.records.record import Record, read_records, record_from_seed, write_records
+from onze_agents.evaluation.players import name_of
+from onze_agents.interactive.decisions import (
+    Adviser,
+    default_policy,
+    probabilities_at,
+    warning_lines,
+)
+from onze_agents.loading.load import Spec, resolve
+
+_RANDOM_SEEDS = 10**9  # short enough to type again
+_NOTICEABLE_SECONDS = 1
+
+
+class Table:
+    """A game in progress, whose record can be kept however it is broken off.
+
+    The arguments are those of `play`, and all are checked before the game starts.
+    """
+
+    def __init__(
+        self,
+        against: Spec | Sequence[Spec] | None,
+        seat: int | None,
+        seed: int | None,
+        save: str | os.PathLike[str] | None,
+        hints_from: Spec | None,
+        options: Mapping[str, Any],
+    ) -> None:
+        names, policies, self.options = _opponents(against, options)
+        players = self.options.num_players
+        seed = secrets.randbelow(_RANDOM_SEEDS) if seed is None else seed
+        self.seed = read_integer(seed, "seed", 0, MAX_SEED)
+        self._dice = np.random.default_rng(self.seed)
+        lot = self._dice.integers(players)  # drawn in any case, so the later dice stay the same
+        self.seat = read_integer(lot if seat is None else seat, "seat", 0, players - 1)
+        self._file = None if save is None else read_file_path(save, "save")
+        if self._file:
+            check_outputs({"save": self._file})
+            _games_in(self._file)
+        self.adviser = None if hints_from is None else Adviser(hints_from, self.options)
+        self.notices = _notices(dict(zip(names, policies, strict=True)))
+        self.players = [*names[: self.seat], "a person", *names[self.seat :]]
+        others = [other for other in range(players) if other != self.seat]
+        self._opponents = dict(zip(others, policies, strict=True))
+        self._actions: list[int] = []
+        self._invalid_replies: list[int] = []
+
+    def record(self) -> Record:
+        record = record_from_seed(self.options, self.seed, self._actions)
+        if self._invalid_replies:
+            record["invalid_replies"] = list(self._invalid_replies)
+        record["players"] = list(self.players)
+        return record
+
+    def game(self) -> Game:
+        return Game.from_record(self.record())
+
+    def play(self, action: int) -> None:
+        """Make the person's move, which is known to be legal."""
+        self._actions.append(action)
+
+    def pauses_to_solve(self, seat: int) -> bool:
+        """Whether this opponent may keep the person waiting. It does not depend on any card."""
+        policy = unwrapped(self._opponents[seat])
+        return (
+            isinstance(policy, SolvesOnDemand) and policy.solving_seconds(1) > _NOTICEABLE_SECONDS
+        )
+
+    def let_opponent_move(self) -> None:
+        game = self.game()
+        policy = self._opponents[game.actor]
+        [action] = sample_actions(probabilities_at(policy, game), self._dice)
+        self._actions.append(int(action))
+        policy = unwrapped(policy)
+        if isinstance(policy, CountsInvalidReplies) and policy.last_invalid[0]:
+            self._invalid_replies.append(len(self._actions))
+
+    def keep(self) -> None:
+        """Save before printing, which may fail. A game that cannot be saved is printed instead."""
+        record, farewell = self.record(), f"\nThe seed was {self.seed}."
+        try:
+            if self._file:
+                records = [*_games_in(self._file), record]
+                write_records(self._file, records)
+                farewell += f"\nSaved as game {len(records)} of {printable(str(self._file))}."
+        except (OnzeError, OSError):
+            farewell += f"\nThe game could not be saved. This is its record:\n{json.dumps(record)}"
+            raise
+        finally:
+            print(farewell)
+
+
+def _opponents(
+    against: Spec | Sequence[Spec] | None, given: Mapping[str, Any]
+) -> tuple[list[str], list[Policy], Options]:
+    """A name and a policy for each other seat, and the options that they agree on."""
+    if against is None:
+        against = default_policy(given)
+    is_one = isinstance(against, str) or not isinstance(against, Sequence)
+    specs = cast(Sequence[Spec], [against] if is_one else against)
+    if len(specs) != 1:
+        given = {"num_players": len(specs) + 1, **without_variant(given)}
+        if not specs or given["num_players"] != len(specs) + 1:
+            raise OnzeError(f"give one opponent, or one for each other seat, not {len(specs)}")
+    policies, options = resolve(specs, given)
+    copies = (options.num_players - 1) // len(specs)
+    return [name_of(spec) for spec in specs] * copies, policies * copies, options
+
+
+def _notices(opponents: Mapping[str, Policy]) -> list[str]:
+    """What a person should know about the opponents before the game, such as a long solve."""
+    notices = []
+    for name, policy in opponents.items():
+        notices += warning_lines(name, warnings_of(policy))
+        policy = unwrapped(policy)
+        if isinstance(policy, SolvesOnDemand) and (announcement := policy.announce(1)):
+            notices.append(f"Note about {name}: {announcement}.")
+    return notices
+
+
+def _games_in(file: Path) -> list[Record]:
+    if not file.exists() or file.stat().st_size == 0:
+        return []
+    try:
+        return read_records(file)
+    except OnzeError as error:
+        raise OnzeError(f"a game is added only to a file of records: {error}") from None

@@ -1,51 +1,49 @@
-"""Steps a second of the default training run on one core, beside an earlier release's."""
+"""Training steps a second of processor time on one core: Onze's trainer beside MaskablePPO."""
 
 import argparse
+import tempfile
 import time
 
-from timing import Work, pin_to_one_core, rates, report_rates
+from timing import pin_to_one_core, report_rates
 
 pin_to_one_core()
 
-import training_runs  # noqa: E402
-from release import RELEASE, add_release_flag, release_environment, released_work  # noqa: E402
+import gymnasium  # noqa: E402
+from sb3_contrib import MaskablePPO  # noqa: E402
 
-OURS = "onze-ppo"
+import onze_agents  # noqa: E402
+from onze_agents.training.settings import AlgorithmName  # noqa: E402
+
+STOCK_ROLLOUTS = 5
 
 
-def side_by_side(ours: Work, earlier: Work, steps: int) -> dict[str, float]:
-    """Two runs in short turns, kept level: a policy tries fewer actions as it grows sure."""
-    done = {OURS: 0, RELEASE: 0}
-    seconds = {OURS: 0.0, RELEASE: 0.0}
-    ours()  # a first turn compiles
-    untimed = earlier()
-    while min(done.values()) + untimed < steps:
-        name, work = (RELEASE, earlier) if done[RELEASE] <= done[OURS] else (OURS, ours)
-        start = time.perf_counter()
-        done[name] += work()
-        seconds[name] += time.perf_counter() - start
-    return {name: done[name] / seconds[name] for name in done}
+def rate_of_run(algorithm: AlgorithmName, steps: int) -> float:
+    """Of a whole run, since `onze-ppo` tries fewer actions as it grows sure."""
+    with tempfile.TemporaryDirectory() as out:
+        run = onze_agents.train(out, algorithm=algorithm, steps=steps, eval_games=0, device="cpu")
+        last = run.progress[-1]
+    assert last["cpu_seconds"] is not None
+    return last["steps"] / last["cpu_seconds"]
+
+
+def rate_with_sb3_defaults() -> float:
+    model = MaskablePPO("MlpPolicy", gymnasium.make("onze:Onze-v0"), device="cpu")
+    model.learn(model.n_steps)  # compiles
+    steps, start = STOCK_ROLLOUTS * model.n_steps, time.process_time()
+    model.learn(steps, reset_num_timesteps=False)
+    return steps / (time.process_time() - start)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=1_000_000, help="the length of both runs")
-    parser.add_argument("--peers", action="store_true", help="compare with MaskablePPO instead")
-    add_release_flag(parser)
-    arguments = parser.parse_args()
-    ours = training_runs.current(steps=arguments.steps)
-    if arguments.peers:
-        peers = {
-            "maskable-ppo": training_runs.current(algorithm="maskable-ppo"),
-            "MaskablePPO with SB3's defaults": training_runs.stock_maskable_ppo(),
-        }
-        report_rates(rates({OURS: ours} | peers, seconds=10), peers)
-        return
-    with (
-        release_environment(arguments.release) as release,
-        released_work(release, training_runs.released, steps=arguments.steps) as earlier,
-    ):
-        report_rates(side_by_side(ours, earlier, arguments.steps), [RELEASE])
+    parser.add_argument("--steps", type=int, default=1_000_000, help="the length of each run")
+    steps = parser.parse_args().steps
+    ours = {"onze-ppo": rate_of_run("onze-ppo", steps)}
+    peers = {
+        "maskable-ppo": rate_of_run("maskable-ppo", steps),
+        "MaskablePPO with SB3's defaults": rate_with_sb3_defaults(),
+    }
+    report_rates(ours | peers, peers)
 
 
 if __name__ == "__main__":

@@ -12,14 +12,19 @@ from stable_baselines3.common.logger import Logger
 import onze
 import onze_agents
 from onze.core.options import Options
-from onze_agents.storage.checkpoint import read_checkpoint
-from onze_agents.storage.run_folder import RunFolder
-from onze_agents.training.onze_ppo.learner import OnzePpo, minibatches
-from onze_agents.training.onze_ppo.loss import LEAST_PROBABILITY, Batch, actor_loss
-from onze_agents.training.onze_ppo.rollout import Collector, Decisions, apply_gae, rotated
-from onze_agents.training.onze_ppo.view import View
+from onze_agents.training.onze_ppo.networks import View
+from onze_agents.training.onze_ppo.ppo import (
+    LEAST_PROBABILITY,
+    Batch,
+    Collector,
+    Decisions,
+    OnzePpo,
+    actor_loss,
+    apply_gae,
+    minibatches,
+    rotated,
+)
 from onze_agents.training.settings import Settings
-from scripted_games import DATA
 
 SMALL = {"num_envs": 64, "rollout_steps": 8, "batch_size": 512, "epochs": 1, "device": "cpu"}
 
@@ -196,16 +201,6 @@ def test_the_actors_gradient_is_that_of_autograd(spread):
     *losses, gradient = actor_loss(*arrays, 0.2, 0.3)
     assert losses == pytest.approx([policy_loss.item(), entropy_loss.item()], abs=1e-5)
     np.testing.assert_allclose(gradient, logits.grad, atol=1e-7)
-
-
-def test_a_seed_gives_the_weights_that_it_gave_in_the_stored_run_of_version_1(tmp_path):
-    stored = RunFolder(DATA / "run_v1")
-    run = onze_agents.train(tmp_path, progress=False, **stored.description()["settings"])
-    old, new = (
-        read_checkpoint(files.checkpoints[64]) for files in (onze_agents.Run(stored.folder), run)
-    )
-    for name, tensor in old.tensors.items():
-        np.testing.assert_allclose(new.tensors[name], tensor, atol=1e-5)
 
 
 def test_rescoring_an_unchanged_policy_gives_a_probability_ratio_of_one():

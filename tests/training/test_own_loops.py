@@ -1,9 +1,11 @@
 """`Run.create` and `run.add` give any loop a run folder."""
 
+import collections
 import re
 import runpy
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import numpy as np
@@ -76,10 +78,15 @@ def test_a_live_model_is_stored_with_its_normaliser_and_a_reopened_run_goes_on(t
         run.add(tmp_path / "model.zip", 66)
 
 
-def test_doubts_about_an_opponent_are_passed_on(tmp_path):
-    new_model().save(tmp_path / "model.zip")
-    with pytest.warns(onze.OnzeWarning, match="the opponent: .*assumed"):
-        tiny_run(tmp_path / "run", opponent=tmp_path / "model.zip", steps=1)
+def test_any_mapping_or_sequence_is_stored_as_what_it_holds(tmp_path):
+    net = collections.UserDict(widths=collections.UserList([64, np.int64(32)]))
+    settings = types.MappingProxyType({"net": net, "seeds": range(2), "seed": 3.0})
+    run = Run.create(tmp_path / "run", seed=3.0, settings=settings, num_players=3.0)
+    assert run.settings.items() >= {"net": {"widths": [64, 32]}, "seeds": [0, 1]}.items()
+    assert repr((run.settings["seed"], run.options["num_players"])) == "(3, 3)"
+    with pytest.raises(onze.OnzeError, match=r"cannot hold .*ReLU.* give a name"):
+        Run.create(tmp_path / "other", settings={"activation": torch.nn.ReLU})
+    assert not (tmp_path / "other").exists()
 
 
 def test_what_does_not_belong_in_a_run_is_refused_and_changes_nothing(tmp_path):

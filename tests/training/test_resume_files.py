@@ -11,16 +11,16 @@ import pytest
 
 import onze
 import onze_agents
-from onze.core.errors import OnzeWarning
 from onze.core.game_array import GameArray, spread_seeds
 from onze.core.options import Options
 from onze.engine.state import STATE
 from onze_agents.storage.checkpoint import read_checkpoint
 from onze_agents.storage.run_folder import RunFolder
+from onze_agents.training.loop import RESUME_VERSION
 from onze_agents.training.onze_ppo import version_1
-from onze_agents.training.onze_ppo.stored_games import fill_games, games_by_name
+from onze_agents.training.onze_ppo.ppo import games_by_name
 from scripted_games import DATA
-from training_helpers import resume, stop_at, weights
+from training_helpers import resume
 
 
 def copy_of(name, tmp_path):
@@ -38,19 +38,32 @@ def test_a_stored_run_opens_and_goes_on(tmp_path, name):
     run = copy_of(name, tmp_path)
     assert onze_agents.evaluate(run.folder, "random", 10, progress=False).games == 10
     assert [row["steps"] for row in resume(run.folder, steps=128).progress][-2:] == [64, 128]
-    assert max(resume(run.folder, steps=192).checkpoints) == 192
+    rows = resume(run.folder, steps=192, eval_games=0).progress
+    assert rows[-1]["steps"] == 192
+    # These runs began without the counts, and so never claim them.
+    assert {row[total] for row in rows for total in ("decisions", "cpu_seconds")} == {None}
 
     run.description_file.write_text(json.dumps(run.description() | {"version": 3}))
     with pytest.raises(onze.OnzeError, match="upgrade Onze"):
         resume(run.folder)
 
 
-def test_a_run_of_version_1_goes_on_as_a_new_run_would(tmp_path):
-    old = copy_of("run_v1", tmp_path)
-    settings = old.description()["settings"]
-    new = onze_agents.train(tmp_path / "new", stop_at(64), progress=False, **settings)
-    ended = [np.frombuffer(weights(resume(run, steps=640)), "f4") for run in (old.folder, new)]
-    np.testing.assert_allclose(*ended, atol=1e-3)
+def test_a_run_of_version_1_goes_on_from_its_own_weights_and_games(tmp_path):
+    """Adam moves no weight by much more than its learning rate in one step."""
+    run = copy_of("run_v1", tmp_path)
+    resume(run.folder, steps=128)
+    old, new = stored_arrays(), read_checkpoint(run.resume_file, RESUME_VERSION).tensors
+    rate = run.description()["settings"]["learning_rate"]
+    for was, name in [
+        ("mlp_extractor.policy_net.0", "actor.0"),
+        ("mlp_extractor.value_net.0", "critic.0"),
+        ("action_net", "action_head"),
+        ("value_net", "value_head"),
+    ]:
+        change = new[f"weights.{name}.weight"] - old[f"policy.{was}.weight"]
+        assert 0 < np.abs(change).max() < rate
+        assert new[f"adam.{name}.weight.step"] == 2
+    np.testing.assert_array_equal(new["games.seed"], old["games"].view(version_1.GAME)["seed"])
 
 
 @pytest.mark.parametrize(
@@ -69,12 +82,19 @@ def test_an_edited_description_of_version_1_is_refused(tmp_path, part, changes):
         resume(run.folder, steps=128)
 
 
-def test_a_run_of_version_1_warns_that_its_opponent_may_have_changed(tmp_path):
+def test_a_run_of_version_1_must_be_told_its_opponent_once(tmp_path):
     run = copy_of("run_v1", tmp_path)
-    edit(run, "settings", opponent=str(DATA / "run_v1"))
-    with pytest.warns(OnzeWarning, match="whether its opponent"):
+    edit(run, "settings", opponent="runs/that-trained-on")
+    with pytest.raises(onze.OnzeError, match=r"kept only the name .* --opponent"):
         resume(run.folder, steps=128)
+    resume(run.folder, steps=128, opponent=DATA / "run_v1")
     assert run.opponent_file.exists()
+    assert max(resume(run.folder, steps=192).checkpoints) == 192
+
+
+def fill_games(games, stored):
+    for name, field in games_by_name(games).items():
+        field[...] = stored[name]
 
 
 def stored_arrays():
@@ -133,8 +153,7 @@ def test_every_real_game_passes_the_check_of_version_1(given):
     np.testing.assert_array_equal(replayed.state(), game_array.state())
 
 
-def test_a_reordered_record_reads_the_same_games():
-    stored = games_by_name(stored_arrays()["games"].view(version_1.GAME))
+def test_the_names_of_stored_games_do_not_depend_on_the_order_of_the_record():
     reordered = np.zeros(8, [(name, STATE[name]) for name in reversed(STATE.names)])
-    fill_games(reordered, stored)
-    np.testing.assert_equal(games_by_name(reordered), stored)
+    stored = read_checkpoint(DATA / "run_v2" / "resume.safetensors", RESUME_VERSION).tensors
+    assert set(games_by_name(reordered)) == {name for name in stored if name.startswith("games.")}

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+import types
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ import onze_agents
 from onze_agents.cli import main
 from onze_agents.storage.checkpoint import read_checkpoint
 from onze_agents.storage.run_folder import RunFolder
-from onze_agents.training import snapshot
+from onze_agents.training.loop import RESUME_VERSION
 from training_helpers import (
     complaint,
     files,
@@ -39,6 +40,11 @@ def whole_runs(tmp_path_factory):
     }
 
 
+@pytest.fixture(scope="module")
+def against_a_file(whole_runs, tmp_path_factory):
+    return tiny_run(tmp_path_factory.mktemp("file"), opponent=whole_runs["self"])
+
+
 @pytest.fixture
 def finished(whole_runs, tmp_path):
     return RunFolder(shutil.copytree(whole_runs["self"], tmp_path / "finished"))
@@ -54,15 +60,15 @@ def edit(run, change):
 def test_an_interrupted_run_ends_as_if_it_had_not_been(
     tmp_path, monkeypatch, capsys, whole_runs, opponent, saves
 ):
-    save, allowed = snapshot.save, iter(range(saves))
+    replace, allowed = Path.replace, iter(range(saves))
 
-    def save_until_stopped(*arguments):
-        if next(allowed, None) is None:
+    def replace_until_stopped(partial, path):
+        if path == RunFolder(tmp_path).resume_file and next(allowed, None) is None:
             raise KeyboardInterrupt
-        save(*arguments)
+        return replace(partial, path)
 
     with monkeypatch.context() as patch:
-        patch.setattr(snapshot, "save", save_until_stopped)
+        patch.setattr(Path, "replace", replace_until_stopped)
         assert onze_train(tmp_path, f"--opponent {opponent}") == 130
     assert "--resume" in complaint(capsys)
     assert main(["train", "--out", str(tmp_path), "--resume"]) == 0
@@ -73,21 +79,62 @@ def test_an_interrupted_run_ends_as_if_it_had_not_been(
     assert [event.step for event in logged.Reload().Scalars("time/fps")] == [256, 512, 768, 1024]
 
 
+@pytest.mark.parametrize("writes", range(5))  # run.json, the opponent, a checkpoint, its row, ...
+def test_a_requeued_job_gives_the_same_command_wherever_it_was_stopped(
+    tmp_path, monkeypatch, whole_runs, against_a_file, writes
+):
+    (tmp_path / "job.toml").write_text(f"opponent = '{whole_runs['self'].folder}'\nsteps = 9")
+    run, flags = RunFolder(tmp_path / "run"), f"--resume auto --config {tmp_path / 'job.toml'}"
+    replace, allowed = Path.replace, iter(range(writes))
+
+    def replace_until_stopped(partial, path):
+        if next(allowed, None) is None:
+            shutil.copy(partial, partial.with_name(".left.1.partial"))  # as a kill would
+            raise KeyboardInterrupt
+        return replace(partial, path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", replace_until_stopped)
+        assert onze_train(run.folder, flags) == 130
+    assert run.exists() == (writes > 0)
+    assert onze_train(run.folder, flags) == 0
+    assert weights(run.folder) == weights(against_a_file)
+    assert run.opponent_file.exists()
+    assert not list(run.folder.rglob("*.partial"))
+
+
+def test_auto_leaves_a_finished_run_alone_and_refuses_other_settings(finished, capsys):
+    before = files(finished.folder)
+    assert onze_train(finished.folder, "--resume auto") == 0
+    assert "complete already" in complaint(capsys)
+    for keywords, cause in [
+        ({"resume": "auto", "seed": 1}, "has seed=0, not 1"),
+        ({"resume": "Auto", "variant": "small"}, "a resumed run may change only"),
+        ({"resume": "auto", "overwrite": True}, "not both"),
+        ({"resume": "always"}, "unless it is 'auto'"),
+    ]:
+        with pytest.raises(onze.OnzeError, match=cause):
+            tiny_run(finished.folder, **keywords)
+    with pytest.raises(onze.OnzeError, match="needs `out`"):
+        tiny_run(None, resume="auto")
+    assert files(finished.folder) == before
+
+
 def test_a_run_that_its_callback_stopped_resumes(tmp_path, whole_runs):
-    assert list(tiny_run(tmp_path, stop_at(512)).checkpoints) == [256, 512]
-    assert weights(resume(tmp_path)) == weights(whole_runs["self"])
+    assert list(tiny_run(tmp_path, stop_at(512), resume="auto").checkpoints) == [256, 512]
+    assert weights(tiny_run(tmp_path, resume="auto")) == weights(whole_runs["self"])
 
 
 def test_maskable_ppo_resumes_with_its_weights_and_its_optimiser(tmp_path):
     tiny_run(tmp_path, stop_at(512), algorithm="maskable-ppo", learning_rate=1e-4, epochs=1)
-    before = read_checkpoint(RunFolder(tmp_path).resume_file, snapshot.VERSION).tensors
+    before = read_checkpoint(RunFolder(tmp_path).resume_file, RESUME_VERSION).tensors
     assert list(resume(tmp_path).checkpoints) == [256, 512, 768, 1024]
-    after = read_checkpoint(RunFolder(tmp_path).resume_file, snapshot.VERSION).tensors
+    after = read_checkpoint(RunFolder(tmp_path).resume_file, RESUME_VERSION).tensors
     assert [state["adam.action_net.bias.step"] for state in (before, after)] == [4, 8]
     assert np.abs(after["weights.action_net.bias"] - before["weights.action_net.bias"]).max() > 0
 
 
-def test_a_finished_run_can_be_extended_but_not_without_its_snapshot(finished, capsys):
+def test_a_finished_run_can_be_extended_but_not_without_its_resume_file(finished, capsys):
     assert onze_train(finished.folder, "--resume") == 0
     assert "complete already" in complaint(capsys)
     assert max(resume(finished.folder, steps=2048, eval_games=10).checkpoints) == 2048
@@ -182,10 +229,10 @@ def test_an_opponent_that_is_an_object_must_be_given_again_and_play_the_same(tmp
 
 
 def test_an_opponent_whose_code_has_changed_is_refused(tmp_path, monkeypatch):
-    from onze_agents.policies import scripted
-
-    tiny_run(tmp_path, stop_at(256), opponent=f"{scripted.__name__}:GreedyPolicy")
-    monkeypatch.setattr(scripted, "GreedyPolicy", scripted.RandomPolicy)
+    monkeypatch.setitem(sys.modules, "my_bots", bots := types.ModuleType("my_bots"))
+    bots.bot = onze_agents.load("greedy")
+    tiny_run(tmp_path, stop_at(256), opponent="my_bots:bot")
+    bots.bot = onze_agents.load("random")
     with pytest.raises(onze.OnzeError, match="plays differently"):
         resume(tmp_path)
 
@@ -200,12 +247,12 @@ def command(out, flags):
 
 @pytest.mark.slow
 def test_a_run_killed_again_and_again_ends_the_same(tmp_path):
-    flags = "--steps 50000 --checkpoints 100 --threads 2"
+    flags = "--steps 50000 --checkpoints 100 --threads 2 --resume auto"
     assert onze_train(tmp_path / "whole", flags) == 0
     run = RunFolder(tmp_path / "cut")
-    for stop, again in [(signal.SIGKILL, ""), (signal.SIGINT, " --resume")]:
+    for stop in (signal.SIGKILL, signal.SIGINT):
         before = len(run.checkpoints())
-        with subprocess.Popen(command(run.folder, flags + again), stderr=subprocess.PIPE) as child:
+        with subprocess.Popen(command(run.folder, flags), stderr=subprocess.PIPE) as child:
             while len(run.checkpoints()) < before + 3 and child.poll() is None:
                 time.sleep(0.003)
             child.send_signal(stop)

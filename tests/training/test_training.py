@@ -1,5 +1,6 @@
 """`train` and `onze train`: what a run does and leaves behind."""
 
+import itertools
 import os
 import random
 import subprocess
@@ -18,7 +19,6 @@ from onze.core.game_array import GameArray
 from onze.core.streams import MONITORING_SEED
 from onze_agents.cli import main
 from onze_agents.storage.run_folder import RunFolder
-from onze_agents.training import folder
 from onze_agents.training.settings import ALGORITHMS, Settings
 from training_helpers import (
     SIX_CARDS,
@@ -68,7 +68,7 @@ def test_a_run_keeps_its_settings_curves_and_results(tmp_path, capsys):
     [("onze-ppo", "self"), ("onze-ppo", "random"), ("maskable-ppo", "self")],
 )
 def test_training_learns(tmp_path, algorithm, opponent):
-    sizes = {"num_envs": 256, "batch_size": 256, "hidden": 32, "steps": 24_000, "checkpoints": 1}
+    sizes = {"num_envs": 256, "batch_size": 256, "hidden": 32, "steps": 16_000, "checkpoints": 1}
     run = tiny_run(tmp_path, algorithm=algorithm, opponent=opponent, episode="round", **sizes)
     assert onze_agents.evaluate(run.policy, "random", games=4000, progress=False).interval[0] > 0.58
 
@@ -166,6 +166,21 @@ def test_the_callback_gets_each_checkpoint_once_it_is_stored(tmp_path):
     assert rows[0]["metrics"]["train/value_loss"] > 0
 
 
+def test_without_progress_nothing_is_printed_however_long_it_takes(tmp_path, monkeypatch, capsys):
+    tiny_run(tmp_path / "compiled", steps=1, eval_games=2)
+    capsys.readouterr()
+    clock = itertools.count(step=60)
+    monkeypatch.setattr("time.monotonic", lambda: next(clock))
+    monkeypatch.setattr("tqdm.std.time", lambda: next(clock))
+    run = tiny_run(tmp_path / "quiet", steps=512, eval_games=2)
+    onze_agents.Run.create(tmp_path / "own", eval_games=2, progress=False).add(run, 1)
+    assert capsys.readouterr() == ("", "")
+    onze_agents.train(run, resume=True, steps=1024, eval_games=0)
+    log = capsys.readouterr().err
+    assert "training: 100%" in log
+    assert "\r" not in log
+
+
 @pytest.mark.parametrize("error", [OSError("the tracker is down"), LookupError("pruned")])
 def test_a_callbacks_exception_comes_through_and_the_run_resumes(tmp_path, error):
     def prune(progress):
@@ -178,34 +193,25 @@ def test_a_callbacks_exception_comes_through_and_the_run_resumes(tmp_path, error
 
 
 @each_algorithm
-def test_the_callers_threads_and_generators_are_left_alone(tmp_path, algorithm):
-    def state():
-        generators = random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()
-        return torch.get_num_threads(), generators
-
-    before, during = state(), []
-    threads = before[0] + 1
-    settings = {"algorithm": algorithm, "steps": 256, "threads": threads}
-    tiny_run(tmp_path, lambda _: during.append(torch.get_num_threads()), **settings)
-    assert during == [threads]
-    np.testing.assert_equal(state(), before)
-
-
-@each_algorithm
-def test_by_default_torch_and_numpy_use_one_thread(tmp_path, monkeypatch, algorithm):
-    def note_threads(_):
+@pytest.mark.parametrize(("given", "used"), [({}, 1), ({"threads": 3}, 3)])
+def test_a_run_has_its_own_threads_and_generators(tmp_path, algorithm, given, used):
+    def threads():
         blas = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
-        during.update([torch.get_num_threads()], [pool["num_threads"] for pool in blas])
+        return {torch.get_num_threads(), *(pool["num_threads"] for pool in blas)}
 
-    monkeypatch.setattr("joblib.cpu_count", lambda: 8)
-    before, during = torch.get_num_threads(), set()
+    def generators():
+        return random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()
+
+    callers_threads, before, during = torch.get_num_threads(), generators(), []
     torch.set_num_threads(2)
     try:
         with threadpoolctl.threadpool_limits(2, "blas"):
-            tiny_run(tmp_path, note_threads, algorithm=algorithm, steps=256)
+            settings = given | {"algorithm": algorithm, "steps": 256}
+            tiny_run(tmp_path, lambda _: during.append(threads()), **settings)
+            assert (during, threads()) == ([{used}], {2})
     finally:
-        torch.set_num_threads(before)
-    assert during == {1}
+        torch.set_num_threads(callers_threads)
+    np.testing.assert_equal(generators(), before)
 
 
 @pytest.mark.parametrize(("from_environment", "quota"), [(1, 8), (8, 1)])
@@ -265,7 +271,7 @@ def test_files_that_belong_to_no_run_are_never_replaced(tmp_path):
 
 
 def test_two_trainers_do_not_share_a_folder(tmp_path):
-    with folder.locked(RunFolder(tmp_path)), pytest.raises(onze.OnzeError, match="another process"):
+    with RunFolder(tmp_path).locked(), pytest.raises(onze.OnzeError, match="another process"):
         tiny_run(tmp_path)
 
 

@@ -1,9 +1,8 @@
 """A row of progress says how many decisions, and how much processor time, training has taken."""
 
-import itertools
-import shutil
 import time
 
+import numba
 import pytest
 
 import onze
@@ -11,9 +10,7 @@ import onze_agents
 from evaluation_helpers import saved_network
 from onze.core.game_array import GameArray
 from onze_agents import Run
-from onze_agents.training import monitoring
-from onze_agents.training.onze_ppo.learner import OnzePpo
-from scripted_games import DATA
+from onze_agents.training.onze_ppo.ppo import OnzePpo
 from training_helpers import files, resume, stop_at, tiny_run
 
 
@@ -68,25 +65,30 @@ def test_neither_a_resume_nor_an_evaluation_changes_the_count(tmp_path, opponent
     assert column(resume(tmp_path / "cut"), "decisions") == [0, *column(whole, "decisions")]
 
 
-def test_processor_time_is_that_of_training_alone_across_a_resume(tmp_path, monkeypatch):
-    spent = []
+def test_the_times_leave_out_evaluating_and_compiling_across_a_resume(tmp_path, monkeypatch):
+    improve, spent = OnzePpo.improve, []
 
-    def taking(seconds, work):
-        return lambda *arguments: spent.append(seconds) or work(*arguments)
+    def improve_and_compile(*arguments):
+        spent.append(2)
+        with numba.core.event.trigger_event("numba:compiler_lock"):
+            spent.append(30)
+            with numba.core.event.trigger_event("numba:compiler_lock"):  # a kernel that it calls
+                spent.append(20)
+        return improve(*arguments)
 
-    monkeypatch.setattr(time, "process_time", lambda: sum(spent))
-    monkeypatch.setattr(OnzePpo, "improve", taking(2, OnzePpo.improve))
-    monkeypatch.setattr(monitoring, "add_evaluation", taking(100, monitoring.add_evaluation))
+    for clock in ("process_time", "perf_counter"):
+        monkeypatch.setattr(time, clock, lambda: sum(spent))
+    monkeypatch.setattr(OnzePpo, "improve", improve_and_compile)
+    monkeypatch.setattr("onze_agents.training.loop.add_evaluation", lambda *_: spent.append(100))
     tiny_run(tmp_path, stop_at(512), eval_games=2)
-    assert column(resume(tmp_path), "cpu_seconds") == [0, 2, 4, 6, 8]
+    run = resume(tmp_path)
+    assert column(run, "cpu_seconds") == column(run, "seconds") == [0, 2, 4, 6, 8]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["run_v1", "run_v2", "run_v2_maskable_ppo"])
-def test_a_run_that_began_without_the_counts_never_claims_them(tmp_path, name):
-    folder = shutil.copytree(DATA / name, tmp_path / name)
-    for steps, total in itertools.product((128, 192), ("decisions", "cpu_seconds")):
-        assert set(column(resume(folder, steps=steps), total)) == {None}
+def test_numba_announces_its_compiling_as_the_test_above_does():
+    with numba.core.event.install_recorder("numba:compiler_lock") as recorder:
+        numba.njit(lambda: 1)()
+    assert recorder.buffer
 
 
 def test_an_own_loop_gives_its_totals(tmp_path):

@@ -1,5 +1,6 @@
 """Settings as people type them: flags, TOML keys and keywords."""
 
+import collections
 import re
 import typing
 from pathlib import Path
@@ -18,7 +19,7 @@ from onze_agents.training.settings import (
     AlgorithmName,
     Settings,
     TrainingSettings,
-    read_toml,
+    read_choices,
 )
 from training_helpers import complaint, onze_train, resume, tiny_run, tiny_words
 
@@ -34,7 +35,7 @@ def test_the_types_and_the_manual_name_every_setting():
 
 @pytest.mark.parametrize("recipe", sorted(ROOT.glob("recipes/*.toml")), ids=lambda path: path.name)
 def test_each_recipe_is_a_valid_run(recipe):
-    assert plan_new(read_toml(recipe)).settings != Settings()
+    assert plan_new(*read_choices(recipe, {})).settings != Settings()
 
 
 @pytest.mark.parametrize(
@@ -50,7 +51,8 @@ def test_each_recipe_is_a_valid_run(recipe):
         ("device", "CPU", "cpu"),
         ("hidden", "[128, 128]", (128, 128)),
         ("hidden", "1024", (1024,)),
-        ("hidden", 64, (64,)),
+        ("hidden", 64.0, (64,)),
+        ("hidden", collections.UserList([64.0, 32]), (64, 32)),
         ("bfloat16", "False", False),
     ],
 )
@@ -158,6 +160,7 @@ def test_a_settings_file_reads_as_people_save_it_and_flags_win(tmp_path, encodin
         ('seed = "one"', "seed must be an integer"),
         ("seed = true", "seed must be an integer"),
         ("opponent = 3", "not a Policy"),
+        ('opponent = ["random", "greedy"]', "must be one policy"),
         ("", "sets nothing"),
         ("# steps = 100\n[game]\n", "sets nothing"),
     ],

@@ -6,17 +6,17 @@ import warnings
 from typing import Any
 
 from onze.core.errors import OnzeError, OnzeWarning, require
-from onze.core.options import Options
 from onze.core.words import printable
 from onze_agents.cli import flag_types
 from onze_agents.cli.game_flags import add_game_flags, game_options
-from onze_agents.comparison.comparing import BASELINES, NotSavedError, compare
-from onze_agents.evaluation.exploitability import plan_exploitability
+from onze_agents.comparison.comparing import NotSavedError, compare
+from onze_agents.comparison.findings import Findings
 from onze_agents.storage.run_folder import Progress, RunFolder
 from onze_agents.training.run import Run
 from onze_agents.training.settings import ALGORITHMS, FIELDS
 from onze_agents.training.trainer import train
 
+_BASELINES = ("random", "greedy", "counter")
 # The values stay text here, because `train` reads flags, TOML keys and keywords alike.
 _FLAG_FORMS: dict[Any, dict[str, Any]] = {
     int: {"metavar": "N"},
@@ -32,7 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", type=flag_types.path, metavar="FOLDER", help="default: a new one in runs/")
     add("--config", type=flag_types.file_path, metavar="FILE.toml", help="flags override it")
     existing = parser.add_mutually_exclusive_group().add_argument
-    existing("--resume", action="store_true", help="go on with the run in --out")
+    going_on = "go on with the run in --out; with 'auto', start it if there is none"
+    existing("--resume", nargs="?", const=True, default=False, metavar="auto", help=going_on)
     existing("--overwrite", action="store_true", help="replace the run in --out")
     add("--report", action="store_true", help="end with a rough exploitability and report.html")
     group = parser.add_argument_group("settings")
@@ -68,48 +69,38 @@ def run(arguments: argparse.Namespace) -> None:
         command=command,
         **(given | game_options(arguments)),
     )
-    took = _time_in_words(new_rows[-1]) if new_rows else "Training was complete already"
+    took = "Training was complete already"
+    if new_rows:
+        took = f"Trained for {new_rows[-1]['seconds']:.0f} s"
     print(printable(f"{took}. The run is in {trained.folder}"), file=sys.stderr)
     if trained.settings["eval_games"] or arguments.report:
         _print_results(trained, arguments.report, command)
 
 
-def _time_in_words(row: Progress) -> str:
-    shares = [
-        f"{name.removeprefix('time_share/')} {share:.0%}"
-        for name, share in row["metrics"].items()
-        if name.startswith("time_share/")
-    ]
-    took = f"Trained for {row['seconds']:.0f} s"
-    return f"{took} ({', '.join(shares)})" if shares else took
-
-
 def _print_results(trained: Run, report: bool, command: list[str]) -> None:
-    with_exploitability = report and _has_exploitability(trained)
     report_file = RunFolder(trained.folder).report_file
-    try:
-        findings = compare(
+
+    def measure(exploitability: bool) -> Findings:
+        return compare(
             {str(trained.folder): trained.folder},
-            against=BASELINES,
-            exploitability=with_exploitability,
-            rough=with_exploitability,
+            against=_BASELINES,
+            exploitability=exploitability,
+            rough=exploitability,
             styles=False,
             save=[report_file] if report else [],
             command=command,
         )
+
+    try:
+        findings = measure(exploitability=report)
     except NotSavedError as error:
         print(error.findings)
         raise
+    except OnzeError as refusal:  # a policy that cannot be measured still gets its report
+        if not report:
+            raise
+        findings = measure(exploitability=False)
+        warnings.warn(f"the report leaves exploitability out: {refusal}", OnzeWarning, stacklevel=2)
     print(findings, flush=True)
     if report:
         print(printable(f"wrote {report_file}"), file=sys.stderr)
-
-
-def _has_exploitability(trained: Run) -> bool:
-    """A policy that cannot be measured still gets its report."""
-    try:
-        plan_exploitability(trained.policy, Options.parse(trained.options), rough=True)
-    except OnzeError as error:
-        warnings.warn(f"the report leaves exploitability out: {error}", OnzeWarning, stacklevel=2)
-        return False
-    return True

@@ -1,12 +1,25 @@
-"""The run folder's format. Reading one needs no torch."""
+"""A run folder: its format, and how one is taken for writing. This needs no torch."""
 
+import contextlib
+import itertools
 import json
+import platform
 import re
+import time
+from collections.abc import Iterator
+from importlib import metadata
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
 from onze.core.errors import OnzeError
-from onze.core.files import MEGABYTE, check_version, parse_json_object, read_text, write_atomically
+from onze.core.files import (
+    MEGABYTE,
+    PARTIAL_SUFFIX,
+    check_version,
+    parse_json_object,
+    read_text,
+    write_atomically,
+)
 from onze_agents.storage.checkpoint import SUFFIX
 
 VERSION = 2
@@ -14,6 +27,7 @@ DEFAULT_ALGORITHM = "onze-ppo"
 ONNX_SUFFIX = ".onnx"
 _MAX_BYTES = 64 * MEGABYTE
 _CHECKPOINT_NAME = re.compile(rf"step_(\d+)({re.escape(SUFFIX)}|{re.escape(ONNX_SUFFIX)})")
+_PACKAGES = ("onze", "numba", "numpy", "sb3-contrib", "stable-baselines3", "torch")
 # Version 1 knew one algorithm, and trained with these values without always recording them.
 _VERSION_1_SETTINGS = {
     "entropy_power": 3.0,
@@ -61,7 +75,7 @@ class Progress(TypedDict):
         decisions: Every move that the engine has played for training so far: those of all seats,
             and those tried on copies of a game, but none of an evaluation. None where they
             were not counted: in an older run, or if your own loop left them out.
-        seconds: The time spent training so far, by the clock, without evaluations.
+        seconds: The time spent training so far, by the clock, without evaluations or compiling.
         cpu_seconds: The same in processor time, summed over all threads. None if it is not known.
         against: The win rate against each baseline, by its name. Empty if `eval_games` is 0.
         metrics: The algorithm's own figures, such as its losses. One that is not finite is None.
@@ -89,13 +103,6 @@ class RunFolder:
         self.checkpoint_folder = folder / "checkpoints"
         self.tensorboard_folder = folder / "tensorboard"
         self.report_file = folder / "report.html"
-
-    def contents(self) -> list[Path]:
-        """The files that a run has written, in an order that is safe to delete them in."""
-        files = [self.resume_file, *self.checkpoints().values()]
-        files += self.tensorboard_folder.glob("events.out.tfevents.*")
-        files += [self.progress_file, self.report_file, self.opponent_file, self.description_file]
-        return [path for path in files if path.exists()]
 
     def exists(self) -> bool:
         return self.description_file.exists()
@@ -159,10 +166,84 @@ class RunFolder:
     def write_progress(self, rows: list[Progress]) -> None:
         self._write(self.progress_file, "".join(json.dumps(row) + "\n" for row in rows))
 
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep a second trainer out. The system frees the lock when a process is killed."""
+        import filelock  # slow to import, and readers of a run do without it
+
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = filelock.FileLock(self.folder / ".lock").acquire(timeout=0)
+        except filelock.Timeout:
+            raise OnzeError(f"another process is training in {self.folder}") from None
+        with lock:
+            for folder in (self.folder, self.checkpoint_folder):
+                for leftover in folder.glob(f".*{PARTIAL_SUFFIX}"):
+                    leftover.unlink()
+            yield
+
+    def check_free(self, overwrite: bool, needed: Path | None = None) -> None:
+        """Refuse a folder in which a new run would destroy something that is still wanted."""
+        folder, files = self.folder, self.contents()
+        if folder.exists() and not folder.is_dir():
+            raise OnzeError(f"{folder} is a file, and a run needs a folder")
+        if self.exists() and not overwrite:
+            raise OnzeError(
+                f"{folder} already holds a run; go on with it, replace it (--resume or "
+                "--overwrite; in Python, resume=True or overwrite=True), or choose another folder"
+            )
+        if files and not self.exists():
+            raise OnzeError(
+                f"{files[0]} is in the way, and belongs to no run; choose another folder"
+            )
+        if needed and needed.resolve() in {file.resolve() for file in files}:
+            raise OnzeError(
+                f"replacing the run in {folder} would delete {needed}, which the new run reads; "
+                "choose another folder"
+            )
+
+    def start(self, description: dict[str, Any], overwrite: bool) -> None:
+        """Begin a new run here. Call this under the lock, so that no other run slips in."""
+        self.check_free(overwrite)
+        for file in self.contents():
+            file.unlink()
+        self.describe(description | {"versions": _versions()})
+
+    def contents(self) -> list[Path]:
+        """The files that a run has written, in an order that is safe to delete them in."""
+        files = [self.resume_file, *self.checkpoints().values()]
+        files += self.tensorboard_folder.glob("events.out.tfevents.*")
+        files += [self.progress_file, self.report_file, self.opponent_file, self.description_file]
+        return [path for path in files if path.exists()]
+
     def _write(self, path: Path, text: str) -> None:
         if len(text) > _MAX_BYTES:
             raise OnzeError(f"{path} would pass its limit of {_MAX_BYTES // MEGABYTE} MB")
         write_atomically(path, text)
+
+
+def fresh_folder() -> RunFolder:
+    """Make a folder under runs/ that is named after the time, and that no other process gets."""
+    name = time.strftime("%Y%m%d-%H%M%S")
+    Path("runs").mkdir(exist_ok=True)
+    attempts = itertools.count(2)
+    folder = Path("runs", name)
+    while True:
+        try:
+            folder.mkdir()
+        except FileExistsError:
+            folder = Path("runs", f"{name}-{next(attempts)}")
+        else:
+            return RunFolder(folder)
+
+
+def _versions() -> dict[str, str]:
+    """Of Python, and of those libraries that shape a run and are installed."""
+    found = {"python": platform.python_version(), "platform": platform.platform()}
+    for name in _PACKAGES:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    return found
 
 
 def checked_progress(row: Any, where: str) -> Progress:

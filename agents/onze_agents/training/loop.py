@@ -1,132 +1,193 @@
 """The run loop: improve, and now and then evaluate and save. It knows no algorithm."""
 
 import contextlib
+import dataclasses
 import errno
+import pkgutil
 import time
 from collections.abc import Generator, Iterator, Mapping
-from typing import Never
+from typing import Any
 
+import joblib
+import numpy as np
+import threadpoolctl
+import torch
+from numba.core import event
 from torch.utils.tensorboard import SummaryWriter
-from tqdm import tqdm
 
 from onze.core.errors import OnzeError
-from onze_agents.storage.checkpoint import read_checkpoint, write_checkpoint
-from onze_agents.storage.run_folder import Progress, RunFolder
-from onze_agents.training import monitoring, snapshot
+from onze.core.progress import Timer, progress_bar
+from onze.engine.state import Floats
+from onze_agents.evaluation.exploitability import Exploitability
+from onze_agents.storage.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+from onze_agents.storage.run_folder import Progress, RunFolder, checked_progress
 from onze_agents.training.algorithm import Algorithm, DivergedError
+from onze_agents.training.onze_ppo import version_1
 from onze_agents.training.plan import Plan
-from onze_agents.training.snapshot import Position
+from onze_agents.training.run import add_evaluation, new_progress
+from onze_agents.training.settings import ALGORITHMS, Settings
 
-_SNAPSHOT_SECONDS = 30
-
-
-def first_position(plan: Plan, algorithm: Algorithm, show_progress: bool) -> Position:
-    """Evaluate the untrained policy, so that curves start at step 0."""
-    if not (plan.settings.eval_games or plan.settings.log_exploitability):
-        return Position()
-    row = Position().as_progress({})
-    _evaluate(row, plan, algorithm, show_progress)
-    return Position(rows=[row])
-
-
-def _evaluate(row: Progress, plan: Plan, algorithm: Algorithm, show_progress: bool) -> None:
-    games, with_exploitability = plan.settings.eval_games, plan.settings.log_exploitability
-    monitoring.add_evaluation(
-        row, algorithm.policy(), plan.options, games, with_exploitability, show_progress
-    )
+RESUME_VERSION = 2
+_RESUME_KIND = "resume"
+_SECONDS_BETWEEN_RESUME_FILES = 30
+_MOST_AUTOMATIC_THREADS = 4  # the networks are too small to keep more busy
 
 
 class Loop:
-    """Trains in a folder that is locked, and whose run.json is written."""
+    """An algorithm, and how far it has come. A folder that it is given must be locked."""
 
-    def __init__(
-        self,
-        run: RunFolder,
-        plan: Plan,
-        algorithm: Algorithm,
-        position: Position,
-        show_progress: bool,
-    ) -> None:
-        self._run, self._plan, self._algorithm, self._position = run, plan, algorithm, position
-        self._show_progress = show_progress
-        self._due = plan.settings.checkpoint_steps
-        self._last_snapshot = time.monotonic()
+    def __init__(self, plan: Plan, show_progress: bool) -> None:
+        self._plan, self._settings, self._show_progress = plan, plan.settings, show_progress
+        build: type[Algorithm] = pkgutil.resolve_name(ALGORITHMS[plan.settings.algorithm].home)
+        opponent = plan.opponent.policy if plan.opponent else None
+        self._algorithm = build(plan.settings, plan.options, opponent)
+        # A total that the run's first part did not count stays None.
+        self._totals: dict[str, Any] = {
+            "steps": 0,
+            "decisions": 0,
+            "seconds": 0.0,
+            "cpu_seconds": 0.0,
+        }
         self._counted_decisions = 0  # of the algorithm's own count
+        self._rows: list[Progress] = []
 
-    def checkpoints(self) -> Generator[Progress, None, None]:
+    @property
+    def steps(self) -> int:
+        return int(self._totals["steps"])
+
+    def begin(self) -> None:
+        """Evaluate the untrained policy, so that curves start at step 0."""
+        if self._settings.eval_games or self._settings.log_exploitability:
+            self._add_row({})
+
+    def resume(self, run: RunFolder) -> None:
+        """Take the run up where it stopped. This changes no file."""
+        settings, checkpoints = self._settings, run.checkpoints()
+        if run.resume_file.exists():
+            self._read_resume_file(run)
+        elif checkpoints.keys() - {min(settings.checkpoint_steps)}:  # that one may precede it
+            raise OnzeError(f"run {run.folder} cannot go on: {run.resume_file.name} is missing")
+        else:
+            self.begin()
+        if (reached := max([self.steps, *checkpoints])) > settings.total_steps:
+            raise OnzeError(
+                f"steps is {settings.steps:,}, and run {run.folder} is past that: at {reached:,}"
+            )
+
+    def checkpoints(self, run: RunFolder) -> Generator[Progress, None, None]:
         """Train to the end. Each checkpoint is yielded when the run could be resumed from it."""
-        settings, position = self._plan.settings, self._position
-        with self._failures_explained():
-            self._write_what_is_missing()
-            if position.steps == settings.total_steps:
+        total, due = self._settings.total_steps, self._settings.checkpoint_steps
+        timer = Timer(_SECONDS_BETWEEN_RESUME_FILES)
+        look = {"initial": self.steps, "unit_scale": True, "mininterval": 1}
+        with self._failures_explained(run):
+            self._write_what_is_missing(run)
+            if self.steps == total:
                 return
-            with self._board() as board, self._bar() as bar:
-                if position.steps == 0 and position.rows:
-                    self._log(board, monitoring.as_scalars(position.rows[0]))
-                while position.steps < settings.total_steps:
+            with (
+                self._board(run) as board,
+                progress_bar("training", total, "step", self._show_progress, **look) as bar,
+            ):
+                if self.steps == 0 and self._rows:
+                    self._log(board, _as_scalars(self._rows[0]))
+                while self.steps < total:
                     metrics = self._improve()
-                    bar.update(settings.rollout_size)
-                    is_due = position.steps in self._due
-                    if is_due:
-                        self._write_checkpoint()
-                        row = self._write_progress(metrics)
-                        metrics |= monitoring.as_scalars(row)
-                        bar.set_postfix_str(monitoring.in_words(row))
+                    if self.steps in due:
+                        self._write_checkpoint(run)
+                        row = self._add_row(metrics)
+                        run.write_progress(self._rows)
+                        metrics |= _as_scalars(row)
+                        bar.set_postfix_str(_in_words(row), refresh=False)
+                    bar.update(self._settings.rollout_size)
                     self._log(board, metrics)
                     # Last, so that whatever a kill leaves undone is done again after resuming.
-                    if is_due or time.monotonic() - self._last_snapshot > _SNAPSHOT_SECONDS:
-                        self._write_snapshot()
-                    if is_due:
+                    if self.steps in due or timer.is_due():
+                        self._write_resume_file(run)
+                        timer.restart()
+                    if self.steps in due:
                         yield row
 
     def _improve(self) -> dict[str, float]:
-        start, cpu_start = time.perf_counter(), time.process_time()
-        metrics = self._algorithm.improve(self._position.steps)
-        seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
-        steps = self._plan.settings.rollout_size
+        clock = _WorkClock()
+        with event.install_listener("numba:compiler_lock", clock):
+            metrics = self._algorithm.improve(self.steps)
+        seconds, cpu_seconds = clock.read().tolist()
+        steps = self._settings.rollout_size
         decisions = self._algorithm.decisions - self._counted_decisions
         self._counted_decisions += decisions
-        self._position.advance(steps, decisions, seconds, cpu_seconds)
+        for name, spent in zip(self._totals, (steps, decisions, seconds, cpu_seconds), strict=True):
+            if self._totals[name] is not None:
+                self._totals[name] += spent
         return metrics | {"time/fps": steps / seconds}
 
-    def _write_checkpoint(self) -> None:
-        steps, seconds = self._position.steps, round(self._position.seconds, 1)
-        command = self._run.description()["command"]
-        policy = self._algorithm.policy()
-        checkpoint = policy.to_checkpoint(steps=steps, seconds=seconds, command=command)
-        write_checkpoint(self._run.checkpoint_file(steps), checkpoint)
-
-    def _write_progress(self, metrics: Mapping[str, float]) -> Progress:
-        row = self._position.as_progress(metrics)
-        _evaluate(row, self._plan, self._algorithm, self._show_progress)
-        self._position.rows.append(row)
-        self._run.write_progress(self._position.rows)
+    def _add_row(self, metrics: Mapping[str, float]) -> Progress:
+        row, policy = new_progress(**self._totals, metrics=metrics), self._algorithm.policy()
+        games, with_exploitability = self._settings.eval_games, self._settings.log_exploitability
+        options = self._plan.options
+        add_evaluation(row, policy, options, games, with_exploitability, self._show_progress)
+        self._rows.append(row)
         return row
 
-    def _write_snapshot(self) -> None:
-        snapshot.save(self._run.resume_file, self._plan, self._algorithm, self._position)
-        self._last_snapshot = time.monotonic()
+    def _write_checkpoint(self, run: RunFolder) -> None:
+        seconds, command = round(self._totals["seconds"], 1), run.description()["command"]
+        policy = self._algorithm.policy()
+        checkpoint = policy.to_checkpoint(steps=self.steps, seconds=seconds, command=command)
+        write_checkpoint(run.checkpoint_file(self.steps), checkpoint)
 
-    def _write_what_is_missing(self) -> None:
-        """The snapshot holds the log so far, and the checkpoint at its own step."""
-        steps, rows = self._position.steps, self._position.rows
-        is_logged = any(row["steps"] == steps for row in rows)
-        if steps and (is_logged or steps in self._due):
+    def _write_resume_file(self, run: RunFolder) -> None:
+        header = {
+            "version": RESUME_VERSION,
+            "kind": _RESUME_KIND,
+            "run": self._plan.fixed_choices(),
+        }
+        header |= self._totals | {"rows": self._rows}
+        write_checkpoint(run.resume_file, Checkpoint(header, dict(self._algorithm.state())))
+
+    def _read_resume_file(self, run: RunFolder) -> None:
+        """Refuse a file that is damaged, or that was written under other settings."""
+        path = run.resume_file
+        header, arrays = read_checkpoint(path, RESUME_VERSION)  # checks the digest
+        try:
+            if header["kind"] != _RESUME_KIND:
+                raise ValueError("it is not a resume file")
+            if header["version"] == 1:
+                steps, options = header["steps"], self._plan.options
+                arrays = version_1.migrated(arrays, steps, self._settings, options)
+            else:
+                for name, value in self._plan.fixed_choices().items():
+                    if (had := dict(header["run"]).get(name)) != value:
+                        raise ValueError(
+                            f"run.json has {name}={value!r}, but it was trained with {had!r}"
+                        )
+            self._algorithm.restore(arrays)
+            self._rows = [checked_progress(row, "a row") for row in header["rows"]]
+            reached = dict(checked_progress(header, "its header"))
+            self._totals = {name: reached[name] for name in self._totals}
+        except (KeyError, TypeError, ValueError) as error:
+            cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
+            raise OnzeError(
+                f"{path} is damaged, or run.json has been edited: {cause:.200}; "
+                "undo any edit, or start a new run"
+            ) from None
+
+    def _write_what_is_missing(self, run: RunFolder) -> None:
+        """The resume file holds the log so far, and the checkpoint at its own step."""
+        is_logged = any(row["steps"] == self.steps for row in self._rows)
+        if self.steps and (is_logged or self.steps in self._settings.checkpoint_steps):
             try:
-                read_checkpoint(self._run.checkpoint_file(steps))
+                read_checkpoint(run.checkpoint_file(self.steps))
             except OnzeError:
-                self._write_checkpoint()
+                self._write_checkpoint(run)
             if not is_logged:
-                self._write_progress({})
-                self._write_snapshot()
-        if rows:
-            self._run.write_progress(rows)
+                self._add_row({})
+                self._write_resume_file(run)
+        if self._rows:
+            run.write_progress(self._rows)
 
     @contextlib.contextmanager
-    def _board(self) -> Iterator[SummaryWriter]:
+    def _board(self, run: RunFolder) -> Iterator[SummaryWriter]:
         # This hides what a stopped run logged after its last snapshot.
-        first_new_step = self._position.steps + 1 if self._position.steps else 0
-        board = SummaryWriter(str(self._run.tensorboard_folder), purge_step=first_new_step)
+        first_new_step = self.steps + 1 if self.steps else 0
+        board = SummaryWriter(str(run.tensorboard_folder), purge_step=first_new_step)
         try:
             yield board
         finally:
@@ -135,39 +196,91 @@ class Loop:
 
     def _log(self, board: SummaryWriter, scalars: Mapping[str, float]) -> None:
         for name, value in scalars.items():
-            board.add_scalar(name, value, self._position.steps)
+            board.add_scalar(name, value, self.steps)
         board.flush()
 
-    def _bar(self) -> "tqdm[Never]":
-        return tqdm(
-            desc="training",
-            total=self._plan.settings.total_steps,
-            initial=self._position.steps,
-            unit="step",
-            unit_scale=True,
-            mininterval=1,
-            disable=not self._show_progress,
-        )
-
     @contextlib.contextmanager
-    def _failures_explained(self) -> Iterator[None]:
-        going_on = f"go on with --out {self._run.folder} --resume (in Python, resume=True)"
+    def _failures_explained(self, run: RunFolder) -> Iterator[None]:
+        going_on = f"go on with --out {run.folder} --resume (in Python, resume=True)"
         try:
             yield
         except DivergedError:
             raise DivergedError(
-                f"training diverged at step {self._position.steps:,}: the loss is not finite "
-                f"({self._kept()}); start again with a lower learning rate"
+                f"training diverged at step {self.steps:,}: the loss is not finite "
+                f"({_kept(run)}); start again with a lower learning rate"
             ) from None
         except OSError as error:
             is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
             raise OnzeError(
-                f"training stopped: {error.strerror or error} ({self._kept()}); "
+                f"training stopped: {error.strerror or error} ({_kept(run)}); "
                 f"{'make room' if is_full else 'mend that'}, and {going_on}"
             ) from error
         except KeyboardInterrupt:
-            raise KeyboardInterrupt(f"stopped ({self._kept()}); {going_on}") from None
+            raise KeyboardInterrupt(f"stopped ({_kept(run)}); {going_on}") from None
 
-    def _kept(self) -> str:
-        checkpoints = self._run.checkpoints()
-        return f"{checkpoints[max(checkpoints)]} is intact" if checkpoints else "no checkpoint yet"
+
+def _kept(run: RunFolder) -> str:
+    checkpoints = run.checkpoints()
+    return f"{checkpoints[max(checkpoints)]} is intact" if checkpoints else "no checkpoint yet"
+
+
+class _WorkClock(event.Listener):
+    """Seconds by the clock and of the processor, without those in which numba compiles or loads."""
+
+    def __init__(self) -> None:
+        self._origin = np.zeros(2)
+        self._origin = self.read()
+        self._pauses: list[Floats] = []  # the reading at the start of each; they nest
+
+    def read(self) -> Floats:
+        return np.array([time.perf_counter(), time.process_time()]) - self._origin
+
+    def on_start(self, _: object) -> None:
+        self._pauses.append(self.read())
+
+    def on_end(self, _: object) -> None:
+        self._origin += self.read() - self._pauses.pop()
+
+
+def _as_scalars(progress: Progress) -> dict[str, float]:
+    """The evaluation's figures, under their names in TensorBoard."""
+    scalars = {f"win_rate/{name}": score["win_rate"] for name, score in progress["against"].items()}
+    if gap := progress.get("exploitability"):
+        scalars[f"exploitability/{gap['kind']}"] = Exploitability.from_dict(gap).claim
+    return scalars
+
+
+def _in_words(progress: Progress) -> str:
+    parts = [f"{name} {score['win_rate']:.1%}" for name, score in progress["against"].items()]
+    if gap := progress.get("exploitability"):
+        parts.append(f"exploitability {Exploitability.from_dict(gap).figure}")
+    return ", ".join(parts)
+
+
+@contextlib.contextmanager
+def on_this_machine(settings: Settings) -> Iterator[Settings]:
+    """Yield the settings with the real device and threads. The caller's threads come back."""
+    callers_threads = torch.get_num_threads()  # follows OMP_NUM_THREADS
+    usable_cores = joblib.cpu_count()  # follows the affinity, and a container's quota
+    threads = settings.threads or min(callers_threads, usable_cores, _MOST_AUTOMATIC_THREADS)
+    fitted = dataclasses.replace(settings, device=_real_device(settings.device), threads=threads)
+    try:
+        with threadpoolctl.threadpool_limits(threads, "blas"):  # for opponents and evaluations
+            torch.set_num_threads(threads)
+            yield fitted
+    finally:
+        torch.set_num_threads(callers_threads)
+
+
+def _real_device(name: str) -> str:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        probe = torch.zeros(1, device=name)
+        probe.cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).partition("\n")[0]
+        raise OnzeError(
+            f"device {name!r} cannot be used: {cause:.200}; the device 'cpu' always works"
+        ) from None
+    return str(probe.device)

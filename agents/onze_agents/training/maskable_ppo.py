@@ -12,8 +12,14 @@ from onze.core.options import Options
 from onze.core.policy import Policy
 from onze.core.streams import TRAINING_DEALS
 from onze_agents.policies.network import NetworkPolicy
-from onze_agents.training import torch_state
-from onze_agents.training.algorithm import Arrays, DivergedError
+from onze_agents.training.algorithm import (
+    Arrays,
+    DivergedError,
+    as_arrays,
+    check_finite,
+    linear_layers,
+    load_arrays,
+)
 from onze_agents.training.settings import Settings
 
 _LARGEST_LOGIT = 1e7  # SB3 masks an action with a logit of -1e8
@@ -87,19 +93,19 @@ class StockMaskablePpo:
             raise
         self._check_logits()
         metrics = {name: float(value) for name, value in model.logger.name_to_value.items()}
-        torch_state.check_finite(model.policy, metrics["train/loss"])
+        check_finite(model.policy, metrics["train/loss"])
         return metrics | {"train/entropy_bonus": model.ent_coef}
 
     def policy(self) -> NetworkPolicy:
         network = self.model.policy
-        layers = torch_state.linear_layers([*network.mlp_extractor.policy_net, network.action_net])
+        layers = linear_layers([*network.mlp_extractor.policy_net, network.action_net])
         return NetworkPolicy(layers, "relu", self._settings.observation, self._options)
 
     def state(self) -> Arrays:
-        return torch_state.as_arrays(self.model.policy, self.model.policy.optimizer.state)
+        return as_arrays(self.model.policy, self.model.policy.optimizer.state)
 
     def restore(self, state: Arrays) -> None:
-        stored = torch_state.load_arrays(self.model.policy, state)
+        stored = load_arrays(self.model.policy, state)
         adam = self.model.policy.optimizer
         adam.load_state_dict(adam.state_dict() | {"state": dict(enumerate(stored))})
 

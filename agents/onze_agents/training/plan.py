@@ -1,24 +1,34 @@
 """From what a user asked for, and what a stopped run recorded, to all that decides a run."""
 
 import dataclasses
-from collections.abc import Mapping
+import math
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from onze.core.errors import OnzeError
 from onze.core.options import Options
+from onze.core.policy import Policy, is_costly, policy_names
+from onze_agents.loading.load import Spec, resolve, split_spec, stored_file
+from onze_agents.policies.row_independence import row_dependence
+from onze_agents.policies.samples import FINGERPRINT_TOLERANCE, fingerprint
 from onze_agents.storage.run_folder import RunFolder
-from onze_agents.training.opponent import Opponent, load_opponent, opponent_name, same_opponent
-from onze_agents.training.settings import (
-    ALGORITHMS,
-    SELF,
-    Settings,
-    read_setting,
-    settings_of,
-    split_choices,
-)
+from onze_agents.training.settings import ALGORITHMS, SELF, Settings, read_setting, settings_of
 
 FREE_ON_RESUME = ("steps", "device", "threads", "eval_games", "log_exploitability")
 _AUTOMATIC = {"device": "auto", "threads": 0}
+_FINGERPRINT_DECISIONS = 512
+_RECORD_TYPES = {"source": str, "parameters": str, "fingerprint": float | None}
+
+
+@dataclasses.dataclass(frozen=True)
+class Opponent:
+    policy: Policy
+    file: Path | None  # that it was read from
+    # For run.json: "source" is "name", "copy" or "object". "parameters" is the end of its spec,
+    # from the question mark on. "fingerprint" is a sum over its answers, or null.
+    record: dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,47 +56,45 @@ class Plan:
         return {name: value for name, value in choices.items() if name not in FREE_ON_RESUME}
 
 
-def plan_new(choices: Mapping[str, Any]) -> Plan:
-    given, given_options = split_choices(choices)
+def plan_new(given: Mapping[str, Any], given_options: Mapping[str, Any]) -> Plan:
     spec = given.get("opponent", SELF)
-    settings = Settings.parse(given | {"opponent": _opponent_setting(spec)})
+    settings = Settings.parse({**given, "opponent": _opponent_name(spec)})
     if settings.opponent == SELF:
         opponent, options = None, Options.parse(given_options)
     else:
-        opponent, options = load_opponent(spec, given_options)
+        opponent, options = _load_opponent(spec, given_options)
     kinds = [settings.observation, opponent.policy.observation if opponent else None]
     settings.check_resume_size(options, "match_history" in kinds)
     return Plan(settings, options, opponent, _automatic(settings))
 
 
-def plan_resumed(run: RunFolder, choices: Mapping[str, Any]) -> Plan:
+def plan_resumed(run: RunFolder, given: dict[str, Any], given_options: dict[str, Any]) -> Plan:
     """The run's own settings and options. Those given again must agree with them."""
     stored, options = _stored_choices(run)
-    given, given_options = split_choices(choices)
-    spec = given.pop("opponent", None)
-    if spec is not None and SELF in (stored["opponent"], _opponent_setting(spec)):
-        given["opponent"] = _opponent_setting(spec)
-
-    wanted = {name: read_setting(name, value) for name, value in given.items()}
-    wanted_options = Options.parse(options.as_dict() | given_options)
-    wanted |= vars(wanted_options)
+    spec = given.get("opponent")
+    wanted = {
+        name: read_setting(name, value) for name, value in given.items() if name != "opponent"
+    }
+    # Any other opponent may go by a new name, and is known by its play.
+    if spec is not None and SELF in (stored["opponent"], _opponent_name(spec)):
+        wanted["opponent"] = _opponent_name(spec)
     had = vars(Settings.parse(stored)) | vars(options)
-    for name, value in wanted.items():
+    for name, value in (wanted | vars(Options.parse(options.as_dict() | given_options))).items():
         if name not in FREE_ON_RESUME and value != had[name]:
             raise OnzeError(
                 f"run {run.folder} has {name}={had[name]!r}, not {value!r}; "
                 f"a resumed run may change only {', '.join(FREE_ON_RESUME)}"
             )
-    settings = Settings.parse(stored | given)
-    opponent = None if settings.opponent == SELF else same_opponent(run, spec, options)
+    settings = Settings.parse(stored | wanted)
+    opponent = None if settings.opponent == SELF else _same_opponent(run, spec, options)
     return Plan(settings, options, opponent, _automatic(settings))
 
 
 def _stored_choices(run: RunFolder) -> tuple[dict[str, Any], Options]:
     if not run.exists():
         raise OnzeError(
-            f"{run.folder} holds no run to resume; if one was stopped while it was starting, "
-            "start it again"
+            f"{run.folder} holds no run to resume; to start one where there is none, use "
+            "--resume auto (in Python, resume='auto')"
         )
     description = run.description()
     algorithm = description["algorithm"]
@@ -110,11 +118,97 @@ def _stored_choices(run: RunFolder) -> tuple[dict[str, Any], Options]:
     return stored, options
 
 
-def _opponent_setting(spec: Any) -> str:
-    name: str = read_setting("opponent", opponent_name(spec))
+def _automatic(settings: Settings) -> list[str]:
+    return [name for name, value in _AUTOMATIC.items() if getattr(settings, name) == value]
+
+
+def _opponent_name(spec: Any) -> str:
+    """What the setting `opponent` records."""
+    if isinstance(spec, Sequence | Mapping) and not isinstance(spec, str) and not callable(spec):
+        raise OnzeError(f"opponent must be one policy, not the collection {spec!r:.80}")
+    if not isinstance(spec, str | os.PathLike):
+        return f"<{type(spec).__name__}>"
+    name: str = read_setting("opponent", os.fspath(spec))
     # A Path is a file's, whatever it is called.
     return f"./{SELF}" if name == SELF and not isinstance(spec, str) else name
 
 
-def _automatic(settings: Settings) -> list[str]:
-    return [name for name, value in _AUTOMATIC.items() if getattr(settings, name) == value]
+def _is_installed(spec: Spec) -> bool:
+    """A policy with an installed name keeps its play from release to release."""
+    return isinstance(spec, str) and split_spec(spec)[0] in policy_names()
+
+
+def _load_opponent(spec: Spec, given_options: Mapping[str, Any]) -> tuple[Opponent, Options]:
+    """The opponent, and the game's options, of which it fills in those that are left out."""
+    [policy], options = resolve([spec], given_options)
+    file, name = stored_file(spec), _opponent_name(spec)
+    source = "name" if isinstance(spec, str) else "object"
+    record: dict[str, Any] = {
+        "source": "copy" if file else source,
+        "parameters": name.removeprefix(split_spec(name)[0]),
+        "fingerprint": None,
+    }
+    # Asking may cost money, or give changing answers.
+    if not (_is_installed(spec) or is_costly(policy) or row_dependence(policy, options)):
+        record["fingerprint"] = fingerprint(policy, options, _FINGERPRINT_DECISIONS)
+    return Opponent(policy, file, record), options
+
+
+def _same_opponent(run: RunFolder, given: Spec | None, options: Options) -> Opponent:
+    """The opponent that a run has trained against so far. One that is given must play as it did."""
+    description = run.description()
+    name, record = description["settings"]["opponent"], description.get("opponent")
+    if record is None and description["version"] == 1:
+        return _unrecorded_opponent(run, name, given, options)
+    if not isinstance(record, dict) or not all(
+        key in record and isinstance(record[key], kind) for key, kind in _RECORD_TYPES.items()
+    ):
+        raise OnzeError(f"{run.description_file} has no record of its opponent")
+
+    is_named_again = given is None or _opponent_name(given) == name
+    if is_named_again and record["source"] == "copy" and run.opponent_file.exists():
+        given = f"{run.opponent_file}{record['parameters']}"
+    if given is None and record["source"] == "object":
+        raise OnzeError(
+            f"run {run.folder} trained against the Python object {name}; resume it with "
+            "`onze_agents.train`, and give the same opponent"
+        )
+    found = _load_again(run, name if given is None else given, options)
+    old, new = record["fingerprint"], found.record["fingerprint"]
+    if old is None or new is None:
+        is_same = is_named_again and old == new
+    else:
+        is_same = math.isclose(old, new, abs_tol=FINGERPRINT_TOLERANCE)
+    if not is_same:
+        raise OnzeError(
+            f"run {run.folder} trained against {name!r}, and the opponent that it would get now "
+            "plays differently; give the one that it had, or start a new run"
+        )
+    # A kill may have come between run.json and the copy.
+    lacks_copy = is_named_again and not run.opponent_file.exists()
+    return Opponent(found.policy, found.file if lacks_copy else None, record)
+
+
+def _unrecorded_opponent(
+    run: RunFolder, name: str, given: Spec | None, options: Options
+) -> Opponent:
+    """Version 1 kept only the name, so only the user knows whether a file is still the same."""
+    if given is None and not _is_installed(name):
+        raise OnzeError(
+            f"run {run.folder} kept only the name of its opponent {name!r}, which may have changed "
+            "since; give the policy that it trained against with --opponent (in Python, opponent=)"
+        )
+    spec = name if given is None else given
+    if spec != name and (_is_installed(name) or _is_installed(spec)):
+        raise OnzeError(f"run {run.folder} has opponent={name!r}, not {_opponent_name(spec)!r}")
+    return _load_again(run, spec, options)
+
+
+def _load_again(run: RunFolder, spec: Spec, options: Options) -> Opponent:
+    try:
+        return _load_opponent(spec, options.as_dict())[0]
+    except OnzeError as error:
+        raise OnzeError(
+            f"run {run.folder} cannot load its opponent; resume it from the folder where it was "
+            f"started, or say where the opponent is now ({error})"
+        ) from None

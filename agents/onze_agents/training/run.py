@@ -1,10 +1,11 @@
 """A run as its user sees it, and a run folder for any training loop. This needs no torch."""
 
 import json
+import math
 import os
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsFloat, Unpack
 
@@ -12,16 +13,23 @@ from onze.core.errors import OnzeError
 from onze.core.files import write_atomically
 from onze.core.observations import ObservationKind
 from onze.core.options import GameOptions, Options
-from onze.core.policy import Policy, warnings_of
+from onze.core.policy import Policy
+from onze.core.streams import MONITORING_SEED
 from onze.core.user_input import read_integer, read_number, read_path, read_switch
+from onze_agents.evaluation.exploitability import exploitability
+from onze_agents.evaluation.matches import evaluate
 from onze_agents.loading.load import load, resolve, stored_file
 from onze_agents.loading.onnx_export import save
 from onze_agents.policies.network import NetworkPolicy
 from onze_agents.policies.table import TablePolicy
 from onze_agents.storage.checkpoint import SUFFIX, write_checkpoint
-from onze_agents.storage.run_folder import ONNX_SUFFIX, Progress, RunFolder
-from onze_agents.training import monitoring
-from onze_agents.training.folder import check_free, clear, locked, versions
+from onze_agents.storage.run_folder import (
+    ONNX_SUFFIX,
+    LoggedExploitability,
+    LoggedWinRate,
+    Progress,
+    RunFolder,
+)
 from onze_agents.training.settings import MAX_NUMBER, MAX_STEPS, Settings, read_setting
 
 if TYPE_CHECKING:
@@ -38,6 +46,7 @@ class Run:
 
     Args:
         folder: A folder that holds a run.
+        progress: Whether a long evaluation in `add` shows a progress bar.
 
     Attributes:
         folder: The run's folder.
@@ -46,10 +55,11 @@ class Run:
         OnzeError: If the folder holds no run.
     """
 
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
+    def __init__(self, folder: str | os.PathLike[str], *, progress: bool = True) -> None:
         self.folder: Path = read_path(folder, "folder")
         self._files = RunFolder(self.folder)
         self._files.description()
+        self._show_progress = read_switch(progress, "progress")
         self._training_since = time.monotonic()
 
     @classmethod
@@ -64,6 +74,7 @@ class Run:
         eval_games: int = Settings.eval_games,
         log_exploitability: bool = False,
         overwrite: bool = False,
+        progress: bool = True,
         **options: Unpack[GameOptions],
     ) -> "Run":
         """Start a run folder for a training loop of your own, which fills it with `add`.
@@ -73,12 +84,14 @@ class Run:
             algorithm: The name of your algorithm, as tables and reports will show it.
             seed: The seed that your loop uses. It is only recorded.
             observation: The kind of observation that your network reads.
-            settings: Your hyperparameters, as anything that JSON can hold. Runs that agree in
-                these, in the algorithm and in the options form one group of seeds.
+            settings: Your hyperparameters: numbers, text, paths and arrays, in any mappings and
+                sequences. Runs that agree in these, in the algorithm and in the options form one
+                group of seeds.
             eval_games: How many games each checkpoint plays against `random` and against
                 `counter`, for the run's curves. With 0 it plays none.
             log_exploitability: Whether to measure each checkpoint's exploitability too.
             overwrite: Replace the run in `folder`. Files that are not its own are left alone.
+            progress: Whether a long evaluation in `add` shows a progress bar.
             **options: The options of the game that you train on.
 
         Returns:
@@ -108,23 +121,19 @@ class Run:
                 "a policy that reads 'match_history' has no exploitability over a match; "
                 "leave log_exploitability off"
             )
-        description: dict[str, Any] = {
+        description = {
             "algorithm": algorithm,
             "own_loop": True,
             "command": [],
-            "versions": versions(),
             "options": game.as_dict(),
+            "settings": _merged_settings(common, settings or {}),
         }
-        description["settings"] = _merged_settings(common, settings or {})
-        files, overwrite = (
-            RunFolder(read_path(folder, "folder")),
-            read_switch(overwrite, "overwrite"),
-        )
-        check_free(files, overwrite)
-        with locked(files):
-            clear(files, overwrite)
-            files.describe(description)
-        return cls(files.folder)
+        files = RunFolder(read_path(folder, "folder"))
+        overwrite, progress = read_switch(overwrite, "overwrite"), read_switch(progress, "progress")
+        files.check_free(overwrite)
+        with files.locked():
+            files.start(description, overwrite)
+        return cls(files.folder, progress=progress)
 
     def add(
         self,
@@ -168,13 +177,13 @@ class Run:
         if cpu_seconds is not None:
             cpu_seconds = read_number(cpu_seconds, "cpu_seconds", 0, MAX_NUMBER)
         seconds = time.monotonic() - self._training_since + (rows[-1]["seconds"] if rows else 0)
-        row = monitoring.new_progress(steps, decisions, seconds, cpu_seconds, metrics)
+        row = new_progress(steps, decisions, seconds, cpu_seconds, metrics)
         options, settings = Options.parse(description["options"]), description["settings"]
         observation, games, with_exploitability = (
             read_setting(name, settings.get(name))
             for name in ("observation", "eval_games", "log_exploitability")
         )
-        with locked(self._files), tempfile.TemporaryDirectory() as scratch:
+        with self._files.locked(), tempfile.TemporaryDirectory() as scratch:
             rows = self.progress
             # A kill can leave a checkpoint without its row. That step may be added again.
             stored = self.checkpoints
@@ -187,9 +196,7 @@ class Run:
             _check_totals(row, rows)
             file = _as_checkpoint(network, Path(scratch), observation, options)
             policy = load(file, **options.as_dict())
-            monitoring.add_evaluation(
-                row, policy, options, games, with_exploitability, show_progress=True
-            )
+            add_evaluation(row, policy, options, games, with_exploitability, self._show_progress)
             checkpoint = self._files.checkpoint_file(steps, file.suffix)
             write_atomically(checkpoint, file.read_bytes())
             if stored.get(steps, checkpoint) != checkpoint:
@@ -235,6 +242,58 @@ class Run:
         return dict(self._files.description()["options"])
 
 
+def new_progress(
+    steps: int,
+    decisions: int | None,
+    seconds: float,
+    cpu_seconds: float | None,
+    metrics: Mapping[str, SupportsFloat],
+) -> Progress:
+    """A row that waits for its evaluation."""
+    numbers = {name: _plain_number(value, name) for name, value in metrics.items()}
+    return Progress(
+        steps=steps,
+        decisions=decisions,
+        seconds=round(seconds, 1),
+        cpu_seconds=None if cpu_seconds is None else round(cpu_seconds, 3),
+        against={},
+        metrics=numbers,
+    )
+
+
+def _plain_number(value: SupportsFloat, name: str) -> float | None:
+    try:
+        number = float(value.item() if hasattr(value, "item") else value)
+    except (TypeError, ValueError, RuntimeError, OverflowError):
+        raise OnzeError(f"the metric {name} must be one number, not {value!r:.80}") from None
+    return number if math.isfinite(number) else None  # JSON has no NaN
+
+
+def add_evaluation(
+    progress: Progress,
+    policy: Policy,
+    options: Options,
+    games: int,
+    with_exploitability: bool,
+    show_progress: bool,
+) -> None:
+    """A point of the run's curves. All checkpoints meet the same deals, which none trained on."""
+    game = options.as_dict()
+    if games:
+        for name in ("random", "counter"):
+            result = evaluate(policy, name, games, MONITORING_SEED, progress=show_progress, **game)
+            progress["against"][name] = LoggedWinRate(
+                win_rate=result.win_rate, interval=list(result.interval), games=result.games
+            )
+    if with_exploitability:
+        gap = exploitability(
+            policy, seed=MONITORING_SEED, progress=show_progress, rough=True, **game
+        )
+        progress["exploitability"] = LoggedExploitability(
+            value=gap.value, interval=list(gap.interval), kind=gap.kind
+        )
+
+
 def _check_totals(row: Progress, earlier: list[Progress]) -> None:
     """A count that began again after a restart would fold the run's curve back on itself."""
     for name in ("decisions", "cpu_seconds"):
@@ -247,21 +306,30 @@ def _check_totals(row: Progress, earlier: list[Progress]) -> None:
 
 
 def _merged_settings(common: dict[str, Any], own: Mapping[str, object]) -> dict[str, Any]:
-    """As JSON will give them back. NumPy's values become Python's, and other objects text."""
-
-    def plain(value: Any) -> Any:
-        return value.tolist() if hasattr(value, "tolist") else str(value)
-
+    """As JSON will give them back."""
     try:
-        merged: dict[str, Any] = common | json.loads(json.dumps(dict(own), default=plain))
-    except (TypeError, ValueError) as error:
-        raise OnzeError(f"settings must be a dict that JSON can hold: {error}") from None
+        plain: dict[str, Any] = json.loads(json.dumps(dict(own), default=_json_form))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise OnzeError(f"settings must be a mapping that JSON can hold: {error}") from None
     for name, value in common.items():
-        if merged[name] != value:
+        if plain.get(name, value) != value:
             raise OnzeError(
-                f"settings has {name}={merged[name]!r:.80}, but the argument {name} is {value!r}"
+                f"settings has {name}={plain[name]!r:.80}, but the argument {name} is {value!r}"
             )
-    return merged
+    return plain | common
+
+
+def _json_form(value: Any) -> Any:
+    """Runs are grouped by their settings, and an object's text need not tell what it is."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Sequence):
+        return list(value)
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if hasattr(value, "tolist"):  # NumPy's and torch's values
+        return value.tolist()
+    raise TypeError(f"it cannot hold {value!r:.80}, so give a name or a number in its place")
 
 
 def _as_checkpoint(network: Any, scratch: Path, observation: Any, options: Options) -> Path:
@@ -278,10 +346,6 @@ def _as_checkpoint(network: Any, scratch: Path, observation: Any, options: Optio
     [policy], _ = resolve([source], options.as_dict())
     if policy.observation != observation:
         raise OnzeError(f"{path} reads {policy.observation!r}, and the run {observation!r}")
-    if doubts := warnings_of(policy):
-        raise OnzeError(
-            f"{path} may not play as it was trained, so add the live model: {doubts[0]}"
-        )
     if isinstance(policy, NetworkPolicy):  # a zip too, which gains the game's options
         write_checkpoint(safetensors, policy.to_checkpoint())
         return safetensors

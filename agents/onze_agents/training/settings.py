@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import numbers
 import os
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -12,7 +13,7 @@ from onze.core import user_input
 from onze.core.errors import OnzeError, did_you_mean
 from onze.core.files import MEGABYTE, read_text
 from onze.core.observations import KINDS, ObservationKind, observation_size
-from onze.core.options import GameOptions, Options
+from onze.core.options import GameOptions, Options, without_variant
 from onze.core.policy import Policy
 from onze.core.user_input import read_integer
 from onze.engine.actions import NUM_ACTIONS
@@ -40,7 +41,7 @@ class AlgorithmEntry(NamedTuple):
 
 ALGORITHMS = {
     "onze-ppo": AlgorithmEntry(
-        home="onze_agents.training.onze_ppo.learner:OnzePpo",
+        home="onze_agents.training.onze_ppo.ppo:OnzePpo",
         defaults={},
         own_settings=("always_tried", "bfloat16"),
     ),
@@ -237,16 +238,23 @@ def _read_text(value: Any, name: str) -> str:
 
 
 def _read_widths(value: Any, name: str) -> tuple[int, ...]:
-    widths = user_input.read_integers([value] if isinstance(value, int) else value, name)
+    widths = user_input.read_integers([value] if isinstance(value, numbers.Real) else value, name)
     if not 1 <= len(widths) <= MAX_DEPTH:
         raise OnzeError(f"{name} must be a list of 1 to {MAX_DEPTH} widths, not {value!r:.80}")
     return tuple(read_integer(width, f"a width in {name}", 1, MAX_WIDTH) for width in widths)
 
 
-def split_choices(choices: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The settings, and the game's options."""
-    options = {name: value for name, value in choices.items() if name in OPTION_NAMES}
-    return {name: value for name, value in choices.items() if name not in options}, options
+def read_choices(
+    config: Path | None, keywords: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The settings and the game's options that were given. Keywords override the file."""
+    settings: dict[str, Any] = {}
+    options: dict[str, Any] = {}
+    for choices in (read_toml(config) if config else {}, keywords):
+        game = {name: value for name, value in choices.items() if name in OPTION_NAMES}
+        settings |= {name: value for name, value in choices.items() if name not in game}
+        options |= without_variant(game)
+    return settings, {name: value for name, value in options.items() if value is not None}
 
 
 def read_toml(path: Path) -> dict[str, Any]:

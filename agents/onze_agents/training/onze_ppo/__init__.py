@@ -1,1 +1,1 @@
-"""The default algorithm: PPO in which every seat learns, and each decision compares its actions."""
+"""The default algorithm. Read ppo.py first."""

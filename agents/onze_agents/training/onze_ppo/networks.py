@@ -1,16 +1,143 @@
-"""The actor and the critic."""
+"""The actor and the critic: what they read, their passes, and their optimiser.
 
+The passes are written out, because at this size torch's modules and autograd cost as much as the
+products themselves. The tests hold the gradients to autograd's.
+"""
+
+import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeAlias
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
+from onze.core.errors import OnzeError
+from onze.core.game_array import GameArray, spread_seeds
+from onze.core.options import Options
+from onze.core.policy import sample_actions
+from onze.engine import features
+from onze.engine.actions import NUM_ACTIONS, TABLE, WAIT
+from onze.engine.compiler.jit import compiled, in_place_kernel
+from onze.engine.rules import legal_actions, seat_after
+from onze.engine.state import NO_CARD, VALUES, Floats, Ints, Masks, State, States
 from onze_agents.policies.network import NetworkPolicy
-from onze_agents.training.onze_ppo.perceptron import Perceptron
-from onze_agents.training.onze_ppo.view import View
-from onze_agents.training.torch_state import linear_layers
+from onze_agents.training.algorithm import AdamState, linear_layers
+
+Cast: TypeAlias = Callable[[Tensor], Tensor]  # to the type in which a layer multiplies
+
+_SURVEY_GAMES = 2048
+_SURVEY_STEPS = 100
+
+
+class View:
+    """The entries of the observation, and the actions, that matter under the options.
+
+    A row is the actor's inputs, then the other seats' cards, which only the critic reads.
+    """
+
+    def __init__(self, options: Options, observation: str) -> None:
+        self.options = options
+        self.observation = observation
+        self.inputs = _varying_entries(options, observation)
+        self.actions = _possible_actions(options)
+        self.size = len(self.inputs) + (options.num_players - 1) * VALUES
+
+    def of_movers(
+        self, game_array: GameArray, rows: Ints, movers: Ints, out: Floats | None = None
+    ) -> tuple[Floats, Masks]:
+        """The movers' rows, in `out` if that is given, and their masks over the view's actions."""
+        narrow = np.empty((len(rows), self.size), np.float32) if out is None else out
+        masks = np.empty((len(rows), len(self.actions)), np.bool_)
+        games = game_array.games
+        if self.observation == "features":
+            scratch = np.empty(features.SIZE, np.float32)
+            _narrow_features(games, rows, self.inputs, self.actions, scratch, narrow, masks)
+        else:
+            observations, all_masks = game_array.observe(self.observation, rows, movers)
+            _narrow_observations(games, rows, observations, self.inputs, narrow)
+            all_masks.take(self.actions, axis=1, out=masks)
+        return narrow, masks
+
+    def widen(self, by_action: Floats) -> Floats:
+        """Spread the first axis over all 63 actions."""
+        wide = np.zeros((NUM_ACTIONS, *by_action.shape[1:]), np.float32)
+        wide[self.actions] = by_action
+        return wide
+
+
+@compiled
+def _write_row(game: State, observation: Floats, inputs: Ints, row: Floats) -> None:
+    for place in range(len(inputs)):
+        row[place] = observation[np.uint64(inputs[place])]
+    hands = row[len(inputs) :]
+    for place in range(len(hands)):
+        hands[place] = 0
+    for offset in range(1, game.players):
+        card = game.hand[seat_after(game, game.mover, offset)]
+        if card != NO_CARD:
+            hands[(offset - 1) * VALUES + card - 1] = 1
+
+
+@in_place_kernel
+def _narrow_observations(
+    games: States, rows: Ints, observations: Floats, inputs: Ints, narrow: Floats
+) -> None:
+    for index, row in enumerate(rows):
+        _write_row(games[row], observations[index], inputs, narrow[index])
+
+
+@in_place_kernel
+def _narrow_features(
+    games: States,
+    rows: Ints,
+    inputs: Ints,
+    actions: Ints,
+    scratch: Floats,
+    narrow: Floats,
+    masks: Masks,
+) -> None:
+    """Each whole observation passes through `scratch`, and so stays in the processor's cache."""
+    for index, row in enumerate(rows):
+        game = games[row]
+        features.write_features(game, game.mover, scratch)
+        _write_row(game, scratch, inputs, narrow[index])
+        legal = legal_actions(game)
+        for place in range(len(actions)):
+            masks[index, place] = (legal >> actions[place]) & 1
+
+
+def _possible_actions(options: Options) -> NDArray[np.int64]:
+    in_deck = (True, *(copies > 0 for copies in options.deck))
+    return np.flatnonzero(
+        [
+            in_deck[card] and in_deck[value] and offset < options.num_players
+            for card, offset, value in TABLE[:WAIT]
+        ]
+    )
+
+
+@functools.lru_cache(maxsize=16)  # a sweep asks again for every run
+def _varying_entries(options: Options, observation: str) -> NDArray[np.int64]:
+    """Survey random play. With two players, half of "features" is constant."""
+    game_array = GameArray(options, _SURVEY_GAMES, kinds=[observation])
+    rows, generator = game_array.all_rows, np.random.default_rng(0)
+    game_array.start(rows, spread_seeds(0, _SURVEY_GAMES))
+    reference = game_array.observe(observation, rows, game_array.actors(rows))[0][0]
+    varies, has_choice = np.zeros(len(reference), np.bool_), False
+    for _ in range(_SURVEY_STEPS):
+        observations, masks = game_array.observe(observation, rows, game_array.actors(rows))
+        varies |= (observations != reference).any(axis=0)
+        has_choice |= bool(masks.sum() > len(masks))
+        _, done = game_array.play(rows, game_array.check(rows, sample_actions(masks, generator)))
+        game_array.start(done.nonzero()[0])
+    if not has_choice:
+        raise OnzeError("with this deck every move is forced, so there is nothing to learn")
+    return np.flatnonzero(varies)
 
 
 class ActorCritic(nn.Module):
@@ -18,48 +145,20 @@ class ActorCritic(nn.Module):
 
     def __init__(self, view: View, hidden: Sequence[int], seed: int) -> None:
         super().__init__()
-        self._view = view
-        with torch.random.fork_rng(devices=[]):  # a new layer draws from the global generator
-            self.actor = _relu_layers([len(view.inputs), *hidden])
-            self.critic = _relu_layers([view.size, *hidden])
-            self.action_head = nn.Linear(hidden[-1], len(view.actions))
-            self.value_head = nn.Linear(hidden[-1], view.options.num_players)
-        self._initialise(torch.Generator().manual_seed(seed))
+        self._view, generator = view, torch.Generator().manual_seed(seed)
+        self.actor = _relu_layers([len(view.inputs), *hidden], generator)
+        self.critic = _relu_layers([view.size, *hidden], generator)
+        self.action_head = _orthogonal_layer(hidden[-1], len(view.actions), 0.01, generator)
+        self.value_head = _orthogonal_layer(hidden[-1], view.options.num_players, 0.1, generator)
         self.requires_grad_(False)
 
-    def perceptrons(self, bfloat16: bool) -> tuple[Perceptron, Perceptron]:
+    def perceptrons(self, bfloat16: bool) -> tuple["Perceptron", "Perceptron"]:
         """The passes to the logits, and to each seat's value, starting with the mover's."""
         cast = Tensor.bfloat16 if bfloat16 else Tensor.float
-        actor = Perceptron([*_linear(self.actor), self.action_head], cast, cast)
+        actor = Perceptron([*self.actor, self.action_head], cast, cast)
         # Advantages are small differences of values, so those are never rounded.
-        critic = Perceptron([*_linear(self.critic), self.value_head], cast, Tensor.float)
+        critic = Perceptron([*self.critic, self.value_head], cast, Tensor.float)
         return actor, critic
-
-    def _initialise(self, generator: torch.Generator) -> None:
-        """Orthogonal weights, with small heads.
-
-        A seed keeps its weights in every release, so the numbers that are skipped must stay.
-        """
-
-        def skip(*modules: nn.Module) -> None:
-            count = sum(weights.numel() for module in modules for weights in module.parameters())
-            torch.rand(count, generator=generator)
-
-        def orthogonal(module: nn.Module, gain: float) -> None:
-            for layer in module.modules():
-                if isinstance(layer, nn.Linear):
-                    nn.init.orthogonal_(layer.weight, gain, generator)
-                    nn.init.zeros_(layer.bias)
-
-        width = self.value_head.in_features
-        skip(self.actor, self.actor, self.critic, self.critic, self.action_head)
-        torch.rand(width + 1, generator=generator)
-        orthogonal(self.actor, math.sqrt(2))
-        orthogonal(self.critic, math.sqrt(2))
-        orthogonal(self.action_head, 0.01)
-        torch.randn(width, generator=generator)
-        skip(self.value_head)
-        orthogonal(self.value_head, 0.1)
 
     def export(self) -> NetworkPolicy:
         """The actor alone, in NumPy."""
@@ -69,12 +168,119 @@ class ActorCritic(nn.Module):
         return NetworkPolicy(layers, "relu", view.observation, view.options, view.inputs)
 
 
-def _relu_layers(widths: Sequence[int]) -> nn.Sequential:
-    layers: list[nn.Module] = []
+def _relu_layers(widths: Sequence[int], generator: torch.Generator) -> nn.Sequential:
+    layers = nn.Sequential()
     for inputs, outputs in itertools.pairwise(widths):
-        layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
-    return nn.Sequential(*layers)
+        layers.extend([_orthogonal_layer(inputs, outputs, math.sqrt(2), generator), nn.ReLU()])
+    return layers
 
 
-def _linear(layers: nn.Sequential) -> list[nn.Linear]:
-    return [layer for layer in layers if isinstance(layer, nn.Linear)]
+def _orthogonal_layer(
+    inputs: int, outputs: int, gain: float, generator: torch.Generator
+) -> nn.Linear:
+    with torch.random.fork_rng(devices=[]):  # a new layer draws from the global generator
+        layer = nn.Linear(inputs, outputs)
+    nn.init.orthogonal_(layer.weight, gain, generator)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+class Perceptron:
+    """The forward and the backward pass through ReLU layers.
+
+    In the hidden layers each decision is a column, which is the quicker layout to multiply. It
+    keeps views of the layers' weights, so those must stay where they are.
+    """
+
+    def __init__(self, modules: Sequence[nn.Module], hidden_cast: Cast, head_cast: Cast) -> None:
+        layers = [module for module in modules if isinstance(module, nn.Linear)]
+        *hidden, head = layers
+        self._hidden = [(layer.weight, layer.bias[:, None]) for layer in hidden]
+        self._head = head.weight.T, head.bias
+        self._hidden_cast, self._head_cast = hidden_cast, head_cast
+        self._parameters = [(layer.weight, layer.bias) for layer in layers]
+        self._device = head.weight.device
+
+    def forward(self, rows: Floats) -> tuple[Floats, list[Tensor]]:
+        """A row of outputs for each row, and the layers' inputs, which `backward` uses up."""
+        cast = self._hidden_cast
+        inputs = [cast(self._as_columns(rows))]
+        for weight, bias in self._hidden:
+            inputs.append(torch.addmm(cast(bias), cast(weight), inputs[-1]).relu_())
+        cast, (weight, bias) = self._head_cast, self._head
+        outputs = torch.addmm(cast(bias), cast(inputs[-1]).T, cast(weight))
+        return outputs.float().numpy(force=True), inputs
+
+    def backward(self, inputs: list[Tensor], at_outputs: Floats) -> dict[Tensor, Tensor]:
+        """From the gradient at the outputs to that at each parameter."""
+        cast, columns, gradients = self._head_cast, self._as_columns(at_outputs), {}
+        for weight, bias in reversed(self._parameters):
+            columns, below = cast(columns), cast(inputs.pop())
+            gradients[weight], gradients[bias] = columns.mm(below.T), columns.sum(dim=1)
+            if inputs:
+                columns = cast(weight).T.mm(columns).mul_(below.sign_())  # that is ReLU's slope
+            cast = self._hidden_cast
+        return gradients
+
+    def _as_columns(self, rows: Floats) -> Tensor:
+        return torch.from_numpy(rows.T).to(self._device)
+
+
+class FlatAdam:
+    """Torch's Adam on all the weights as one vector, since a step for each tensor costs too much.
+
+    The parameters become views of that vector, so move them to their device first.
+    """
+
+    def __init__(self, parameters: Iterable[nn.Parameter], epsilon: float, max_norm: float) -> None:
+        self.parameters = list(parameters)
+        self._epsilon, self._max_norm = epsilon, max_norm
+        self._weights = nn.utils.parameters_to_vector(self.parameters).detach()
+        nn.utils.vector_to_parameters(self._weights, self.parameters)
+        self._means, self._squares = self._weights.new_zeros(2, len(self._weights))
+        self._count = self._weights.new_zeros(())
+
+    def step(self, gradients: Mapping[Tensor, Tensor], learning_rate: float) -> None:
+        """Scale the gradient down to the largest norm allowed, and descend it."""
+        gradient = torch.cat([gradients[parameter].view(-1) for parameter in self.parameters])
+        norm = math.sqrt(gradient.dot(gradient)) + 1e-6  # as in `clip_grad_norm_`
+        if norm > self._max_norm:
+            gradient *= self._max_norm / norm
+        adam(
+            [self._weights],
+            [gradient],
+            [self._means],
+            [self._squares],
+            [],
+            [self._count],
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=learning_rate,
+            weight_decay=0,
+            eps=self._epsilon,
+            maximize=False,
+        )
+
+    @property
+    def state(self) -> dict[Tensor, AdamState]:
+        """As that of `torch.optim.Adam`."""
+        sizes = [parameter.numel() for parameter in self.parameters]
+        parts = zip(
+            self.parameters, self._means.split(sizes), self._squares.split(sizes), strict=True
+        )
+        return {
+            parameter: {
+                "step": self._count,
+                "exp_avg": means.view_as(parameter),
+                "exp_avg_sq": squares.view_as(parameter),
+            }
+            for parameter, means, squares in parts
+        }
+
+    def restore(self, stored: Sequence[AdamState]) -> None:
+        """Take up a state for each parameter."""
+        for views, state in zip(self.state.values(), stored, strict=True):
+            for part, view in views.items():
+                view.copy_(state[part].view_as(view))

@@ -15,20 +15,11 @@ from onze.core.options import Options
 from onze.engine import kernels
 from onze.engine.state import CHANCE, MAX_DRAWS, REWARD_UNIT, VALUES, Masks, States
 from onze_agents.training.algorithm import Arrays
-from onze_agents.training.onze_ppo.stored_games import games_by_name
+from onze_agents.training.onze_ppo.ppo import games_by_name
 from onze_agents.training.settings import Settings
 
 # The games are raw bytes in this layout, which must never change.
-_DRAW = [
-    "seat",
-    "marks",
-    "card",
-    "redrawn",
-    "action",
-    "exposed",
-    "actor_card",
-    "target_card",
-]
+_DRAW = ["seat", "marks", "card", "redrawn", "action", "exposed", "actor_card", "target_card"]
 GAME = np.dtype(
     [
         ("seed", "<u8"),
@@ -65,7 +56,9 @@ _LARGEST_FIRST_WEIGHT = 2
 _HIGHEST_COUNT = 2**24  # Adam counts its steps in float32
 
 
-def migrated(stored: Arrays, steps: int, settings: Settings, options: Options) -> Arrays:
+def migrated(
+    stored: Arrays, steps: int, settings: Settings, options: Options
+) -> dict[str, NDArray[Any]]:
     """The arrays of version 2. Raises KeyError or ValueError for a file that cannot be right."""
     games = replayed(stored["games"].view(GAME), options)
     batches = settings.epochs * (settings.rollout_size // settings.batch_size)

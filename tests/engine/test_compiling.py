@@ -15,7 +15,7 @@ from onze.engine.compiler.code_digest import code_digest
 from onze.engine.compiler.jit import _KernelCache, compiled, compiled_apart, kernel
 from onze_agents.best_response import branching
 from onze_agents.policies import counter
-from onze_agents.search import tree
+from onze_agents.search import ismcts
 from onze_agents.solver import subgames
 
 
@@ -114,7 +114,7 @@ def test_the_estimate_grows_with_the_code_and_falls_once_the_helpers_are_transla
         (counter._counter_rows, "the policy counter"),
         (subgames.solve_subgames, "the solver"),
         (branching.branch, "the search for best responses"),
-        (tree._simulate, "the search of ismcts"),
+        (ismcts._simulate, "the search of ismcts"),
     ],
 )
 def test_the_long_pauses_have_names_that_users_know(function, part):

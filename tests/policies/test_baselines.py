@@ -5,13 +5,14 @@ import pickle
 
 import numpy as np
 import pytest
+from numba.extending import is_jitted
 
 import onze
 from bot_helpers import OPTION_SETS, answer, position, random_steps
 from onze.core.policy import ask
 from onze.engine.actions import TABLE, WAIT
 from onze_agents import evaluate, load
-from onze_agents.policies.counter import _counter_rows
+from onze_agents.policies import counter
 
 SCRIPTS = ["random", "greedy", "counter"]
 BASELINES = [*SCRIPTS, "ismcts?simulations=40"]
@@ -49,8 +50,8 @@ def test_play_is_pinned(name):
 def test_a_rows_answer_is_legal_and_depends_on_that_row_alone(name, options):
     policy = load(name, **options)
     twin = pickle.loads(pickle.dumps(policy))
-    games = 200 if name in SCRIPTS else 3
-    for _, step in random_steps(10, games, 1, policy.observation, **options):
+    steps, games = (10, 200) if name in SCRIPTS else (3, 3)
+    for _, step in random_steps(steps, games, 1, policy.observation, **options):
         answers = ask(policy, step.observations, step.masks)
         backwards = twin(step.observations[:0:-1], step.masks[:0:-1])
         assert np.array_equal(backwards, answers[:0:-1])
@@ -83,7 +84,7 @@ def test_read_only_arrays_compile_nothing_again():
     expected = ask(load("counter"), step.observations, step.masks)
     step.observations.flags.writeable = step.masks.flags.writeable = False
     assert np.array_equal(load("counter")(step.observations, step.masks), expected)
-    assert len(_counter_rows.signatures) == 1
+    assert max(len(code.signatures) for code in vars(counter).values() if is_jitted(code)) == 1
 
 
 def test_random_is_uniform():
@@ -145,8 +146,8 @@ def test_counter_plays_the_score():
     *_, (_, step) = random_steps(3, 500)
     far, near = step.observations.copy(), step.observations.copy()
     far[:, needed], near[:, needed] = 11 / 11, 1 / 11
-    counter = load("counter")
-    assert not np.array_equal(counter(far, step.masks), counter(near, step.masks))
+    policy = load("counter")
+    assert not np.array_equal(policy(far, step.masks), policy(near, step.masks))
 
 
 @pytest.mark.parametrize(

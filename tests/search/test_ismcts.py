@@ -7,7 +7,7 @@ import onze
 from bot_helpers import answer, deck_of, mask_of, position, random_steps
 from onze.core.game import engine_state
 from onze_agents import evaluate, load
-from onze_agents.search.judgement import values_after_round
+from onze_agents.search.ismcts import values_after_round
 
 
 def test_it_finds_the_only_winning_move():

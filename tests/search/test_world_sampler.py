@@ -11,7 +11,7 @@ from bot_helpers import OPTION_SETS, VARIANTS, answer, deck_of, position, random
 from onze.core.game import engine_state, game_at
 from onze.core.options import Options
 from onze_agents import sample_worlds
-from onze_agents.search.beliefs import MERGE_ABOVE, likelihoods
+from onze_agents.search.beliefs import MAX_WORLDS, likelihoods
 from onze_agents.search.worlds import possible_worlds
 
 SMALL_GAMES = [
@@ -83,9 +83,9 @@ def enumerated(real, steps, viewer, policy):
     return {world: weight / law.total() for world, weight in law.items()}
 
 
-def worlds_of(game, viewer, merge_above=MERGE_ABOVE, seed=0):
+def worlds_of(game, viewer, most=MAX_WORLDS, seed=0):
     row, options = game.observe(viewer, "history"), Options.parse(game.options)
-    return possible_worlds(row, options, viewer, merge_above, np.random.default_rng(seed))
+    return possible_worlds(row, options, viewer, most, np.random.default_rng(seed))
 
 
 def check_exact_law(options, seed):
@@ -181,6 +181,15 @@ def test_seats_seeds_and_independent_games():
 def test_a_policy_that_rules_out_every_world_is_named_as_the_cause():
     with pytest.raises(onze.OnzeError, match="in none of the worlds"):
         sample_worlds(position(6, 3, 2, 7, 10, 28, 11).observe(1, "history"), 1, "greedy")
+
+
+def test_too_many_worlds_are_refused_with_a_policy_and_drawn_without_one():
+    options = {"num_players": 4, "aside_face_up": False, "deck": [3] * 10 + [2]}
+    row = position(1, 2, 3, 5, 9, 7, 15, 7, 15, 7, 15, 4, **options).observe(3, "history")
+    with pytest.raises(onze.OnzeError, match="leave `policy` out"):
+        sample_worlds(row, 1, "random", **options)
+    [world] = sample_worlds(row, 1, **options)
+    assert np.array_equal(world.observe(3, "history"), row)
 
 
 GOOD = position(1, 3, 7, 2, 10).observe(0, "history")

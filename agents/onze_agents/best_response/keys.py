@@ -9,7 +9,7 @@ from onze.engine.chance import Hash, mix
 from onze.engine.compiler.jit import compiled, kernel
 from onze.engine.sight import SeenDraw, packed, seen_aside, seen_dealt, seen_draw, seen_hand
 from onze.engine.state import NO_CARD, Ints, State, States
-from onze_agents.policies.draw_order import order_matters
+from onze_agents.policies.table import order_matters
 
 EMPTY = -1
 

@@ -16,7 +16,7 @@ from onze.engine.rules import legal_actions
 from onze.engine.state import Floats, Ints, Masks, States
 from onze_agents.best_response.keys import empty_slots, first_index, table_size
 from onze_agents.best_response.position_keys import SUMMARY, history_key, recall_of
-from onze_agents.policies.row_keys import multipliers, row_keys
+from onze_agents.policies.table import multipliers, row_keys
 
 NO_SEAT = -1
 _MOST_BITS = 19  # 132 MB

@@ -31,7 +31,7 @@ from onze_agents.interactive.decisions import (
 from onze_agents.loading.load import Spec
 from onze_agents.policies.counter import CounterPolicy
 from onze_agents.search.beliefs import believed_worlds, generator_for
-from onze_agents.search.ismcts import DoubtedCounter
+from onze_agents.search.ismcts import EpsilonCounter
 from onze_agents.solver.match_values import seconds_to_solve
 from onze_agents.solver.perfect import PerfectPolicy
 
@@ -260,7 +260,7 @@ def playout_returns(history: Floats, actions: Sequence[int], options: Options) -
     the same worlds, with the same later cards, so the differences between moves carry little luck.
     """
     generator = generator_for(history, seed=0)
-    [worlds] = believed_worlds(history[None], options, DoubtedCounter(), _MOST_WORLDS, [generator])
+    [worlds] = believed_worlds(history[None], options, EpsilonCounter(), _MOST_WORLDS, [generator])
     picks = generator.choice(len(worlds.games), PLAYOUTS, p=worlds.weights / worlds.weights.sum())
     starts = take_games(worlds.games, picks)
     starts["seed"] = generator.integers(2**64, size=PLAYOUTS, dtype=np.uint64)

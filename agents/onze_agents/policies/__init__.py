@@ -1,3 +1,3 @@
-"""Scripts, networks and tables, and how they are loaded."""
+"""Scripts, networks and tables, and the checks of any policy."""
 
 COMPILED_PART = "the policies"

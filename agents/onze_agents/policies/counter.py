@@ -1,10 +1,11 @@
 """`counter`: a script that counts cards, uses what it saw, and plays the odds and the score.
 
 It rates each legal action by the chance of winning the round afterwards, times what that win is
-worth. The chance is a product over the rivals of `odds.duel`, averaged over what each may hold.
+worth. The chance is a product over the rivals of `_duel`, averaged over what each may hold. These
+odds are rules of thumb. Seats are counted from the viewer, which is seat 0.
 """
 
-from typing import Any, Unpack
+from typing import Any, NamedTuple, TypeAlias, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ from onze.engine.actions import (
     ENGLAND,
     GUESS,
     ITALIA,
+    LIMIT,
     LOOK,
     OFFSET_OF,
     SWAP,
@@ -34,7 +36,6 @@ from onze.engine.compiler.extremes import larger, smaller
 from onze.engine.compiler.jit import compiled, in_place_kernel
 from onze.engine.compiler.lanes import read_actions
 from onze.engine.state import MAX_PLAYERS, NO_CARD, VALUES, ActionSet, Floats, Masks
-from onze_agents.policies.odds import NOTES, Notes, Player, duel, holding, player, rank, take_notes
 from onze_agents.policies.scripted import card_kept
 
 COMPILED_PART = "the policy counter"
@@ -43,12 +44,47 @@ POINTS = 1.2  # what scoring all the missing points adds to a round's worth of 1
 LOOK_BONUS = 0.03  # what seeing a rival's card adds
 BACKFIRE = 0.5  # how often a 3 or an 11 that a rival is made to discard ruins us
 FADE = 0.5  # how fast today's order of the hands loses meaning, for each card in the deck
+KEPT_LOWER = 0.45  # how readily a player keeps a card lower than one that it played
+ATTACK = 0.45  # how often a 1, a 5 or an 11 does the harm that it could
+BAD_DRAW = 0.7  # how often a draw that could cost the lead does
+COMEBACK = 0.25  # how much each of the leader's turns does to win a lost lead back
+MARGIN = 0.015  # how much safer each point of a lead makes it
 
+_SAFE_WITH_LIMIT = 5  # the highest card that may be held with an 8
 _RULE_POINTS = features.RULES + 1
 _RULE_INERT = features.RULES + 4
+_RULE_CANCELLED = features.RULES + 5
 _NOBODY = 0  # as a rival
 _GOING_OUT = -1.0
 _TINY = 1e-6  # above the rounding in a row
+
+Notes: TypeAlias = Any  # one record of NOTES
+NOTES = np.dtype(
+    [
+        ("draw", "f8", VALUES + 1),  # the chance of drawing each value
+        ("higher", "f8", VALUES + 1),  # the chance of drawing a higher one
+        ("one_card", "f8"),  # the chance of drawing a given copy
+        ("belief", "f8", (MAX_PLAYERS, VALUES + 1)),  # the chance that a rival holds a value
+        ("may_hold", "i8", MAX_PLAYERS),  # the values with a chance, as bits; none if out
+        ("wait", "i8", MAX_PLAYERS),  # turns by others before the seat's next
+        ("best_in_pile", "i8", MAX_PLAYERS),  # if above England
+        ("still_in", "i8"),
+        ("deck_size", "i8"),
+        ("last_one_removes", "?"),  # a 1 on an empty deck
+    ],
+    align=True,
+)
+
+
+class _Player(NamedTuple):
+    """A seat as it would stand after the move."""
+
+    card: int
+    turns: float  # still to come
+    draws_last: bool  # on its next turn
+    protected: bool
+    shown: bool  # the other side knows the card
+    best_in_pile: int
 
 
 class CounterPolicy:
@@ -66,6 +102,147 @@ class CounterPolicy:
         return answers
 
 
+# What each rival may hold
+
+
+@compiled
+def _note_deck(row: Floats, notes: Notes) -> None:
+    unseen = 0.0
+    for value in range(VALUES):
+        unseen += row[features.UNSEEN + value]
+    notes.one_card = 1 / larger(unseen - 1, 1.0)  # the rival in a duel holds one
+    notes.higher[VALUES] = 0
+    for value in range(VALUES, NO_CARD, -1):
+        notes.draw[value] = row[features.UNSEEN + value - 1] * notes.one_card
+        notes.higher[value - 1] = notes.higher[value] + notes.draw[value]
+    notes.deck_size = int(row[features.DECK_SIZE] * VALUES + 0.5)
+    notes.last_one_removes = not row[_RULE_CANCELLED]
+
+
+@compiled
+def _note_belief(row: Floats, seat: int, notes: Notes) -> None:
+    """Weigh the cards that a rival may hold by the cards that it chose to play instead."""
+    may_hold = row[features.MAY_HOLD + seat * VALUES :]
+    kept_over = row[features.KEPT_OVER + seat * VALUES :]
+    weight, total, values = 1.0, 0.0, 0
+    for value in range(VALUES, NO_CARD, -1):
+        belief = may_hold[value - 1] * (1.0 if value == ENGLAND else weight)  # nobody plays it
+        notes.belief[seat, value] = belief
+        values |= (belief > 0) << value
+        total += belief
+        weight *= 1 - (1 - KEPT_LOWER) * kept_over[value - 1]
+    notes.may_hold[seat] = values
+    scale = 1 / total
+    for value in range(1, VALUES + 1):
+        notes.belief[seat, value] *= scale
+
+
+@compiled
+def _take_notes(row: Floats, notes: Notes) -> None:
+    _note_deck(row, notes)
+    turn = 0
+    for seat in range(MAX_PLAYERS):
+        turn = seat if row[features.TURN + seat] else turn
+    notes.still_in = 0
+    for step in range(1, MAX_PLAYERS + 1):
+        seat = (turn + step) % MAX_PLAYERS
+        notes.may_hold[seat] = 0
+        if row[features.SEATED + seat] and not row[features.OUT + seat]:
+            notes.wait[seat] = notes.still_in
+            notes.still_in += 1
+            best = NO_CARD
+            for value in range(ENGLAND + 1, VALUES + 1):
+                best = larger(
+                    best, value * int(row[features.PILES + seat * VALUES + value - 1] > 0)
+                )
+            notes.best_in_pile[seat] = best
+            if seat:
+                _note_belief(row, seat, notes)
+
+
+# The odds against one rival
+
+
+@compiled
+def _player(
+    notes: Notes, seat: int, card: int, drawn: int, protected: bool, shown: bool
+) -> _Player:
+    """A seat after a move that takes `drawn` more cards from the deck."""
+    left_after_next_turn = notes.deck_size - drawn - notes.wait[seat] - 1
+    turns = larger(np.floor(left_after_next_turn / larger(notes.still_in, 2)) + 1, 0.0)
+    draws_last = left_after_next_turn == 0
+    return _Player(card, turns, draws_last, protected, shown, notes.best_in_pile[seat])
+
+
+@compiled
+def _holding(seat: _Player, card: int) -> _Player:
+    return _Player(card, seat.turns, seat.draws_last, seat.protected, seat.shown, seat.best_in_pile)
+
+
+@compiled
+def _rank(seat: _Player) -> int:
+    """A 9 that can still be played is as good as the best card in its holder's pile."""
+    return larger(seat.card, seat.best_in_pile * (seat.card == ARGENTINA) * (seat.turns > 0))
+
+
+@compiled
+def _chance_to_play(notes: Notes, seat: _Player, value: int, turns: float) -> float:
+    """The chance that a seat has a card to play in so many turns."""
+    return float(smaller(turns * larger(notes.draw[value], seat.card == value), 1.0))
+
+
+@compiled
+def _survival(notes: Notes, seat: _Player, rival: _Player) -> float:
+    """The chance of not being put out, by an 8 or by the rival."""
+    overload = notes.draw[LIMIT] * (seat.card > _SAFE_WITH_LIMIT)
+    if seat.card == LIMIT:
+        overload = notes.higher[_SAFE_WITH_LIMIT] - notes.one_card * (rival.card > _SAFE_WITH_LIMIT)
+    safe = 1 - smaller(smaller(seat.turns, overload), 1.0)
+
+    attacks = larger(rival.turns - seat.protected, 0.0)
+    sure_removal = rival.draws_last and notes.last_one_removes
+    one_removes = 1.0 if sure_removal else ATTACK * (seat.card == ENGLAND)
+    five_removes = ATTACK * smaller(larger(notes.higher[seat.card], rival.card > seat.card), 1.0)
+    safe *= 1 - one_removes * _chance_to_play(notes, rival, DISCARD, attacks)
+    safe *= 1 - five_removes * _chance_to_play(notes, rival, COMPARE, attacks)
+    safe *= 1 - ATTACK * seat.shown * _chance_to_play(notes, rival, GUESS, attacks)
+    return float(safe)
+
+
+@compiled
+def _lead_holds(notes: Notes, leader: _Player, rival: _Player) -> float:
+    """The chance that the higher card is still the higher when the deck runs out."""
+    lead = _rank(leader)
+    attacks = larger(rival.turns - leader.protected, 0.0)
+    holds = 1 - BAD_DRAW * smaller(rival.turns * notes.higher[lead], 1.0)
+    holds *= 1 - _chance_to_play(notes, rival, SWAP, attacks)
+    holds *= 1 - ATTACK * _chance_to_play(notes, rival, DISCARD, attacks)
+    holds *= 1 - (rival.best_in_pile > lead) * _chance_to_play(notes, rival, ARGENTINA, rival.turns)
+    # Whoever draws England or a 3 must part with the high card, unless it waits in the pile.
+    must_part = (notes.draw[ENGLAND] + notes.draw[SWAP]) * (lead == leader.card)
+    holds *= 1 - BAD_DRAW * smaller(leader.turns * must_part, 1.0)
+    lost = (1 - holds) * (1 - MARGIN * (lead - _rank(rival)))
+    return float(1 - lost / (1 + COMEBACK * leader.turns))
+
+
+@compiled
+def _duel(notes: Notes, me: _Player, rival: _Player, unseen: int) -> float:
+    """The chance of finishing the round ahead of one rival. One of the two holds `unseen`."""
+    chance = notes.draw[unseen]
+    notes.draw[unseen] -= notes.one_card
+    ahead = 0.5
+    if _rank(me) > _rank(rival):
+        ahead = _lead_holds(notes, me, rival)
+    elif _rank(me) < _rank(rival):
+        ahead = 1 - _lead_holds(notes, rival, me)
+    mine, theirs = _survival(notes, me, rival), _survival(notes, rival, me)
+    notes.draw[unseen] = chance
+    return mine * theirs * ahead + (1 - theirs) * (1 + mine) / 2
+
+
+# The rating of each action
+
+
 @compiled
 def _worth(row: Floats, card: int) -> float:
     """What it is worth to win the round with this card."""
@@ -76,15 +253,15 @@ def _worth(row: Floats, card: int) -> float:
 
 
 @compiled
-def _rival(row: Floats, notes: Notes, seat: int, shown: bool) -> Player:
+def _rival(row: Floats, notes: Notes, seat: int, shown: bool) -> _Player:
     known = shown or without_first(notes.may_hold[seat]) == 0
-    return player(notes, seat, NO_CARD, 0, row[features.PROTECTED + seat] > 0, known)
+    return _player(notes, seat, NO_CARD, 0, row[features.PROTECTED + seat] > 0, known)
 
 
 @compiled
-def _rate_position(row: Floats, notes: Notes, me: Player, except_seat: int) -> float:
+def _rate_position(row: Floats, notes: Notes, me: _Player, except_seat: int) -> float:
     """The chance of finishing ahead of every rival but one, times the worth of it."""
-    rating = _worth(row, rank(me))
+    rating = _worth(row, _rank(me))
     for seat in range(1, MAX_PLAYERS):
         values = notes.may_hold[seat]
         if values and seat != except_seat:
@@ -92,7 +269,7 @@ def _rate_position(row: Floats, notes: Notes, me: Player, except_seat: int) -> f
             ahead = 0.0
             while values:
                 value = first_of(values)
-                ahead += notes.belief[seat, value] * duel(notes, me, holding(rival, value), value)
+                ahead += notes.belief[seat, value] * _duel(notes, me, _holding(rival, value), value)
                 values = without_first(values)
             rating *= ahead
     return rating
@@ -133,17 +310,17 @@ def _rate_own_discard(row: Floats, notes: Notes, discard: int) -> float:
 
 
 @compiled
-def _ahead_after_discard(row: Floats, notes: Notes, me: Player, target: int) -> float:
+def _ahead_after_discard(row: Floats, notes: Notes, me: _Player, target: int) -> float:
     """The chance that a 1 makes a rival draw again, and that we then finish ahead of it."""
-    me = player(notes, 0, me.card, 1, False, me.shown)
-    rival = player(notes, target, NO_CARD, 1, False, False)
+    me = _player(notes, 0, me.card, 1, False, me.shown)
+    rival = _player(notes, target, NO_CARD, 1, False, False)
     belief = notes.belief[target]
     ahead = 0.0
     for value in range(1, VALUES + 1):
         chance = notes.draw[value] * (1 - belief[ENGLAND])
         chance -= notes.one_card * belief[value] * (value != ENGLAND)
         if chance > _TINY:
-            ahead += chance * duel(notes, me, holding(rival, value), value)
+            ahead += chance * _duel(notes, me, _holding(rival, value), value)
     if not row[_RULE_INERT]:
         backfires = BACKFIRE * (belief[SWAP] + belief[GUESS])
         ahead *= 1 - backfires - belief[COMPARE] * notes.higher[me.card]
@@ -151,10 +328,12 @@ def _ahead_after_discard(row: Floats, notes: Notes, me: Player, target: int) -> 
 
 
 @compiled
-def _rate_aimed(row: Floats, notes: Notes, me: Player, card: int, target: int) -> tuple[float, int]:
+def _rate_aimed(
+    row: Floats, notes: Notes, me: _Player, card: int, target: int
+) -> tuple[float, int]:
     """Rate a 1, 3, 5 or 11 that reaches a rival, and give the value that an 11 should name."""
     reveals = card == SWAP or card == COMPARE
-    me = player(notes, 0, me.card, 0, False, me.shown or reveals)
+    me = _player(notes, 0, me.card, 0, False, me.shown or reveals)
     rival = _rival(row, notes, target, reveals)
     others = 0.0 if card == SWAP else _rate_position(row, notes, me, target)
     removed = _worth(row, me.card) if notes.still_in == 2 else others
@@ -176,7 +355,7 @@ def _rate_aimed(row: Floats, notes: Notes, me: Player, card: int, target: int) -
         if card == COMPARE and mine > theirs:
             outcome = removed
         else:
-            outcome = others * duel(notes, holding(me, mine), holding(rival, theirs), value)
+            outcome = others * _duel(notes, _holding(me, mine), _holding(rival, theirs), value)
         rating += notes.belief[target, value] * outcome
         gain = notes.belief[target, value] * (removed - outcome)
         if card == GUESS and (named == NO_CARD or gain > best_gain):
@@ -194,7 +373,7 @@ def _rate(row: Floats, notes: Notes, action: int) -> tuple[float, int]:
         kept, shown = VALUE_OF[action], True
     best_in_pile = notes.best_in_pile[0]
     notes.best_in_pile[0] = larger(best_in_pile, card)
-    me = player(notes, 0, kept, 0, card == ITALIA, shown)
+    me = _player(notes, 0, kept, 0, card == ITALIA, shown)
 
     empty_deck = notes.deck_size == 0
     cancelled = card == DISCARD and empty_deck and not notes.last_one_removes
@@ -219,7 +398,7 @@ def counter_action(row: Floats, legal: ActionSet, notes: Notes) -> int:
     best, best_rating = first_of(legal), -np.inf
     if without_first(legal) == 0:
         return best
-    take_notes(row, notes)
+    _take_notes(row, notes)
     while legal:
         action = first_of(legal)
         rating, named = _rate(row, notes, action)

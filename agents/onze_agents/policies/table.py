@@ -1,4 +1,7 @@
-"""A policy that looks its probabilities up by a hash of the observation: a "table" checkpoint."""
+"""A policy that looks its probabilities up by a hash of the observation: a "table" checkpoint.
+
+Saved tables are keyed on these hashes, so they must never change.
+"""
 
 import math
 import os
@@ -14,14 +17,14 @@ from onze.core.options import Options
 from onze.core.policy import checked_rows
 from onze.engine import history
 from onze.engine.actions import ENGLAND, NUM_ACTIONS
-from onze.engine.compiler.jit import kernel
+from onze.engine.chance import mix
+from onze.engine.compiler.jit import compiled, kernel
 from onze.engine.state import VALUES, Floats, Masks
-from onze_agents.policies.draw_order import order_matters
-from onze_agents.policies.row_keys import multipliers, row_keys
 from onze_agents.storage.checkpoint import Checkpoint, write_checkpoint
 
 KIND = "table"
 _DTYPES = ("uint64", "uint32", "float32")
+_FRACTION_BITS = 23  # of a float32
 
 
 class Table(NamedTuple):
@@ -30,6 +33,41 @@ class Table(NamedTuple):
     keys: NDArray[np.uint64]  # ascending
     starts: NDArray[np.uint32]  # where its probabilities begin: one for each legal action
     probabilities: NDArray[np.float32]
+
+
+@kernel
+def multipliers(size: int) -> NDArray[np.uint64]:
+    """One for each entry of an observation. Setting one to 0 makes the hash ignore that entry."""
+    factors = np.empty(size, np.uint64)
+    for index in range(size):
+        factors[index] = mix(0, index) | np.uint64(1)
+    return factors
+
+
+@kernel
+def row_keys(observations: NDArray[np.float32], factors: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """A 64-bit hash of each observation."""
+    words = observations.view(np.uint32)
+    keys = np.empty(len(words), np.uint64)
+    for row in range(len(words)):
+        total = np.uint64(0)
+        for index in range(len(factors)):
+            word = np.uint64(words[row, index])
+            # Whole numbers end in many zero bits, which would waste the factor's top ones.
+            total += (word ^ (word >> np.uint64(_FRACTION_BITS))) * factors[index]
+        keys[row] = mix(total, 0)
+    return keys
+
+
+@compiled
+def order_matters(card: int, englands: int) -> bool:
+    """Whether a seat must remember when it drew this card of its own.
+
+    Holding 3 and drawing 5 leaves the same hand, rules and odds as holding 5 and drawing 3, so best
+    play loses nothing by forgetting the order. But with several Englands, whether one came before
+    or after a shuffle does change the odds.
+    """
+    return card == ENGLAND and englands > 1
 
 
 def key_factors(options: Options) -> NDArray[np.uint64]:

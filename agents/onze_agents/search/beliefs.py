@@ -31,7 +31,7 @@ from onze_agents.policies.row_independence import check_row_independence
 from onze_agents.search.worlds import Worlds, first_player, possible_worlds
 
 MAX_COUNT = 1_000_000
-MERGE_ABOVE = 20_000  # bounds the memory that a large deck takes
+MAX_WORLDS = 20_000  # bounds the memory that a large deck takes
 _ROWS_AT_ONCE = 4096  # bounds the memory of a policy's call
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -63,8 +63,8 @@ def sample_worlds(
         Independent games, each of which gives the viewer exactly this observation.
 
     Raises:
-        OnzeError: No game gives this observation, the policy rules out every world, or its answer
-            depends on more than its row.
+        OnzeError: No game gives this observation. Or, with a policy: it rules out every world, its
+            answer depends on more than its row, or there are more than 20,000 worlds to weigh.
 
     Example:
         >>> import onze, onze_agents
@@ -83,7 +83,8 @@ def sample_worlds(
     viewer = -first_player(row) % game.num_players if seat is None else seat
     viewer = read_integer(viewer, "seat", 0, game.num_players - 1)
 
-    games, weights = possible_worlds(row, game, viewer, MERGE_ABOVE, generator)
+    # A policy weighs each world's past, so with one no worlds may be merged.
+    games, weights = possible_worlds(row, game, viewer, MAX_WORLDS, None if policies else generator)
     if policies:
         check_row_independence(policies[0], game)
         weights = weights * likelihoods(games, viewer, policies[0], game)

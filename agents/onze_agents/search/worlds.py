@@ -50,11 +50,12 @@ class _Seen(NamedTuple):
 
 
 def possible_worlds(
-    row: Floats, options: Options, viewer: int, merge_above: int, generator: np.random.Generator
+    row: Floats, options: Options, viewer: int, most: int, generator: np.random.Generator | None
 ) -> Worlds:
     """The worlds with their chance weights. Two aside cards always lie in ascending order.
 
-    Whenever there are more than `merge_above`, those that differ only in their past are merged.
+    Whenever there are more than `most`, those that differ only in their past are merged at random.
+    A caller that needs every past gives no generator, and is refused instead.
     """
     if not (row.min() >= 0 and row.max() <= history.HEADER_BLOCKS["scores"][1]):
         raise _impossible()
@@ -63,7 +64,12 @@ def possible_worlds(
     seen = _read_seen(row, options.num_players)
     worlds = Worlds(_before_the_deal(row, options, viewer), np.ones(1))
     while len(worlds.games) and worlds.games["phase"][0] != DECIDING:
-        if len(worlds.games) > merge_above:
+        if len(worlds.games) > most:
+            if generator is None:
+                raise OnzeError(
+                    f"this round can have gone in more than {most:,} ways, which are too many to "
+                    "weigh by a policy; leave `policy` out to draw worlds by chance alone"
+                )
             worlds = _merged(worlds, generator)
         worlds = Worlds(*_with_next_card(worlds.games, worlds.weights, viewer, *seen))
     if not len(worlds.games) or not np.array_equal(_history_of(worlds.games, viewer, row), row):

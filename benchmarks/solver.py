@@ -24,8 +24,8 @@ from onze.core.options import Options
 from onze.engine import history
 from onze.engine.state import VALUES
 from onze_agents.best_response.rounds import round_starts
-from onze_agents.solver import TOLERANCE
-from onze_agents.solver.part_solver import forget_trees
+from onze_agents.solver.match_values import TOLERANCE
+from onze_agents.solver.parts import part_tree
 from onze_agents.solver.perfect import PerfectPolicy
 
 SIX_CARDS: dict[str, Any] = {"episode": "round", "deck": [1, 1, 0, 0, 1, 0, 1, 0, 1, 0, 1]}
@@ -54,11 +54,11 @@ def time_perfect(count: int) -> None:
     """Each time includes building the tree and writing to the cache."""
     starts = list(round_starts(Options.parse({})))
     step = onze.GameBatch(4 * count, seed=0, observation="history").reset()
-    perfect, generator, seconds = PerfectPolicy(progress=False), np.random.default_rng(0), []
+    perfect, generator, seconds = PerfectPolicy(), np.random.default_rng(0), []
     for row in np.flatnonzero(step.masks.sum(axis=1) > 1)[:count]:
         scores = np.array(starts[generator.integers(len(starts))])
         step.observations[row, history.SCORES : history.SCORES + 2] = scores / VALUES
-        forget_trees()
+        part_tree.cache_clear()
         seconds.append(processor_seconds(perfect, step.observations[[row]], step.masks[[row]]))
     report(f"One round for perfect, median of {count}", f"{statistics.median(seconds):.1f} s")
     report("  the slowest", f"{max(seconds):.1f} s")

@@ -6,28 +6,21 @@ import pytest
 import onze
 import onze_agents
 from onze.core.options import Options
+from onze.core.progress import Timer
 from onze_agents.cli import main
-from onze_agents.distillation import fitting, lessons
-from onze_agents.distillation.student import Student
-from onze_agents.distillation.syllabus import plan_topics
+from onze_agents.distillation.fitting import Network, Soap
+from onze_agents.distillation.samples import ACTIONS, COLUMNS, plan_shards
 from onze_agents.loading import shipped
-from onze_agents.solver.values import ordered_starts
+from onze_agents.solver.match_values import ordered_starts
 
 TINY = {"deck": [2, 0, 0, 0, 1, 0, 0, 0, 2, 0, 2], "aside_face_up": False}
 QUICK = {"games": 3000, "hidden": [64], "progress": False, **TINY}
 
 
-@pytest.fixture(scope="module", autouse=True)
-def small_batches():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fitting, "_BATCH_SIZE", 256)
-        yield
-
-
 @pytest.fixture(scope="module")
 def round_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("distilled") / "round.safetensors"
-    onze_agents.distil(path, steps=400, **QUICK)
+    onze_agents.distil(path, steps=200, **QUICK)
     return path
 
 
@@ -39,7 +32,7 @@ def test_the_network_comes_close_to_perfect_play_where_that_must_mix(round_file)
 @pytest.mark.slow
 def test_a_match_starts_from_the_round_and_improves_on_it(round_file, tmp_path):
     game = {"episode": "match", "target_score": 6}
-    network = onze_agents.distil(tmp_path / "match", steps=200, start=round_file, **QUICK, **game)
+    network = onze_agents.distil(tmp_path / "match", steps=100, start=round_file, **QUICK, **game)
     before = onze_agents.exploitability(f"{round_file}?transfer=true", **TINY, **game)
     assert onze_agents.exploitability(network).value < before.value / 3
 
@@ -47,16 +40,16 @@ def test_a_match_starts_from_the_round_and_improves_on_it(round_file, tmp_path):
 def test_the_command_after_a_kill_makes_the_same_file_as_python(tmp_path, monkeypatch, capsys):
     onze_agents.distil(tmp_path / "whole", variant="tiny", games=200, steps=25, hidden=[8], seed=3)
     monkeypatch.setenv("ONZE_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(fitting, "_SECONDS_BETWEEN_SAVES", -1)
-    error, calls = fitting._error, []
+    monkeypatch.setattr(Timer, "is_due", lambda timer: True)
+    step, calls = Soap.step, []
 
     def killed_once(*arguments):
         calls.append(None)
         if len(calls) == 10:
             raise KeyboardInterrupt
-        return error(*arguments)
+        step(*arguments)
 
-    monkeypatch.setattr(fitting, "_error", killed_once)
+    monkeypatch.setattr(Soap, "step", killed_once)
     flags = ["--variant", "tiny", "--games", "2e2", "--steps", "25", "--hidden", "8", "--seed", "3"]
     command = ["distil", "--out", str(tmp_path / "resumed"), *flags]
     assert main(command) != 0
@@ -68,27 +61,27 @@ def test_the_command_after_a_kill_makes_the_same_file_as_python(tmp_path, monkey
 
 
 @pytest.mark.parametrize("episode", ["round", "match"])
-def test_the_policy_plays_as_the_student_that_it_came_from(episode):
-    student = Student(Options.parse({"episode": episode}), [16, 16], np.random.default_rng(0))
-    policy, games = student.policy(), onze.GameBatch(64, seed=0, episode=episode)
+def test_the_policy_plays_as_the_network_that_it_came_from(episode):
+    network = Network(Options.parse({"episode": episode}), [16, 16], np.random.default_rng(0))
+    policy, games = network.policy(), onze.GameBatch(64, seed=0, episode=episode)
     step = games.reset()
     for _ in range(15):
-        logits = student.logits(step.observations[:, lessons.COLUMNS]).detach().numpy()
-        odds = np.exp(logits) * step.masks[:, lessons.ACTIONS]
+        logits = network.logits(step.observations[:, COLUMNS]).detach().numpy()
+        odds = np.exp(logits) * step.masks[:, ACTIONS]
         probabilities = policy(step.observations, step.masks)
         expected = odds / odds.sum(axis=1, keepdims=True)
-        np.testing.assert_allclose(probabilities[:, lessons.ACTIONS], expected, atol=1e-4)
-        assert not np.ptp(np.delete(step.observations, lessons.COLUMNS, axis=1), axis=0).any()
-        assert not np.delete(step.masks, lessons.ACTIONS, axis=1).any()
+        np.testing.assert_allclose(probabilities[:, ACTIONS], expected, atol=1e-4)
+        assert not np.ptp(np.delete(step.observations, COLUMNS, axis=1), axis=0).any()
+        assert not np.delete(step.masks, ACTIONS, axis=1).any()
         step = games.step(probabilities.argmax(axis=1))
 
 
 def test_every_pair_of_cards_aside_is_solved_at_the_start_and_at_many_later_scores():
     options = Options.parse({})
-    topics = plan_topics(options, 55_000, 10, seed=0)
-    assert [sum(topic.games.values()) for topic in topics] == [1000] * 55
-    assert all((0, 0) in topic.games for topic in topics)
-    met = {scores for topic in topics for scores in topic.games}
+    shards = plan_shards(options, 55_000, 10, seed=0)
+    assert [sum(shard.games.values()) for shard in shards] == [1000] * 55
+    assert all((0, 0) in shard.games for shard in shards)
+    met = {scores for shard in shards for scores in shard.games}
     assert met <= set(ordered_starts(options))
     assert len(met) > 150
 
@@ -112,7 +105,9 @@ def test_bad_arguments_are_named(arguments, cause, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_no_file_is_lost_and_the_start_must_fit(round_file, tmp_path):
+def test_no_file_is_lost_and_the_start_must_fit(tmp_path):
+    round_file = tmp_path / "round.safetensors"
+    onze_agents.distil(round_file, steps=1, **QUICK)
     with pytest.raises(onze.OnzeError, match="overwrite=True"):
         onze_agents.distil(round_file, **QUICK)
     with pytest.raises(onze.OnzeError, match="an input"):

@@ -1,6 +1,7 @@
-from collections import OrderedDict
-
 import pytest
+
+from onze_agents.solver.on_demand import remembered
+from onze_agents.solver.parts import PartTree, part_tree
 
 
 @pytest.fixture
@@ -9,9 +10,30 @@ def empty_cache(tmp_path, monkeypatch):
 
     def start_again(name="cache"):
         monkeypatch.setenv("ONZE_CACHE_DIR", str(tmp_path / name))
-        monkeypatch.setattr("onze_agents.solver.playing._kept", OrderedDict())
-        monkeypatch.setattr("onze_agents.solver.part_solver._kept", OrderedDict())
+        remembered.cache_clear()
+        part_tree.cache_clear()
         return tmp_path / name
 
     start_again()
     return start_again
+
+
+class Solves:
+    """Counts the parts that are solved, and presses Ctrl-C at number `stop_at`."""
+
+    count = 0
+    stop_at = None
+
+
+@pytest.fixture
+def solves(empty_cache, monkeypatch):
+    solve, solves = PartTree.solve, Solves()
+
+    def counted(*arguments, **keywords):
+        solves.count += 1
+        if solves.count == solves.stop_at:
+            raise KeyboardInterrupt
+        return solve(*arguments, **keywords)
+
+    monkeypatch.setattr(PartTree, "solve", counted)
+    return solves

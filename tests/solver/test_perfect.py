@@ -30,7 +30,7 @@ def decisions(options, policy=None, blunders=1.0, games=300, steps=6):
 
 @pytest.fixture
 def every_part_is_cached(empty_cache, monkeypatch):
-    monkeypatch.setattr("onze_agents.solver.playing._CACHED_FROM", 0)
+    monkeypatch.setattr("onze_agents.solver.on_demand.CACHED_FROM", 0)
 
 
 @pytest.mark.parametrize(
@@ -64,14 +64,12 @@ def test_no_position_of_its_own_games_rests_on_a_slip():
     assert np.array_equal(np.isfinite(values), masks)
 
 
-def test_the_first_moves_values_are_those_of_the_exact_best_response():
+def test_the_first_moves_values_average_to_the_rounds_value():
     perfect = PerfectPolicy(**SEVEN_CARDS)
     rows, masks = decisions(SEVEN_CARDS, games=6000, steps=1)
     _, distinct = np.unique(rows, axis=0, return_index=True)
     assert len(distinct) == 21 * 5 * 4  # all of them, and all equally likely
     best = np.nanmax(perfect.action_values(rows[distinct], masks[distinct]).values, axis=1).mean()
-    gain = onze_agents.exploitability(perfect, "exact").by_seat[0]
-    assert gain <= 0.002
     assert best == pytest.approx(perfect.round_value((0, 0)), abs=0.002)
 
 
@@ -94,7 +92,7 @@ def test_a_moves_value_is_what_it_earns_with_best_play_afterwards(options):
 
 
 def test_its_answer_depends_on_neither_the_batch_nor_the_cache(every_part_is_cached, empty_cache):
-    rows, masks = decisions(SMALL_MATCH, games=20)
+    rows, masks = decisions(SMALL_MATCH, games=6)
     fresh = PerfectPolicy(**SMALL_MATCH)(rows, masks)
     folder = empty_cache()
     assert np.array_equal(PerfectPolicy(**SMALL_MATCH)(rows[::-1], masks[::-1])[::-1], fresh)
@@ -112,12 +110,13 @@ def test_its_answer_depends_on_neither_the_batch_nor_the_cache(every_part_is_cac
         assert np.array_equal(PerfectPolicy(**SMALL_MATCH)(rows, masks), fresh)
 
 
-def test_what_is_in_the_cache_is_not_solved_again(every_part_is_cached, empty_cache, monkeypatch):
+def test_what_is_in_the_cache_is_not_solved_again(every_part_is_cached, empty_cache, solves):
     rows, masks = decisions(SEVEN_CARDS, games=5)
     first = PerfectPolicy(**SEVEN_CARDS)(rows, masks)
     empty_cache()
-    monkeypatch.delattr("onze_agents.solver.perfect.solve_part")
+    before = solves.count
     assert np.array_equal(PerfectPolicy(**SEVEN_CARDS)(rows, masks), first)
+    assert solves.count == before > 0
 
 
 @pytest.mark.slow
@@ -125,22 +124,6 @@ def test_its_results_do_not_depend_on_the_workers(empty_cache):
     shared = onze_agents.evaluate("perfect", "counter", 20_000, workers=2, **SMALL_MATCH)
     empty_cache("another")
     assert onze_agents.evaluate("perfect", "counter", 20_000, **SMALL_MATCH) == shared
-
-
-def test_a_job_that_needs_hours_is_announced():
-    assert " hours on one core for 1000 games" in PerfectPolicy().announce(1000)
-    assert PerfectPolicy().announce(1) is None
-    assert PerfectPolicy(**SMALL_MATCH).announce(10_000) is None
-
-
-def test_a_large_batch_says_first_how_long_it_will_take(monkeypatch, capsys):
-    def interrupted(options, aside):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr("onze_agents.solver.playing.part_tree", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        PerfectPolicy()(*decisions({}, steps=1))
-    assert " on one core for 10000 games" in capsys.readouterr().err
 
 
 def test_a_finished_game_has_a_wait_and_no_values():

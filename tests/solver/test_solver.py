@@ -13,7 +13,6 @@ import onze
 import onze_agents
 from exploitability_helpers import EIGHT_CARDS, deck_of, round_of
 from onze_agents.cli import main
-from onze_agents.solver import induction
 from onze_agents.storage.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 
 SAMPLE = Path(__file__).parents[1] / "data" / "solution_v1.safetensors"
@@ -145,24 +144,15 @@ def test_the_value_is_that_of_openspiels_cfr(options):
     assert abs(value - ours.value) <= gap + ours.exploitability < 0.002
 
 
-def test_an_interrupted_job_goes_on_where_it_stopped(empty_cache, monkeypatch):
-    solve_task, tasks = induction._solve_task, []
-
-    def counted(options, task):
-        tasks.append(task)
-        if len(tasks) == stop_at:
-            raise KeyboardInterrupt
-        return solve_task(options, task)
-
-    monkeypatch.setattr(induction, "_solve_task", counted)
-    stop_at = None
-    whole = onze_agents.solve(**SMALL_MATCH)
-    count, stop_at = len(tasks), len(tasks) + 30
+def test_an_interrupted_job_goes_on_where_it_stopped(empty_cache, solves):
+    options = match_of(1, 2, 3, 5, 7, 11, target=2)
+    whole = onze_agents.solve(**options)
+    count, solves.stop_at = solves.count, solves.count + 30
     empty_cache("another")
     with pytest.raises(KeyboardInterrupt):
-        onze_agents.solve(**SMALL_MATCH)
-    resumed = onze_agents.solve(**SMALL_MATCH)
-    assert len(tasks) == 2 * count + 1
+        onze_agents.solve(**options)
+    resumed = onze_agents.solve(**options)
+    assert solves.count == 2 * count + 1
     assert (resumed.value, resumed.exploitability) == (whole.value, whole.exploitability)
 
 
@@ -181,7 +171,9 @@ def test_a_killed_job_and_one_on_two_workers_give_the_same_values(empty_cache):
     assert (resumed.value, resumed.exploitability) == (shared.value, shared.exploitability)
 
 
-def test_a_large_solution_saves_its_values_and_plays_the_same(empty_cache, tmp_path, monkeypatch):
+def test_a_large_solution_saves_its_values_and_plays_the_same(
+    empty_cache, solves, tmp_path, monkeypatch
+):
     solution = onze_agents.solve(**SMALL_MATCH)
     solution.save(tmp_path / "whole")
     monkeypatch.setattr("onze_agents.solver.solution.MOST_BYTES_SAVED", 1000)
@@ -191,8 +183,9 @@ def test_a_large_solution_saves_its_values_and_plays_the_same(empty_cache, tmp_p
     empty_cache("another")
     assert onze_agents.evaluate(tmp_path / "values", "random", 300) == expected
     empty_cache("a third")
-    monkeypatch.delattr("onze_agents.solver.solution.solve_part")
+    before = solves.count
     assert onze_agents.evaluate(tmp_path / "whole", "random", 300) == expected
+    assert solves.count == before
 
 
 @pytest.mark.parametrize("same_layout", [True, False])
@@ -266,20 +259,10 @@ def test_what_cannot_be_solved_is_refused(arguments, cause):
         onze_agents.solve(**EIGHT_CARDS | arguments)
 
 
-def test_a_tree_that_outgrows_its_room_is_refused(empty_cache, monkeypatch):
-    monkeypatch.setattr("onze_agents.solver.part_solver._ROOMS", (64, 256))
+def test_a_tree_that_outgrows_the_memory_is_refused(empty_cache, monkeypatch):
+    monkeypatch.setattr("onze_agents.solver.parts.CAPACITIES", (64, 256))
     with pytest.raises(onze.OnzeError, match="too large"):
         onze_agents.solve(**EIGHT_CARDS)
-
-
-def test_a_long_job_says_so_first(empty_cache, monkeypatch, capsys):
-    def interrupted(options, task):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(induction, "_solve_task", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        onze_agents.solve(episode="match", target_score=40)
-    assert " hours on one core" in capsys.readouterr().err
 
 
 def test_a_solution_refuses_another_game(solved):

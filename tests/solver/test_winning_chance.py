@@ -7,11 +7,10 @@ import pytest
 
 import onze
 import onze_agents
-from exploitability_helpers import EIGHT_CARDS
+from exploitability_helpers import EIGHT_CARDS, round_of
 from onze.core.options import Options
-from onze_agents.solver.induction import round_goal
 from onze_agents.solver.match_values import match_values, seconds_to_solve
-from onze_agents.solver.part_solver import part_tree, solve_part
+from onze_agents.solver.parts import part_tree
 
 MATCH, ROUND = Options.parse({}), Options.parse({"episode": "round"})
 
@@ -45,8 +44,8 @@ def test_a_point_never_hurts():
 @pytest.mark.parametrize(("scores", "aside"), [((0, 0), (9, 11)), ((3, 9), (1, 11))])
 def test_solving_a_part_again_gives_its_shipped_bounds(scores, aside):
     values = match_values(MATCH)
-    part, goal = part_tree(MATCH, aside), round_goal(values, scores)
-    again = solve_part(part, values.payoffs(scores), goal, with_strategy=False)
+    part, goal = part_tree(MATCH, aside), values.goal(scores)
+    again = part.solve(values.payoffs(scores), goal, with_strategy=False)
     assert again[:2] == pytest.approx(values.bounds(scores, aside), abs=1e-9)
 
 
@@ -80,8 +79,14 @@ def test_what_cannot_occur_is_refused(arguments, cause):
 
 
 def test_values_cost_nothing_once_they_are_at_hand(empty_cache):
-    small = Options.parse(EIGHT_CARDS)
+    small = Options.parse(round_of(1, 2, 3, 5, 7, 11))
     assert seconds_to_solve(MATCH) == seconds_to_solve(ROUND) == 0 < seconds_to_solve(small) < 10
     match_values(small)
     assert seconds_to_solve(small) == 0
     assert seconds_to_solve(Options.parse({"num_players": 3})) == math.inf
+
+
+def test_values_that_missed_the_tolerance_are_refused(empty_cache, monkeypatch):
+    monkeypatch.setattr("onze_agents.solver.match_values.MAX_ITERATIONS", 1)
+    with pytest.raises(onze.OnzeError, match="could be solved only to"):
+        onze_agents.load("perfect", **EIGHT_CARDS).round_value((0, 0))

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -36,6 +37,23 @@ def test_the_least_recently_used_go_first(folder, monkeypatch):
     info = cache.cache_info()
     assert info.entries == 3
     assert info.size <= info.limit == 2**20
+
+
+def test_an_entry_that_cannot_be_deleted_does_not_stop_the_others_going(folder, monkeypatch):
+    for age, name in enumerate(NAMES[:2]):
+        cache.write_entry(name, entry(age, 600))
+        os.utime(next(folder.glob(f"{name}*")), (age, age))
+    unlink = Path.unlink
+
+    def as_on_windows(path, missing_ok=False):
+        if path.stem == NAMES[1]:
+            raise PermissionError("another process has the file open")
+        unlink(path, missing_ok)
+
+    monkeypatch.setattr(Path, "unlink", as_on_windows)
+    monkeypatch.setenv("ONZE_CACHE_MB", "1")
+    cache.write_entry(NAMES[2], entry(2, 600))
+    assert [cache.read_entry(name) is not None for name in NAMES[:3]] == [False, True, True]
 
 
 def test_an_entry_under_another_name_counts_as_missing(folder):

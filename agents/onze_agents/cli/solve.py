@@ -8,7 +8,8 @@ from onze.core.files import check_outputs
 from onze.core.words import printable
 from onze_agents.cli import flag_types
 from onze_agents.cli.game_flags import add_game_flags, game_options
-from onze_agents.solver import MAX_ITERATIONS, TOLERANCE, solve
+from onze_agents.solver import solve
+from onze_agents.solver.match_values import MAX_ITERATIONS, TOLERANCE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

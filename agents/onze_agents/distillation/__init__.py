@@ -1,4 +1,12 @@
-"""A network that learns to play from the solved game, as `master` did."""
+"""A network that learns to play from the solved game, as `master` did.
+
+1. Every pair of cards aside is solved. In a match, each is solved at a few pairs of scores, and
+   scores that come up often are picked more often. The network generalises to the rest.
+2. The solution plays itself, but some moves are detours, which are likelier the less they lose.
+   That is where a best response would lead the network. Each position becomes a sample, with the
+   solution's probabilities and what each move loses against the best one (`samples`).
+3. The network minimises its cross-entropy and the expected loss of its moves (`fitting`).
+"""
 
 import functools
 import hashlib
@@ -14,12 +22,11 @@ from onze.core.files import check_outputs
 from onze.core.options import GameOptions, Options, without_variant
 from onze.core.policy import Policy
 from onze.core.user_input import read_file_path, read_integer, read_integers
-from onze_agents.distillation import lessons
-from onze_agents.distillation.syllabus import plan_topics
+from onze_agents.distillation.samples import COLUMNS, VERSION, joined, make_samples, plan_shards
 from onze_agents.loading.stored import checkpoint_policy
 from onze_agents.policies.network import Layer, NetworkPolicy
-from onze_agents.solver.cost import check_solvable
-from onze_agents.solver.match_values import match_values
+from onze_agents.solver.match_values import METHOD, match_values
+from onze_agents.solver.parts import check_solvable
 from onze_agents.storage import cache
 from onze_agents.storage.checkpoint import write_checkpoint
 from onze_agents.workers.execution import Execution
@@ -30,11 +37,10 @@ GAMES = 4_000_000
 SCORES = 10
 STEPS = 7000
 HIDDEN = (192, 192, 192, 192)
-_MOST_GAMES = 20_000_000  # whose lessons take some 10 GB
+_MOST_GAMES = 20_000_000  # whose samples take some 10 GB
 _MOST_SCORES = 10_000
 _MOST_STEPS = 200_000
 _MOST_LAYERS, _MOST_UNITS = 16, 2048
-_VERSION = 1  # in the names of cache entries; raise it when the fitting changes
 
 
 def distil(
@@ -87,6 +93,8 @@ def distil(
     check_solvable(game)
     games = read_integer(games, "games", 1, _MOST_GAMES)
     scores = read_integer(scores, "scores", 1, _MOST_SCORES)
+    if game.episode == "round":
+        scores = 1
     steps = read_integer(steps, "steps", 1, _MOST_STEPS)
     seed = read_integer(seed, "seed", 0)
     sizes = _read_hidden(hidden)
@@ -99,7 +107,7 @@ def distil(
     first_layers = _read_start(sources[0], sizes) if sources else None
     settings = {
         "games": games,
-        "scores": scores if game.episode == "match" else 1,
+        "scores": scores,
         "steps": steps,
         "hidden": sizes,
         "start": hashlib.sha256(sources[0].read_bytes()).hexdigest() if sources else None,
@@ -107,28 +115,27 @@ def distil(
     }
 
     require("torch", "train")
-    from onze_agents.distillation.fitting import fit
-    from onze_agents.distillation.student import Student
+    from onze_agents.distillation.fitting import Network, fit
 
-    topics = plan_topics(game, games, scores if game.episode == "match" else 1, seed)
-    prepare = functools.partial(lessons.prepare, match_values(game, execution), seed)
-    taught = []
-    with execution.progress_bar("solve and play", len(topics), "aside") as bar:
-        for batch in execution.map(prepare, topics):
-            taught.append(batch)
+    shards = plan_shards(game, games, scores, seed)
+    prepare = functools.partial(make_samples, match_values(game, execution), seed)
+    batches = []
+    with execution.progress_bar("solve and play", len(shards), "aside") as bar:
+        for batch in execution.map(prepare, shards):
+            batches.append(batch)
             bar.update()
-    all_lessons = lessons.joined(taught)
-    taught.clear()
-    if not len(all_lessons.visits):
+    samples = joined(batches)
+    batches.clear()
+    if not len(samples.visits):
         raise OnzeError("there is nothing to learn: no move in these games offered a choice")
 
     generator = np.random.default_rng(seed)
-    student = Student(game, sizes, generator)
+    network = Network(game, sizes, generator)
     if first_layers:
-        student.start_from(first_layers)
-    entry = cache.entry_name("student", _VERSION, lessons.VERSION, game.as_dict(), settings)
-    fit(student, all_lessons, steps, generator, entry, execution)
-    policy = student.policy()
+        network.start_from(first_layers)
+    entry = cache.entry_name("network", VERSION, METHOD, game.as_dict(), settings)
+    fit(network, samples, steps, generator, entry, execution)
+    policy = network.policy()
     write_checkpoint(target.resolve(), policy.to_checkpoint(distillation=settings))
     return policy
 
@@ -144,7 +151,7 @@ def _read_start(path: Path, hidden: list[int]) -> list[Layer]:
     if not (
         isinstance(network, NetworkPolicy)
         and network.options["episode"] == "round"
-        and np.array_equal(network.inputs, lessons.COLUMNS)
+        and np.array_equal(network.inputs, COLUMNS)
     ):
         raise OnzeError(f"start must be a network that was distilled for a round; {path} is not")
     sizes = [len(bias) for _, bias in network.layers[:-1]]

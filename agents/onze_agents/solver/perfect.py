@@ -13,15 +13,19 @@ from onze.core.user_input import read_switch
 from onze.engine.actions import WAIT
 from onze.engine.state import Floats, Masks
 from onze_agents.best_response.rounds import Scores
-from onze_agents.solver.induction import METHOD, TOLERANCE
-from onze_agents.solver.judging import SequenceValues, sequence_values
-from onze_agents.solver.match_values import match_values, seconds_to_solve
-from onze_agents.solver.part_solver import PartTree, part_tree, solve_part
-from onze_agents.solver.playing import SolvingPolicy, remembered
-from onze_agents.solver.reduction import LOWER, MIDDLE, UPPER
+from onze_agents.solver.match_values import (
+    METHOD,
+    TOLERANCE,
+    MatchValues,
+    match_values,
+    seconds_to_solve,
+)
+from onze_agents.solver.on_demand import OnDemandPolicy, remembered
+from onze_agents.solver.parts import Aside, PartTree, SequenceValues, part_tree
+from onze_agents.solver.sequence_form import MIDDLE
 from onze_agents.solver.subgames import goal_for
-from onze_agents.solver.values import Aside, MatchValues
 from onze_agents.storage import cache
+from onze_agents.workers.execution import Execution
 
 _GOAL = goal_for(gap=1.99 * TOLERANCE, own_gap=TOLERANCE, max_iterations=1000, slip=3e-5)
 
@@ -40,7 +44,7 @@ class ActionValues(NamedTuple):
     after_slip: Masks
 
 
-class PerfectPolicy(SolvingPolicy):
+class PerfectPolicy(OnDemandPolicy):
     """Perfect play for two players, to an exploitability of 0.001 in each round.
 
     It solves a round when it first meets its scores and cards aside, and keeps the solution in the
@@ -56,7 +60,7 @@ class PerfectPolicy(SolvingPolicy):
 
     rows_are_independent = True
 
-    def __init__(self, *, progress: bool | str = True, **options: Unpack[GameOptions]) -> None:
+    def __init__(self, *, progress: bool | str = False, **options: Unpack[GameOptions]) -> None:
         super().__init__(Options.parse(options), read_switch(progress, "progress"))
         self._payoffs_by_start: dict[Scores, Floats] = {}
 
@@ -81,11 +85,13 @@ class PerfectPolicy(SolvingPolicy):
                 "there is no move to value: the game is over, or another seat is to move"
             )
         values, after_slip = np.empty(masks.shape), np.empty(len(masks), np.bool_)
-        for asked in self._by_part(observations, masks, np.arange(len(masks))):
-            name = "values of " + self._entry_name(asked.scores, asked.aside)
-            found = remembered(name, functools.partial(self._judge, asked.scores, asked.aside))
-            values[asked.rows] = found.values[asked.indices]
-            after_slip[asked.rows] = found.after_slip[asked.indices.max(axis=1)]
+        for part in self._by_part(observations, masks):
+            name = "values of " + self._entry_name(part.scores, part.aside)
+            found = remembered(
+                name, functools.partial(self._sequence_values, part.scores, part.aside)
+            )
+            values[part.rows] = found.values[part.indices]
+            after_slip[part.rows] = found.after_slip[part.indices.max(axis=1)]
         return ActionValues(np.where(masks, values, np.nan), after_slip)
 
     def round_value(self, scores: Sequence[int], aside: Sequence[int] | None = None) -> float:
@@ -101,6 +107,7 @@ class PerfectPolicy(SolvingPolicy):
         Raises:
             OnzeError: If no round can start like that.
         """
+        MatchValues.unsolved(self._game).bounds(scores, aside)  # refuses before any solving
         return self._values.value(scores, aside)
 
     def solving_seconds(self, games: int) -> float:
@@ -112,24 +119,18 @@ class PerfectPolicy(SolvingPolicy):
         Returns:
             Seconds on one core, if the cache has none of their rounds.
         """
-        needs_values = self._game.episode == "match"
-        return super().solving_seconds(games) + (
-            seconds_to_solve(self._game) if needs_values else 0
-        )
+        for_values = seconds_to_solve(self._game) if self._game.episode == "match" else 0
+        return for_values + super().solving_seconds(games)
 
     @functools.cached_property
     def _values(self) -> MatchValues:
-        return match_values(self._game, self._execution)
+        return match_values(self._game, Execution(progress=self._progress))
 
     def _payoffs(self, scores: Scores) -> Floats:
-        """Later rounds count at the middle of their bounds."""
         if scores not in self._payoffs_by_start:
-            if self._game.episode == "round":  # nothing follows, so no value is needed
-                payoffs = MatchValues.unsolved(self._game, TOLERANCE, 1).payoffs(scores)
-            else:
-                payoffs = self._values.payoffs(scores)
-            payoffs[:, LOWER] = payoffs[:, UPPER] = payoffs[:, MIDDLE]
-            self._payoffs_by_start[scores] = payoffs
+            is_round = self._game.episode == "round"  # nothing follows, so no value is needed
+            values = MatchValues.unsolved(self._game) if is_round else self._values
+            self._payoffs_by_start[scores] = values.middle_payoffs(scores)
         return self._payoffs_by_start[scores]
 
     def _entry_name(self, scores: Scores, aside: Aside) -> str:
@@ -137,14 +138,14 @@ class PerfectPolicy(SolvingPolicy):
         return cache.entry_name("perfect", METHOD, _GOAL, self.options, payoffs, aside)
 
     def _solve(self, part: PartTree, scores: Scores, aside: Aside) -> NDArray[np.float32]:
-        lower, upper, strategy = solve_part(part, self._payoffs(scores), _GOAL, with_strategy=True)
+        lower, upper, strategy = part.solve(self._payoffs(scores), _GOAL)
         if not upper - lower <= _GOAL.gap:
             raise OnzeError(
-                f"the round from {scores} with {aside} aside could not be solved to {TOLERANCE}"
+                f"the round from {scores} with {aside} aside could not be solved to {TOLERANCE}; "
+                "`onze solve` gives a policy for this game, with its true exploitability"
             )
         return strategy
 
-    def _judge(self, scores: Scores, aside: Aside) -> SequenceValues:
+    def _sequence_values(self, scores: Scores, aside: Aside) -> SequenceValues:
         part, strategy = part_tree(self._game, aside), self._strategy(scores, aside)
-        payoffs = self._payoffs(scores)
-        return sequence_values(part.tree, part.histories, part.workspace(), payoffs, strategy)
+        return part.sequence_values(self._payoffs(scores), strategy)

@@ -8,13 +8,12 @@ from numpy.typing import NDArray
 
 from onze.core.errors import OnzeError
 from onze.core.files import MEGABYTE
+from onze.core.progress import progress_bar
 from onze.core.user_input import read_file_path
 from onze_agents.best_response.rounds import Scores
-from onze_agents.solver.induction import METHOD, round_goal
-from onze_agents.solver.judging import exact_bounds
-from onze_agents.solver.part_solver import PartTree, part_tree, solve_part
-from onze_agents.solver.playing import SolvingPolicy
-from onze_agents.solver.values import Aside, MatchValues
+from onze_agents.solver.match_values import METHOD, MatchValues
+from onze_agents.solver.on_demand import OnDemandPolicy
+from onze_agents.solver.parts import Aside, PartTree, part_tree
 from onze_agents.storage import cache
 from onze_agents.storage.checkpoint import Checkpoint, write_checkpoint
 
@@ -23,7 +22,7 @@ _ROUNDING = 1e-9
 _ATTEMPTS = 6
 
 
-class Solution(SolvingPolicy):
+class Solution(OnDemandPolicy):
     """A solved game for two players, which is also a Policy on "history" observations.
 
     It holds the values. Each round's strategy is solved again, to the same bounds, when it is
@@ -39,11 +38,11 @@ class Solution(SolvingPolicy):
 
     rows_are_independent = True
 
-    def __init__(self, values: MatchValues, progress: bool = True) -> None:
-        super().__init__(values.options, progress)
-        lower, upper = values.bounds((0, 0))
-        self.value = (lower + upper) / 2
-        self.exploitability = max((upper - lower) / 2, 0.0)
+    def __init__(self, values: MatchValues, saving_shows_progress: bool = False) -> None:
+        super().__init__(values.options)
+        self.value = values.value((0, 0))
+        self.exploitability = values.exploitability
+        self._saving_shows_progress = saving_shows_progress
         self._values = values
         self._digest = hashlib.sha256(values.lower.tobytes() + values.upper.tobytes()).hexdigest()
         self._stored: dict[Aside, tuple[str, NDArray[np.float32]]] = {}  # a layout, and by start
@@ -64,7 +63,9 @@ class Solution(SolvingPolicy):
         header, tensors = values.as_checkpoint()
         if self._fits_whole():
             header["layouts"] = [part_tree(self._game, aside).layout for aside in values.asides]
-            with self._execution.progress_bar("save", len(values.asides), "part") as bar:
+            with progress_bar(
+                "save", len(values.asides), "part", self._saving_shows_progress
+            ) as bar:
                 for column, aside in enumerate(values.asides):
                     strategies = [self._strategy(scores, aside) for scores in values.starts]
                     tensors[f"strategies_{column}"] = np.stack(strategies)
@@ -124,13 +125,11 @@ class Solution(SolvingPolicy):
 
     def _solve(self, part: PartTree, scores: Scores, aside: Aside) -> NDArray[np.float32]:
         """The first attempt repeats the work that gave the values, if this release gave them."""
-        payoffs, goal = self._values.payoffs(scores), round_goal(self._values, scores)
+        payoffs, goal = self._values.payoffs(scores), self._values.goal(scores)
         promised_lower, promised_upper = self._values.bounds(scores, aside)
         for _ in range(_ATTEMPTS):
-            strategy = solve_part(part, payoffs, goal, with_strategy=True).strategy
-            lower, upper = exact_bounds(
-                part.tree, part.histories, part.workspace(), payoffs, strategy
-            )
+            strategy = part.solve(payoffs, goal).strategy
+            lower, upper = part.exact_bounds(payoffs, strategy)
             if lower >= promised_lower - _ROUNDING and upper <= promised_upper + _ROUNDING:
                 return strategy
             goal = goal.tighter()._replace(gap=goal.gap / 4)

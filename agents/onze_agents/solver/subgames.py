@@ -1,4 +1,4 @@
-"""A round's subgames, from the last to the whole round: solve each, or judge a strategy in each."""
+"""A round's subgames, from the last to the whole round: solve each, or evaluate a strategy."""
 
 from typing import NamedTuple
 
@@ -6,29 +6,26 @@ import numpy as np
 
 from onze.engine.compiler.jit import compiled, in_place_kernel
 from onze.engine.state import Floats
+from onze_agents.solver.cfr import Regrets, iterate, start_afresh, start_again, write_average
 from onze_agents.solver.histories import Histories, is_subgame, span
-from onze_agents.solver.numbering import Integer
-from onze_agents.solver.public_tree import PublicTree
-from onze_agents.solver.reduction import (
+from onze_agents.solver.public_tree import SEATS, Integer, PublicTree
+from onze_agents.solver.sequence_form import (
     DROPPED,
     LOWER,
     MASS,
     MIDDLE,
+    NEVER_PLAYED,
     UPPER,
-    Reduction,
-    reduce_node,
-    settle,
-)
-from onze_agents.solver.regrets import Regrets, iterate, start_afresh, start_again, write_average
-from onze_agents.solver.sequence_form import (
     Assessment,
+    Reduction,
     SequenceForm,
     best_response,
     follow_strategy,
     place_of,
+    reduce_node,
+    settle,
     write_form,
 )
-from onze_agents.solver.steps import SEATS
 
 ROOT = 0
 _FIRST_CHECK = 4  # iterations; twice as many at the root
@@ -36,6 +33,8 @@ _RESTARTS = 3  # with slips; the gap does not show how good play is where only t
 _ITERATIONS_AFTER_RESTART = 50
 _MOST_NEGLIGIBLE = 0.005
 _PATIENCE = 50  # iterations, after which the root may blame its gap on what it inherits
+_RARE_SLIP = 1e-17  # added to the probability of every action, so that there are always beliefs
+_VALUE, _REACH, _REACH_WITHOUT_SLIPS = range(3)  # what an evaluation finds for each sequence
 
 
 class Goal(NamedTuple):
@@ -164,5 +163,64 @@ def solve_subgames(
             _solve_form(work, cfr, goal, index == ROOT, value)
         if len(strategy):
             _write_strategy(tree, histories, index, work, strategy)
+    value = reduction.matrices[reduction.ranges[ROOT, 0]]
+    return value[LOWER], value[UPPER]
+
+
+@in_place_kernel
+def _exchange(
+    tree: PublicTree,
+    histories: Histories,
+    root: Integer,
+    work: Workspace,
+    strategy: Floats,
+    values: Floats,
+) -> None:
+    """Copy the subgame's strategy into the assessment, and the assessment's values out of it."""
+    for index in span(histories.subgames[root]):
+        stage = histories.stages[index]
+        node = tree.nodes[stage.node]
+        for offset, sequence in enumerate(span(node.sequences)):
+            slot = place_of(work.form, index, node.mover, work.reduction.slots[sequence]).start
+            start = stage.strategy + offset * stage.histories
+            for history in range(stage.histories):
+                if len(values):
+                    values[start + history] = work.assessment.values[node.mover, slot + history]
+                else:
+                    work.assessment.weights[node.mover, slot + history] = strategy[start + history]
+
+
+@in_place_kernel
+def evaluate_subgames(
+    tree: PublicTree,
+    histories: Histories,
+    work: Workspace,
+    payoffs: Floats,
+    strategy: Floats,
+    found: Floats,
+) -> tuple[float, float]:
+    """Return the exact bounds that the strategy keeps. Fill in `found` unless it is empty."""
+    reduction, form, assessment = work
+    reduction.used[0] = reduction.used[1] = 0
+    for place in range(len(histories.order)):
+        index = np.int64(histories.order[place])
+        reduce_node(tree, index, payoffs, np.bool_(False), reduction)
+        if reduction.settled[index] or not is_subgame(tree.nodes[index]):
+            continue
+        write_form(tree, histories, index, reduction, form)
+        _exchange(tree, histories, index, work, strategy, found[_VALUE][:0])
+        value = reduction.matrices[settle(index, 1, reduction)]
+        value[MASS] = tree.nodes[index].weight
+        for seat in range(SEATS):
+            best = LOWER if seat else UPPER
+            follow_strategy(form, 1 - seat, 0.0, assessment)
+            value[best] = best_response(form, seat, best, assessment)
+        for kind in range(len(found) if found.shape[1] else 0):
+            for seat in range(SEATS):
+                slip = -NEVER_PLAYED if kind == _REACH_WITHOUT_SLIPS else _RARE_SLIP
+                follow_strategy(form, 1 - seat, slip, assessment)
+                best = LOWER if seat else UPPER
+                best_response(form, seat, best if kind == _VALUE else MASS, assessment)
+            _exchange(tree, histories, index, work, strategy, found[kind])
     value = reduction.matrices[reduction.ranges[ROOT, 0]]
     return value[LOWER], value[UPPER]

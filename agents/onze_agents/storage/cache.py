@@ -156,10 +156,15 @@ def _statuses(pattern: str) -> dict[Path, os.stat_result]:
 def _trim(limit: int) -> None:
     for path, status in _statuses(f".*{_SUFFIX}.*{PARTIAL_SUFFIX}").items():
         if status.st_mtime < time.time() - _ABANDONED_SECONDS:
-            path.unlink(missing_ok=True)
+            _delete_if_possible(path)
     entries = _statuses(f"*{_SUFFIX}")
     size = 0
     for path in sorted(entries, key=lambda path: entries[path].st_mtime_ns, reverse=True):
         size += entries[path].st_size
         if size > limit:
-            path.unlink(missing_ok=True)
+            _delete_if_possible(path)
+
+
+def _delete_if_possible(path: Path) -> None:
+    with contextlib.suppress(OSError):  # Windows refuses while another process has it open
+        path.unlink()

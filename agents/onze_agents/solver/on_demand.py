@@ -2,47 +2,53 @@
 
 import abc
 import functools
-import sys
-from collections import OrderedDict
+import math
+import threading
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
+import cachetools
 import numpy as np
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from onze.core.errors import OnzeError
+from onze.core.files import MEGABYTE
 from onze.core.observations import observation_size
 from onze.core.options import Options
 from onze.core.policy import checked_rows
+from onze.core.progress import progress_bar
 from onze.core.seen_round import cards_in
 from onze.core.words import counted
 from onze.engine import history
+from onze.engine.actions import WAIT
 from onze.engine.state import VALUES, Floats, Ints, Masks
 from onze_agents.best_response.cost import in_words
 from onze_agents.best_response.parts import round_parts
 from onze_agents.best_response.rounds import Scores
-from onze_agents.solver import cost
-from onze_agents.solver.induction import WORTH_SAYING
-from onze_agents.solver.lookup import NOWHERE, find_sequences
-from onze_agents.solver.part_solver import PartTree, part_tree
+from onze_agents.solver.histories import NOWHERE
+from onze_agents.solver.match_values import ordered_starts
+from onze_agents.solver.parts import (
+    Aside,
+    PartTree,
+    card_orders,
+    check_solvable,
+    part_tree,
+    rough_seconds,
+)
 from onze_agents.solver.sequence_form import NEVER_PLAYED
-from onze_agents.solver.values import Aside, ordered_starts
 from onze_agents.storage import cache
 from onze_agents.storage.checkpoint import Checkpoint
-from onze_agents.workers.execution import Execution
 
 Arrays = TypeVar("Arrays", bound=tuple[NDArray[Any], ...])
 
-_CACHED_FROM = 20_000  # sequences; a smaller part is solved faster than it is written
-_SLOW_SECONDS = 0.1  # for the value of one part
-_MANY_GAMES = 10_000
-_MANY_ROWS = 200  # a caller that asks about so many at once will meet most rounds
+CACHED_FROM = 20_000  # sequences; a smaller part is solved faster than it is written
+_KEPT_BYTES = 512 * MEGABYTE  # in memory
+_BYTES_FOR_EACH_ORDER = 100  # of a strategy
+_SOLVES_FOR_PLAY = 6  # a part is solved more closely for play than for its value
+_WORTH_SAYING_SECONDS = 120
 
-_kept: OrderedDict[str, tuple[NDArray[Any], ...]] = OrderedDict()
 
-
-class Asked(NamedTuple):
+class PartRows(NamedTuple):
     """The rows of a batch that belong to one part."""
 
     scores: Scores
@@ -52,29 +58,34 @@ class Asked(NamedTuple):
     lowest: Masks  # of the actions that do the same
 
 
+def _bytes_charged(arrays: tuple[NDArray[Any], ...]) -> int:
+    """At most the whole cache, so that the latest arrays are always kept."""
+    return min(sum(array.nbytes for array in arrays), _KEPT_BYTES)
+
+
+@cachetools.cached(
+    cachetools.LRUCache(_KEPT_BYTES, _bytes_charged), lambda name, _: name, threading.Lock()
+)
 def remembered(name: str, work_out: Callable[[], Arrays]) -> Arrays:
-    """Keep the arrays that this process used last."""
-    if name not in _kept:
-        _kept[name] = work_out()
-        size = sum(array.nbytes for arrays in _kept.values() for array in arrays)
-        while size > cost.KEPT_STRATEGY_BYTES and len(_kept) > 1:
-            size -= sum(array.nbytes for array in _kept.popitem(last=False)[1])
-    _kept.move_to_end(name)
-    return cast(Arrays, _kept[name])
+    return work_out()
 
 
-class SolvingPolicy(abc.ABC):
-    """A part's strategy depends on that part alone, and so not on what was asked or stored."""
+class OnDemandPolicy(abc.ABC):
+    """A part's strategy depends on that part alone, and so not on what was asked or stored.
+
+    What is solved for a row depends only on its scores and its cards aside, which every seat sees.
+    A forced move is no exception: if it came without the usual pause, it would tell a hidden card.
+    """
 
     observation = "history"
     ignores_draw_order = True
 
-    def __init__(self, options: Options, progress: bool) -> None:
-        cost.check_solvable(options)
+    def __init__(self, options: Options, progress: bool = False) -> None:
+        check_solvable(options)
         self.options = options.as_dict()
         self._game = options
-        self._execution = Execution(progress=progress)
-        self._has_announced = False
+        self._progress = progress
+        self._parts_met: set[tuple[Scores, Aside]] = set()
 
     @abc.abstractmethod
     def _entry_name(self, scores: Scores, aside: Aside) -> str:
@@ -99,24 +110,32 @@ class SolvingPolicy(abc.ABC):
         """
         observations, masks = self._checked(observations, masks)
         weights = masks.astype(np.float64)
-        for asked in self._by_part(observations, masks, np.flatnonzero(masks.sum(axis=1) > 1)):
-            strategy = self._strategy(asked.scores, asked.aside)
-            found = strategy[asked.indices]
-            weights[asked.rows] = np.where(asked.lowest & (found > NEVER_PLAYED), found, 0)
+        for part in self._by_part(observations, masks):
+            found = self._strategy(part.scores, part.aside)[part.indices]
+            weights[part.rows] = np.where(part.lowest & (found > NEVER_PLAYED), found, 0)
         totals = weights.sum(axis=1, keepdims=True)
         np.divide(weights, totals, out=weights, where=totals > 0)
         return weights
 
     def solving_seconds(self, games: int) -> float:
-        """Project how long it would take to solve what some games need, from an empty cache.
+        """Project how long it would take to solve the rounds that some games meet.
 
         Args:
             games: The number of episodes.
 
         Returns:
-            Seconds on one core. The real time may be a few times more or less.
+            Seconds on one core, from an empty cache. The real time may be a few times more or less.
         """
-        return cost.playing_seconds(self._game, games)
+        game, rounds = self._game, float(games)
+        if game.episode == "match":  # as if each round were won with an average card
+            mean_card = np.average(np.arange(1, VALUES + 1), weights=game.deck)
+            rounds *= 1.5 * math.ceil(game.target_score / mean_card)
+        trees = min(rounds, len(_asides(game)))
+        solves = min(rounds, len(_asides(game)) * len(ordered_starts(game)))
+        kept = max(cache.cache_limit(), _KEPT_BYTES) / (_BYTES_FOR_EACH_ORDER * card_orders(game))
+        if solves > kept:  # a later round's part is then often gone again by its next decision
+            solves += (rounds - games) * game.max_draws / 2 * (1 - kept / solves)
+        return rough_seconds(game, trees, _SOLVES_FOR_PLAY * solves)
 
     def announce(self, games: int) -> str | None:
         """Say how long the solving will take, before a job starts.
@@ -127,9 +146,8 @@ class SolvingPolicy(abc.ABC):
         Returns:
             A sentence for the user, or None if the solving takes less than two minutes.
         """
-        self._has_announced = True
         seconds = self.solving_seconds(games)
-        if seconds < WORTH_SAYING:
+        if seconds < _WORTH_SAYING_SECONDS:
             return None
         return (
             "this policy solves each round when it first meets its scores and cards aside; unless "
@@ -140,42 +158,25 @@ class SolvingPolicy(abc.ABC):
     def _checked(self, observations: Any, masks: Any) -> tuple[NDArray[np.float32], Masks]:
         return checked_rows(observations, masks, observation_size("history", self._game))
 
-    def _by_part(
-        self, observations: NDArray[np.float32], masks: Masks, rows: Ints
-    ) -> Iterator[Asked]:
-        groups = _group_by_part(observations, rows)
+    def _by_part(self, observations: NDArray[np.float32], masks: Masks) -> Iterator[PartRows]:
+        """Every row with a move to make. A part's rows are checked before it is solved."""
+        groups = _group_by_part(observations, np.flatnonzero(masks[:, :WAIT].any(axis=1)))
         for scores, aside in groups:
             if aside not in _asides(self._game):
                 raise self._no_such_position()
             if scores not in ordered_starts(self._game):
                 raise self._no_such_position(f", since no round starts from the scores {scores}")
-        if len(rows) >= _MANY_ROWS and len(groups) > 1 and not self._has_announced:
-            notice = self.announce(_MANY_GAMES)
-            if notice and self._execution.progress:
-                print(f"onze: {notice}", file=sys.stderr)
-        held = self._game.four_trigger == "held"
-        with self._progress_bar(list(groups)) as bar:
-            for (scores, aside), some in groups.items():
-                tree, histories, _ = part_tree(self._game, aside)
-                indices, lowest = find_sequences(tree, histories, observations, some, held)
-                if not np.array_equal(indices != NOWHERE, masks[some]):
+        # A large part gives no sign of life while it is solved, so its bar shows at once.
+        is_slow = rough_seconds(self._game, 1, _SOLVES_FOR_PLAY) > 1
+        look = {"delay": 0} if is_slow and not self._parts_met.issuperset(groups) else {}
+        self._parts_met.update(groups)
+        with progress_bar("solve", len(groups), "part", self._progress, leave=False, **look) as bar:
+            for (scores, aside), rows in groups.items():
+                indices, lowest = part_tree(self._game, aside).find(observations, rows)
+                if not np.array_equal(indices != NOWHERE, masks[rows]):
                     raise self._no_such_position()
-                yield Asked(scores, aside, some, indices, lowest)
+                yield PartRows(scores, aside, rows, indices, lowest)
                 bar.update()
-
-    def _progress_bar(self, parts: list[tuple[Scores, Aside]]) -> "tqdm[Any]":
-        """A large part gives no sign of life while it is solved, so its bar shows at once."""
-        is_slow = cost.part_seconds(self._game) > _SLOW_SECONDS and any(
-            self._entry_name(*part) not in _kept for part in parts
-        )
-        return tqdm(
-            desc="solve",
-            total=len(parts),
-            unit="part",
-            leave=False,
-            delay=0 if is_slow else 2,
-            disable=not self._execution.progress,
-        )
 
     def _no_such_position(self, reason: str = "") -> OnzeError:
         return OnzeError(
@@ -188,7 +189,7 @@ class SolvingPolicy(abc.ABC):
 
     def _cached_or_solved(self, name: str, scores: Scores, aside: Aside) -> NDArray[np.float32]:
         part = part_tree(self._game, aside)
-        if part.histories.strategy_size < _CACHED_FROM:
+        if part.histories.strategy_size < CACHED_FROM:
             return self._solve(part, scores, aside)
         with cache.working_on(name):
             entry = cache.read_entry(name)

@@ -1,6 +1,6 @@
 """Predictive CFR+ (Farina, Kroer and Sandholm, 2021), with alternating updates.
 
-It runs in single precision. No bound rests on it: `sequence_form` judges the strategy it gives.
+It runs in single precision. No bound rests on it: the best responses to its strategy give those.
 """
 
 from typing import NamedTuple
@@ -10,8 +10,10 @@ import numpy as np
 from onze.engine.compiler.jit import compiled, in_place_kernel
 from onze.engine.state import Floats, State
 from onze_agents.solver.histories import Histories
-from onze_agents.solver.reduction import MASS, MIDDLE
+from onze_agents.solver.public_tree import SEATS
 from onze_agents.solver.sequence_form import (
+    MASS,
+    MIDDLE,
     NEVER_PLAYED,
     SLOTS,
     STEPS,
@@ -24,7 +26,6 @@ from onze_agents.solver.sequence_form import (
     follow_strategy,
     run_of,
 )
-from onze_agents.solver.steps import SEATS
 
 _AVERAGING_POWER = 6  # iteration t counts t**6 times in the average
 _FAINT = np.float32(NEVER_PLAYED / 2)
@@ -44,7 +45,7 @@ class Regrets(NamedTuple):
 
 
 def empty_regrets(histories: Histories) -> Regrets:
-    slots = histories.room.slots
+    slots = histories.buffers.slots
     by_seat = (np.empty((SEATS, slots), np.float32) for _ in Regrets._fields[1:])
     return Regrets._make([*by_seat, np.empty(slots, np.float32)])
 

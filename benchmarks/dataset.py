@@ -9,7 +9,7 @@ import random  # noqa: E402
 import numpy as np  # noqa: E402
 
 import onze  # noqa: E402
-from onze.records.record import positions  # noqa: E402
+from onze.records.replaying import positions  # noqa: E402
 
 GAMES = 1024
 SECONDS = 3

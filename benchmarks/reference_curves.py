@@ -13,8 +13,7 @@ import sys
 from pathlib import Path
 
 from onze.core.files import write_atomically
-from onze.core.options import Options
-from onze.core.variants import Variant
+from onze.core.options import Options, Variant
 from onze_agents.comparison import reference
 from onze_agents.comparison.curves import CheckpointScore, Curve, mean_curve
 from onze_agents.comparison.scoring import Scoring, logged_checkpoints

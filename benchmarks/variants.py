@@ -14,7 +14,7 @@ import numpy as np  # noqa: E402
 
 import onze  # noqa: E402
 import onze_agents  # noqa: E402
-from onze.core.variants import VARIANTS, Variant  # noqa: E402
+from onze.core.options import VARIANTS, Variant  # noqa: E402
 
 PROBES = 10_000
 GAMES = 10_000

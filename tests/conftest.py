@@ -8,16 +8,11 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
+# The notice of compiling would land in the output of whichever test first needs a kernel.
+os.environ["ONZE_QUIET_COMPILING"] = "1"
+
 # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-
-
-@pytest.fixture(autouse=True, scope="session")
-def silent_compiling():
-    """A pause's notice would land in the output of whichever test first needs the kernel."""
-    from onze.engine.compiler import pauses
-
-    pauses.NOTICEABLE_SECONDS = float("inf")
 
 
 @pytest.fixture(autouse=True, scope="session")

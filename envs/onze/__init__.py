@@ -18,19 +18,21 @@ Constants:
 import importlib
 from typing import TYPE_CHECKING
 
-from onze.core.action_table import ACTIONS, Action
 from onze.core.batch import GameBatch, Step
 from onze.core.errors import IllegalActionError, OnzeError, OnzeWarning
 from onze.core.game import Game
 from onze.core.observations import ObservationKind, observation_layout
 from onze.core.options import GameOptions
-from onze.core.policy import Policy, sample_actions
+from onze.core.policy import Policy
+from onze.core.record import Record
+from onze.core.sampling import sample_actions
+from onze.core.words import ACTIONS, Action
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import CHANCE, OVER
 from onze.envs import register_environments
 from onze.envs.opponents import Pool
 from onze.records.datasets import Dataset, dataset
-from onze.records.record import Record, read_records, write_records
+from onze.records.record_files import read_records, write_records
 
 __version__ = "0.2.0"
 __all__ = [

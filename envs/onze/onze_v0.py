@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from pettingzoo import AECEnv
 
 from onze.core.errors import OnzeError, illegal_action
-from onze.core.forfeit import forfeit_outcome
+from onze.core.game import forfeit_outcome
 from onze.core.game_array import GameArray
 from onze.core.observations import KINDS, ObservationKind, View, kind_number, observation_size
 from onze.core.options import GameOptions
+from onze.core.record import Record
 from onze.core.user_input import read_action, read_choice
 from onze.engine import kernels
 from onze.engine.actions import NUM_ACTIONS, listed
@@ -28,7 +29,6 @@ from onze.envs.conventions import (
     vector_space,
 )
 from onze.envs.game_log import GameLog, first_cards
-from onze.records.record import Record
 from onze.rendering import RenderMode
 
 __all__ = ["env", "raw_env"]

@@ -11,7 +11,7 @@ import pytest
 
 import onze
 from evaluation_helpers import Blend, Doubtful, DrawsItself, Mumbler, onze_evaluate, saved_run
-from onze.records.record import read_records
+from onze.records.record_files import read_records
 from onze_agents import Run, TextPolicy, compare, evaluate
 from onze_agents.evaluation import study
 from onze_agents.evaluation.players import named_warning

@@ -10,7 +10,7 @@ import scipy.stats
 
 import onze
 from evaluation_helpers import DATA, onze_evaluate, saved_network, saved_run
-from onze.records.record import read_records
+from onze.records.record_files import read_records
 from onze_agents import evaluate
 from onze_agents.cli import main
 from onze_agents.evaluation import study

@@ -5,9 +5,10 @@ import random
 
 import numpy as np
 import pytest
+from numba.extending import is_jitted
 
 import onze
-from onze.core import policy
+from onze.core import policy, sampling
 from onze.core.game_array import GameArray
 from onze.core.options import Options
 from onze.engine import kernels
@@ -39,9 +40,8 @@ ODD_FORMS = [
 
 def array_forms():
     """How the arrays that the kernels have been compiled for are laid out."""
-    functions = [policy._pick_from_masks, policy._pick_by_weights, policy._first_faulty_row]
-    functions += [kernels.start_rows, kernels.observe_features]
-    functions += [kernels.first_illegal, kernels.play_rows]
+    modules = policy, sampling, kernels
+    functions = [each for module in modules for each in vars(module).values() if is_jitted(each)]
     arguments = [kind for function in functions for each in function.signatures for kind in each]
     arrays = [kind for kind in arguments if hasattr(kind, "layout")]
     return {(array.layout, array.mutable, array.aligned) for array in arrays}
@@ -55,7 +55,7 @@ def test_an_odd_array_reaches_the_kernels_in_their_own_form(odd):
         assert array.dtype in (np.float32, np.bool_)
     for weights in (MASKS, MASKS.astype(np.float32)):
         assert onze.sample_actions(odd(weights), np.random.default_rng(0)).tolist() == [4, 10]
-        assert policy.pick_actions(odd(weights), odd(np.zeros(2))).tolist() == [4, 10]
+        assert sampling.pick_actions(odd(weights), odd(np.zeros(2))).tolist() == [4, 10]
     answer = policy.ask(lambda rows, masks: odd(masks.astype(np.float32)), None, odd(MASKS))
     assert np.array_equal(answer, MASKS)
 
@@ -65,7 +65,8 @@ def test_an_odd_array_reaches_the_kernels_in_their_own_form(odd):
     game_array.play(rows, odd(game_array.check(rows, odd(masks.argmax(axis=1)))))
 
     assert array_forms() == forms_before | {("C", True, True)}
-    assert len(policy._pick_by_weights.signatures) <= 2  # float32 and float64
+    versions = [len(each.signatures) for each in vars(sampling).values() if is_jitted(each)]
+    assert max(versions) <= 2  # float32 and float64
 
 
 def test_games_that_arrive_in_read_only_memory_play_on():
@@ -100,9 +101,3 @@ def test_sample_actions_names_a_bad_argument(weights, generator, message):
 
 def test_sample_actions_takes_lists_and_numpys_older_generator():
     assert onze.sample_actions(MASKS.tolist(), np.random.RandomState(0)).tolist() == [4, 10]
-
-
-@pytest.mark.parametrize("answer", [None, "text", [[1.0], [0.5, 0.5]], [4, 10]])
-def test_an_answer_that_is_no_array_of_probabilities_is_named(answer):
-    with pytest.raises(onze.OnzeError, match="must return probabilities"):
-        policy.ask(lambda rows, masks: answer, None, MASKS)

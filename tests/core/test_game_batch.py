@@ -11,7 +11,7 @@ from scipy.stats import chisquare
 import onze
 from onze.core.game_array import GameArray
 from onze.core.options import Options
-from onze.records.record import record_from_seed
+from onze.records.replaying import record_from_seed
 from scripted_games import random_options
 
 

@@ -11,15 +11,14 @@ import numpy as np
 import pytest
 
 import onze
-from onze.core import threads
-from onze.engine import stepping
+from onze.core.batch import share_rows
 
 KINDS = ["features", "history", "match_history"]
 
 
 @pytest.fixture(autouse=True)
 def small_shares(monkeypatch):
-    monkeypatch.setattr(threads, "ROWS_A_SHARE", 7)
+    monkeypatch.setattr("onze.core.batch.ROWS_A_SHARE", 7)
 
 
 def lowest_actions(step):
@@ -61,7 +60,7 @@ def test_a_batch_that_outgrows_the_cache_plays_as_a_small_one(kind):
     small = onze.GameBatch(30, observation=kind, target_score=15)
     large = onze.GameBatch(8000, observation=kind, target_score=15)
     expected, step = small.reset(), large.reset()
-    assert step.observations.nbytes > stepping._SHARED_CACHE_BYTES
+    assert step.observations.nbytes > 8 * 2**20  # past which games go one by one
     for _ in range(20):
         expected = small.step(lowest_actions(expected))
         step = large.step(lowest_actions(step), out=spoiled(step))
@@ -158,31 +157,21 @@ def test_a_batch_that_has_used_threads_plays_on_when_pickled_or_forked():
     child.join()
 
 
-def test_a_batch_that_was_pickled_before_there_were_threads_plays_on():
-    batch = onze.GameBatch(30, observation="match_history")
-    first = batch.reset()
-    state = {"_legal": batch._legal.copy(), "_observation": "match_history"}  # never kept up
-    actions = lowest_actions(batch.step(lowest_actions(first)))
-    old = onze.GameBatch.__new__(onze.GameBatch)
-    old.__setstate__(state | {"_game_array": copy.deepcopy(batch._game_array)})
-    np.testing.assert_equal(old.step(actions), batch.step(actions))
-
-
 def test_shares_run_side_by_side_and_leave_no_thread_behind():
     both_at_work, before = threading.Barrier(2, timeout=60), set(threading.enumerate())
-    threads.share_rows(lambda start, stop: both_at_work.wait(), 14, 2)
+    share_rows(lambda start, stop: both_at_work.wait(), 14, 2)
     assert set(threading.enumerate()) <= before
 
 
 def test_a_small_batch_starts_no_thread():
     calls = []
-    threads.share_rows(lambda *rows: calls.append((rows, threading.current_thread())), 13, 8)
+    share_rows(lambda *rows: calls.append((rows, threading.current_thread())), 13, 8)
     assert calls == [((0, 13), threading.current_thread())]
 
 
 def test_a_failure_in_a_thread_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
-        threads.share_rows(lambda start, stop: 1 / (start - 14), 30, 2)
+        share_rows(lambda start, stop: 1 / (start - 14), 30, 2)
 
 
 def test_ctrl_c_leaves_no_row_undone():
@@ -202,7 +191,7 @@ def test_ctrl_c_leaves_no_row_undone():
     previous = signal.signal(signal.SIGINT, interrupt)
     try:
         with pytest.raises(KeyboardInterrupt):
-            threads.share_rows(work, 700, 2)
+            share_rows(work, 700, 2)
     finally:
         signal.signal(signal.SIGINT, previous)
     for thread in set(threading.enumerate()) - before:  # one that Ctrl-C met as it started

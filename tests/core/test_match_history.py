@@ -10,7 +10,7 @@ import onze
 from onze.core.game_array import GameArray
 from onze.core.observations import observation_bounds
 from onze.core.options import Options
-from onze.records.record import positions, record_from_seed
+from onze.records.replaying import positions, record_from_seed
 from scripted_games import random_course, random_options
 
 LONG = Options.parse({"num_players": 3, "target_score": 45, "reward": "points"})

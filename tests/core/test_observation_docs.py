@@ -5,8 +5,8 @@ from pathlib import Path
 
 from onze.core.observations import observation_size
 from onze.core.options import Options
-from onze.engine import features, history, match_history, overview
-from onze.engine.layout import lay_out
+from onze.engine import features, history
+from onze.engine.features import lay_out
 
 PAGE = (Path(__file__).parents[2] / "docs" / "observations.md").read_text(encoding="utf-8")
 DEFAULTS = Options.parse({})
@@ -23,8 +23,8 @@ def test_the_tables_match_the_layouts():
         *rows(features.BLOCKS),
         *history_rows,
         *rows(history.DRAW_BLOCKS),
-        *rows(match_history.blocks(DEFAULTS.max_draws))[len(history_rows) :],
-        *rows(overview.BLOCKS)[len(features.BLOCKS) :],
+        *rows(history.match_blocks(DEFAULTS.max_draws))[len(history_rows) :],
+        *rows(features.STATE_BLOCKS)[len(features.BLOCKS) :],
     ]
 
 

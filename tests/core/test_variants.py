@@ -5,8 +5,7 @@ import pytest
 import onze
 import onze_agents
 from linear_program import SequenceForm
-from onze.core.options import Options
-from onze.core.variants import VARIANTS
+from onze.core.options import VARIANTS, Options
 from onze_agents.cli import main
 
 MEANINGS = {

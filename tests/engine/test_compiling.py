@@ -1,28 +1,25 @@
-"""Helpers are compiled into their kernels, and a pause to compile explains itself."""
+"""Helpers are compiled into their kernels, and one line says that Onze is compiling."""
 
 import gc
+import os
 import re
+import subprocess
 import sys
 
 import numba
 import numpy as np
 import pytest
 from numba.core import errors, event
+from numba.extending import is_jitted
 
-from onze.engine import kernels, rules, stepping
-from onze.engine.compiler import pauses
-from onze.engine.compiler.code_digest import code_digest
-from onze.engine.compiler.jit import _KernelCache, compiled, compiled_apart, kernel
-from onze_agents.best_response import branching
-from onze_agents.policies import counter
-from onze_agents.search import ismcts
-from onze_agents.solver import subgames
+from onze.engine import kernels, rules
+from onze.engine.compiler.cache import code_digest
+from onze.engine.compiler.jit import QUIET_VARIABLE, compiled, compiled_apart, kernel
 
 
 @pytest.fixture(autouse=True)
-def empty_cache(monkeypatch):
-    monkeypatch.setattr(_KernelCache, "load_overload", lambda *_: None)
-    monkeypatch.setattr(_KernelCache, "save_overload", lambda *_: None)
+def empty_cache(monkeypatch, tmp_path):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
 
 
 @pytest.mark.parametrize("helper", [compiled, compiled_apart])
@@ -73,49 +70,50 @@ def test_a_garbage_collector_that_was_off_stays_off():
         gc.enable()
 
 
-def test_each_pause_says_what_it_is_for_and_how_long(monkeypatch, capsys):
-    monkeypatch.setattr(pauses, "NOTICEABLE_SECONDS", 0)
-    monkeypatch.setattr(sys.modules[__name__], "COMPILED_PART", "the sums", raising=False)
-    inner = kernel(lambda: 1)
-
-    @kernel
-    def _first():
-        return inner()
-
-    @kernel
-    def second():
-        return 2
-
-    assert [_first(), _first(), numba.njit(lambda: 3)(), second()] == [1, 1, 3, 2]
-    printed = capsys.readouterr()
-    notice = r"onze: compiling the sums \({}\) for about \d+ s; later runs reuse the result\n"
-    assert re.fullmatch(notice.format("first") + notice.format("second"), printed.err)
-    assert printed.out == ""
+def test_every_kernel_has_a_name_of_its_own():
+    names = {name: each.__qualname__ for name, each in vars(kernels).items() if is_jitted(each)}
+    assert "step_features" in names
+    assert list(names) == list(names.values())
 
 
-def test_a_pause_too_short_to_notice_says_nothing(monkeypatch, capsys):
-    monkeypatch.setattr(pauses, "NOTICEABLE_SECONDS", 1)
-    monkeypatch.setattr(pauses, "_seconds_a_step", lambda: 1e-7)
-    assert kernel(lambda: 1)() == 1
-    assert capsys.readouterr().err == ""
+WITH_WORKERS = """
+import multiprocessing
+import numba
+from onze.engine.compiler.jit import kernel
+
+def work(number):
+    return kernel(lambda: number)()
+
+numba.njit(lambda: 1)()
+print("workers", flush=True)
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    assert pool.map(work, [1, 2]) == [1, 2]
+print("parent", flush=True)
+assert [work(3), work(4)] == [3, 4]
+"""
 
 
-def test_the_estimate_grows_with_the_code_and_falls_once_the_helpers_are_translated():
-    small, large = kernels.status.py_func, kernels.play_rows.py_func
-    estimates = pauses.Pauses()
-    first, again = estimates._steps(large), estimates._steps(large)
-    assert first > again > pauses.Pauses()._steps(small)
+def output_of(code, **variables):
+    return subprocess.run(
+        [sys.executable, "-c", code],
+        env=os.environ | variables,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ).stdout
 
 
-@pytest.mark.parametrize(
-    ("function", "part"),
-    [
-        (stepping.step_features, "the game engine"),
-        (counter._counter_rows, "the policy counter"),
-        (subgames.solve_subgames, "the solver"),
-        (branching.branch, "the search for best responses"),
-        (ismcts._simulate, "the search of ismcts"),
-    ],
-)
-def test_the_long_pauses_have_names_that_users_know(function, part):
-    assert pauses.compiled_part(function.py_func) == part
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+def test_one_line_tells_of_all_compiling_and_workers_add_none():
+    output = output_of(WITH_WORKERS, **{QUIET_VARIABLE: ""})
+    assert re.fullmatch(r"workers\nparent\nonze: compiling [^\n]*\n", output), output
+
+
+@pytest.mark.slow
+def test_the_line_can_be_turned_off():
+    code = "from onze.engine.compiler.jit import kernel; print(kernel(lambda: 7)())"
+    assert output_of(code, **{QUIET_VARIABLE: "1"}) == "7\n"
+
+
+def test_without_the_compiler_the_import_says_what_to_do():
+    assert "unset NUMBA_DISABLE_JIT" in output_of("import onze", NUMBA_DISABLE_JIT="1")

@@ -10,6 +10,7 @@ import onze
 from onze.core.game import all_rounds, engine_state
 from onze.core.observations import observation_bounds
 from onze.core.options import Options
+from onze.engine import kernels
 from onze.rendering import Renderer
 from onze.rendering.scene import moments
 from reference_game import CHANCE, OVER, ReferenceGame
@@ -169,6 +170,16 @@ def test_cards_that_a_seat_has_not_seen_change_nothing_it_gets(seeds):
                 covered["in an earlier round"] += differ_in_an_earlier_round(records)
     assert len(covered) == 6
     assert min(covered.values()) >= 3, covered
+
+
+def test_the_key_of_the_hidden_cards_stands_for_just_those_cards():
+    keys_and_cards = set()
+    for game, reference in random_positions(range(20)):
+        state = engine_state(game)
+        hidden = *state["hand"][0].tolist(), state["drawn"].item(), *sorted(reference.aside)
+        keys_and_cards.add((kernels.hidden_cards(state).item(), hidden))
+    keys, cards = map(set, zip(*keys_and_cards, strict=True))
+    assert len(keys) == len(cards) == len(keys_and_cards) > 200
 
 
 def test_the_histories_tell_apart_any_two_games_that_a_seat_saw_differently(seeds):

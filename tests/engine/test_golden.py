@@ -1,7 +1,6 @@
 """A seed's cards and a position's observations are promised forever, so published figures hold.
 
-If this fails, the change needs a new environment name. Running this module as a script rewrites
-the file, which is right only before a first release.
+If this fails, the change needs a new environment name.
 """
 
 import hashlib
@@ -13,7 +12,7 @@ import pytest
 
 import onze
 from onze.core.options import Options
-from onze.records.record import positions, record_from_seed
+from onze.records.replaying import positions, record_from_seed
 from scripted_games import DATA, recorded_games
 
 GOLDEN = DATA / "golden.json"
@@ -66,14 +65,6 @@ def observations():
     return {name: digest(parts) for name, parts in rows.items()}
 
 
-PARTS = (deals, batch, observations)
-
-
-@pytest.mark.parametrize("part", PARTS)
+@pytest.mark.parametrize("part", [deals, batch, observations])
 def test_it_is_as_it_was(part):
     assert part() == json.loads(GOLDEN.read_text())[part.__name__]
-
-
-if __name__ == "__main__":
-    content = {"version": 1} | {part.__name__: part() for part in PARTS}
-    GOLDEN.write_text(json.dumps(content, indent=2) + "\n")

@@ -6,6 +6,9 @@ import subprocess
 import sys
 
 import pytest
+from numba.core import caching
+
+from onze.engine.compiler.jit import QUIET_VARIABLE
 
 MODULES = {
     "tiny/__init__.py": "from tiny.helper import scaled\nfrom tiny import constants\nSHIFT = 0\n",
@@ -39,10 +42,11 @@ def run(tmp_path, monkeypatch):
         importlib.invalidate_caches()
         answer = importlib.import_module("tiny.entry").answer
         pair = importlib.import_module("tiny.pair").Pair(used=10, spare=0)
-        result = answer(pair), bool(answer.stats.cache_hits)
-        for name in [name for name in sys.modules if name.partition(".")[0] == "tiny"]:
-            del sys.modules[name]
-        return result
+        try:
+            return answer(pair), bool(answer.stats.cache_hits)
+        finally:
+            for name in [name for name in sys.modules if name.partition(".")[0] == "tiny"]:
+                del sys.modules[name]
 
     return run
 
@@ -63,12 +67,36 @@ def test_an_edit_in_another_file_recompiles(run, tmp_path, module, old, new, ans
     assert run() == (answer, False)
 
 
-@pytest.mark.parametrize("suffix", [".nbi", ".nbc"])
-def test_a_cut_off_cache_file_is_a_miss_and_is_mended(run, tmp_path, suffix):
+@pytest.mark.parametrize(
+    "damage",
+    [lambda content: content[:40], lambda content: content[:-99] + bytes(99), lambda _: b""],
+)
+def test_the_cache_is_hit_and_a_damaged_file_is_replaced(run, tmp_path, damage):
     assert [run(), run()] == [(20, False), (20, True)]
-    [file] = tmp_path.rglob(f"*{suffix}")
-    file.write_bytes(file.read_bytes()[:40])
+    [file] = tmp_path.rglob("*.nbc")
+    file.write_bytes(damage(file.read_bytes()))
     assert [run(), run()] == [(20, False), (20, True)]
+
+
+def test_an_edit_that_leaves_the_code_as_it_was_compiles_nothing(run, tmp_path):
+    run()
+    (tmp_path / "tiny/entry.py").write_text("# A remark\n" + MODULES["tiny/entry.py"])
+    assert run() == (20, True)
+
+
+@pytest.mark.parametrize("method", ["__init__", "reduce", "rebuild"])
+def test_a_change_in_numba_is_an_error_and_no_silent_miss(run, monkeypatch, method):
+    monkeypatch.setattr(caching.CompileResultCacheImpl, method, lambda a, b, c, d: None)
+    with pytest.raises(TypeError, match="argument"):
+        [run(), run()]
+
+
+def test_without_a_writable_folder_a_kernel_still_runs(run, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError
+
+    monkeypatch.setattr(os, "makedirs", refuse)  # file modes would not stop root
+    assert [run(), run()] == [(20, False), (20, False)]
 
 
 def test_a_cache_file_that_cannot_be_written_ends_nothing(run, tmp_path):
@@ -79,18 +107,9 @@ def test_a_cache_file_that_cannot_be_written_ends_nothing(run, tmp_path):
     assert run() == (20, False)
 
 
-def python(code, **variables):
-    command = [sys.executable, "-c", code]
-    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
-
-
-@pytest.mark.slow
 def test_a_second_process_compiles_nothing():
-    code = "import onze; onze.GameBatch(1).reset()"
-    python(code, PYTHONHASHSEED="1")
-    second = python(code, PYTHONHASHSEED="2")
-    assert (second.returncode, second.stderr) == (0, "")
-
-
-def test_without_the_compiler_the_import_says_what_to_do():
-    assert "unset NUMBA_DISABLE_JIT" in python("import onze", NUMBA_DISABLE_JIT="1").stderr
+    code = "import onze; batch = onze.GameBatch(1); batch.step(batch.reset().masks.argmax(axis=1))"
+    exec(code)
+    variables = os.environ | {"PYTHONHASHSEED": "2", QUIET_VARIABLE: ""}
+    second = subprocess.run([sys.executable, "-c", code], env=variables, capture_output=True)
+    assert (second.returncode, second.stderr) == (0, b"")

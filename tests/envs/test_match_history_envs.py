@@ -12,7 +12,7 @@ import onze
 import onze.tianshou
 from env_helpers import COMPARE, SEAT_1_NEVER_MOVES, Lowest, Remembering, play_aec, play_single
 from onze import onze_v0
-from onze.records.record import positions
+from onze.records.replaying import positions
 
 LONG = {"observation": "match_history", "target_score": 60}  # more rounds than a row holds
 LAYOUT = onze.observation_layout("match_history")

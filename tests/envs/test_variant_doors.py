@@ -9,8 +9,7 @@ import onze
 import onze.sb3
 import onze.tianshou
 from onze import onze_v0
-from onze.core.options import Options
-from onze.core.variants import VARIANTS
+from onze.core.options import VARIANTS, Options
 
 
 def played(env):

@@ -8,7 +8,7 @@ from evaluation_helpers import Blend, Doubtful, DrawsItself, Mumbler, network
 from onze.core.errors import OnzeWarning
 from onze.core.options import Options
 from onze.engine.actions import CARD_OF
-from onze.records.record import positions
+from onze.records.replaying import positions
 from onze_agents import compare, evaluate, load
 from onze_agents.evaluation import playing
 from onze_agents.evaluation.intervals import mean_interval

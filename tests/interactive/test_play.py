@@ -16,7 +16,8 @@ import onze
 from evaluation_helpers import saved_run
 from onze.core.options import Options
 from onze.core.words import move_words, player_names
-from onze.records.record import read_records, record_from_seed, replay
+from onze.records.record_files import read_records
+from onze.records.replaying import record_from_seed
 from onze.rendering.scene import moments
 from onze_agents.cli import main
 from onze_agents.interactive.terminal import play as play_in_python
@@ -132,7 +133,7 @@ def test_a_whole_match_in_a_real_terminal(tmp_path):
         child.sendline(answer_to(child.before))
     assert child.wait() == 0
     (record,) = read_records(tmp_path / "mine.jsonl")
-    assert f"won the match with {max(replay(record).scores)} points" in screen
+    assert f"won the match with {max(onze.Game.from_record(record).scores)} points" in screen
 
 
 @pytest.mark.parametrize(("players", "seat"), [(2, 1), (3, 0), (4, 2)])
@@ -158,7 +159,10 @@ def test_games_are_added_to_the_file_even_if_broken_off(play, tmp_path):
     for lines in ([], ["quit"]):
         play(*AGAINST_COUNTER, "--seat", 0, "--save", tmp_path / "new" / "games", lines=lines)
     whole, broken_off = read_records(tmp_path / "new" / "games")
-    assert (replay(whole).actor, replay(broken_off).actor) == (onze.OVER, 0)
+    assert (onze.Game.from_record(whole).actor, onze.Game.from_record(broken_off).actor) == (
+        onze.OVER,
+        0,
+    )
     assert broken_off["cards"] == whole["cards"][:5]
 
 
@@ -171,7 +175,7 @@ def test_a_game_that_cannot_be_saved_is_printed(monkeypatch, tmp_path, capsys):
     assert main(["play", *AGAINST_COUNTER, "--save", str(tmp_path / "games")]) == 1
     *_, seed, _, record = capsys.readouterr().out.splitlines()
     assert seed == "The seed was 1."
-    assert replay(json.loads(record)).actor >= 0
+    assert onze.Game.from_record(json.loads(record)).actor >= 0
 
 
 def test_the_game_is_saved_even_if_nothing_more_can_be_printed(monkeypatch, tmp_path):

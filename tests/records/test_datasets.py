@@ -1,5 +1,6 @@
 """`onze.dataset`: the arrays are what stepping through each record gives."""
 
+import itertools
 import json
 
 import numpy as np
@@ -7,7 +8,8 @@ import pytest
 
 import onze
 from onze.core.options import Options
-from onze.records.record import positions, record_from_seed, tidied
+from onze.core.record import normalised_record
+from onze.records.replaying import positions, record_from_seed
 from scripted_games import DATA, recorded_games
 
 STARTED = json.loads((DATA / "record_v2.json").read_text())
@@ -15,13 +17,13 @@ FINISHED = {"options": {"episode": "round"}, "cards": [1, 2, 3, 4, 6], "actions"
 LONG = {"target_score": 60, "reward": "points"}
 
 
-def long_match(seed):
+def played(seed, options=LONG, place=-1):
     actions = []
     while True:
-        record = record_from_seed(Options.parse(LONG), seed, actions)
+        record = record_from_seed(Options.parse(options), seed, actions)
         if not (legal := onze.Game.from_record(record).legal_actions()):
             return record
-        actions.append(legal[-1])
+        actions.append(legal[place])
 
 
 def test_the_recorded_games_give_their_actors_masks_actions_and_returns():
@@ -38,7 +40,7 @@ def test_the_recorded_games_give_their_actors_masks_actions_and_returns():
 
 @pytest.mark.parametrize("kind", ["features", "history", "match_history"])
 def test_each_row_is_the_movers_observation(kind):
-    records = [long_match(0), FINISHED, STARTED, long_match(1)]
+    records = [played(0), FINISHED, STARTED, played(1)]
     expected = [
         game.observe(game.actor, kind)
         for record in records
@@ -48,6 +50,33 @@ def test_each_row_is_the_movers_observation(kind):
     observations = onze.dataset(iter(records), kind).observations
     assert observations.dtype == np.float32
     assert np.array_equal(observations, expected)
+
+
+def deal_of_each(records):
+    data = onze.dataset(records)
+    return [deal for _, deal in sorted(set(zip(data.games, data.deals, strict=True)))]
+
+
+@pytest.mark.parametrize("players", [2, 4])
+def test_the_games_of_one_deal_share_a_number_however_they_were_played_or_labelled(players):
+    options = {"num_players": players, "target_score": 5}
+    first = [played(seed, options, 0) | {"deal": 0} for seed in range(12)]
+    second = [played(seed, options, -1) for seed in range(12)]
+    assert sum(one["cards"] != other["cards"] for one, other in zip(first, second, strict=True)) > 3
+    deals = deal_of_each(first)
+    assert len(set(deals)) == 12
+    assert deal_of_each(second[::-1] + first) == deals[::-1] + deals
+
+
+def test_a_tenth_of_the_deals_is_a_fair_sample():
+    openings = np.array(list(itertools.permutations(range(1, 12), 3)))
+    hands = [[card for card in range(1, 12) if card not in cards][:2] for cards in openings]
+    records = [{"cards": cards.tolist()} for cards in np.c_[hands, openings]]
+    for record in records:
+        record["actions"] = onze.Game.from_record(record).legal_actions()[:1]
+    is_held_out = onze.dataset(records).deals % 10 == 0
+    assert 0.07 < is_held_out.mean() < 0.13
+    assert all(set(cards) == set(range(1, 12)) for cards in openings[is_held_out].T)
 
 
 def test_a_game_cut_short_has_no_return_and_a_forfeit_has_its_own():
@@ -75,14 +104,14 @@ def test_a_game_cut_short_has_no_return_and_a_forfeit_has_its_own():
         ({"version": 3}, "upgrade"),
     ],
 )
-@pytest.mark.parametrize("record", [FINISHED, tidied(FINISHED)], ids=["typed", "tidy"])
+@pytest.mark.parametrize("record", [FINISHED, normalised_record(FINISHED)], ids=["typed", "tidy"])
 def test_every_card_and_action_is_checked(record, change, message):
     with pytest.raises(onze.OnzeError, match=f"record 2: .*{message}"):
         onze.dataset([record, record | change, record])
 
 
 def test_a_record_takes_nothing_from_the_one_before_it():
-    base = tidied({"cards": [1, 2, 3, 4, 7, 10, 11], "actions": [15]})
+    base = normalised_record({"cards": [1, 2, 3, 4, 7, 10, 11], "actions": [15]})
     changes = [
         {},
         {"options": base["options"] | {"target_score": 9}},
@@ -104,7 +133,7 @@ def test_a_record_takes_nothing_from_the_one_before_it():
 
     together = onze.dataset(one_dict_used_again())
     alone = [onze.dataset([base | change]) for change in changes]
-    for name in ("observations", "masks", "actions", "returns", "actors"):
+    for name in ("observations", "masks", "actions", "returns", "actors", "deals"):
         expected = np.concatenate([getattr(data, name) for data in alone])
         np.testing.assert_equal(getattr(together, name), expected)
 

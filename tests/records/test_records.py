@@ -1,6 +1,10 @@
 """Records: replaying them, reading them as people save them, and saying what is wrong."""
 
+import functools
+import itertools
 import json
+import time
+from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -8,16 +12,9 @@ import pytest
 
 import onze
 from onze.core.options import Options
-from onze.records.record import (
-    MAX_ENTRIES,
-    MAX_FILE_SIZE,
-    positions,
-    read_record,
-    read_records,
-    record_from_seed,
-    replay,
-    write_records,
-)
+from onze.core.record import MAX_ENTRIES
+from onze.records.record_files import MAX_FILE_SIZE, read_record, read_records, write_records
+from onze.records.replaying import positions, record_from_seed
 from scripted_games import DATA, random_course, random_options, record_of, recorded_games
 
 RECORD = json.loads((DATA / "record_v1.json").read_text())
@@ -37,14 +34,17 @@ def test_a_version_2_record_starts_within_a_match():
     first, *_, last = (game.clone() for game in positions(record))
     assert (first.scores, last.scores, last.winners) == ([3, 9], [3, 18], [1])
     assert last.record() == record
-    assert replay(record | {"version": 1}).record() == record
+    assert onze.Game.from_record(record | {"version": 1}).record() == record
 
 
 def test_in_version_1_a_start_without_scores_is_the_users_own(tmp_path):
     own = [RECORD | {"start": {"hour": 12}}, {"cards": [], "start": "12:00"}]
     write_records(tmp_path / "games", own)
     for given, record in zip(own, read_records(tmp_path / "games"), strict=True):
-        assert (record["start"], any(replay(record).scores)) == (given["start"], False)
+        assert (record["start"], any(onze.Game.from_record(record).scores)) == (
+            given["start"],
+            False,
+        )
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -54,14 +54,14 @@ def test_a_game_gives_the_record_of_every_step_so_far(seed):
     for steps, (_, choice) in enumerate(course, start=1):
         game.apply(choice)
         assert game.record() == {"version": 1} | record_of(game.options, course[:steps])
-    assert replay(game.record()).record() == game.record()
+    assert onze.Game.from_record(game.record()).record() == game.record()
 
 
 def test_finished_games_survive_a_round_trip_through_a_file(tmp_path):
     games = recorded_games()[:40]
     write_records(tmp_path / "games.jsonl", games)
     for game, record in zip(games, read_records(tmp_path / "games.jsonl"), strict=True):
-        assert replay(record).returns == pytest.approx(game["returns"], abs=1e-6)
+        assert onze.Game.from_record(record).returns == pytest.approx(game["returns"], abs=1e-6)
         assert record["actors"] == game["actors"]  # keys of the user's own are kept
 
 
@@ -71,22 +71,26 @@ def test_the_users_own_keys_keep_their_spelling(tmp_path):
     assert record.keys() == {"version", "options", "cards", "actions", "players", "modelElo"}
 
 
+def test_beside_the_options_a_variant_is_the_users_own():
+    assert onze.Game.from_record(RECORD | {"variant": "my third"}).actor == 0
+
+
 def test_a_record_may_stop_anywhere():
-    assert replay({"cards": []}).actor == onze.CHANCE
-    assert replay(RECORD | {"cards": RECORD["cards"][:-1]}).actor == onze.CHANCE
-    assert replay(RECORD | {"actions": RECORD["actions"][:1]}).actor == 1
-    assert replay(RECORD | {"cards": np.array(RECORD["cards"])}).actor == 0
+    assert onze.Game.from_record({"cards": []}).actor == onze.CHANCE
+    assert onze.Game.from_record(RECORD | {"cards": RECORD["cards"][:-1]}).actor == onze.CHANCE
+    assert onze.Game.from_record(RECORD | {"actions": RECORD["actions"][:1]}).actor == 1
+    assert onze.Game.from_record(RECORD | {"cards": np.array(RECORD["cards"])}).actor == 0
 
 
 def test_given_cards_come_first_and_the_seed_deals_the_rest():
     record = record_from_seed(Options.parse({}), 7, [], first_cards=[1, 2, 3])
     assert record["cards"][:3] == [1, 2, 3]
-    assert (len(record["cards"]), replay(record).actor) == (5, 0)
+    assert (len(record["cards"]), onze.Game.from_record(record).actor) == (5, 0)
 
 
 def test_a_forfeit_is_marked_and_ends_the_replay():
     record = record_from_seed(Options.parse({"num_players": 3}), 0, [], forfeit=62)
-    game = replay(json.loads(json.dumps(record)))
+    game = onze.Game.from_record(json.loads(json.dumps(record)))
     assert (record["forfeit"], game.actor, game.legal_actions()) == (62, onze.OVER, [])
     assert (game.returns, game.winners) == ([-1, 0.5, 0.5], [1, 2])
     assert game.clone().record() == record
@@ -137,6 +141,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, content):
         (FINISHED | {"forfeit": 62}, "move 2: the game is already over"),
         (FINISHED | {"cards": [1, 2, 3, 4, 6, 5]}, "ends at move 1, before entry 6"),
         ({"cards": [], "num_players": 3}, "belongs inside"),
+        ({"cards": [], "variant": "small"}, "belongs inside"),
         ({"cards": [], "option": {}}, "did you mean 'options'"),
         ({"cards": [], "moves": []}, "did you mean 'actions'"),
         ({"actions": []}, 'no "cards"'),
@@ -195,7 +200,7 @@ def test_a_fault_in_a_list_is_named_by_its_place(tmp_path):
 
 
 def test_whatever_is_written_is_read_however_large_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr("onze.records.record.MAX_FILE_SIZE", 1000)
+    monkeypatch.setattr("onze.records.record_files.MAX_FILE_SIZE", 1000)
     write_records(tmp_path / "games", (RECORD | {"deal": deal} for deal in np.arange(50)))
     assert (tmp_path / "games").stat().st_size > 5000
     assert [record["deal"] for record in read_records(tmp_path / "games")] == list(range(50))
@@ -235,3 +240,33 @@ def test_what_is_no_files_path_is_refused(tmp_path, monkeypatch, path):
     with pytest.raises(onze.OnzeError, match=r"path|file"):
         read_records(path)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("shown", [True, False])
+def test_long_work_shows_progress_unless_the_caller_says_no(tmp_path, monkeypatch, capsys, shown):
+    clock = itertools.count(time.time(), 60)
+    monkeypatch.setattr(time, "monotonic", lambda: next(clock))
+    monkeypatch.setattr("tqdm.std.time", lambda: next(clock))
+    for work in (functools.partial(write_records, records=[RECORD]), read_records, onze.dataset):
+        work(tmp_path / "games", progress=shown)
+        assert ("records: " in capsys.readouterr().err) == shown
+
+
+def test_a_file_that_is_open_elsewhere_is_waited_for_and_then_named(tmp_path, monkeypatch):
+    """Windows refuses to replace such a file."""
+    refusals, replace = [PermissionError(13, "Access is denied")] * 8, Path.replace
+
+    def replace_once_closed(source, target):
+        if refusals:
+            raise refusals.pop()
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", replace_once_closed)
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+    (tmp_path / "games").write_text(LINE)
+    with pytest.raises(OSError, match=r"cannot write .*games: .*close any program"):
+        write_records(tmp_path / "games", [FINISHED])
+    assert [file.read_text() for file in tmp_path.iterdir()] == [LINE]
+    assert refusals
+    write_records(tmp_path / "games", [FINISHED])
+    assert read_records(tmp_path / "games")[0]["cards"] == FINISHED["cards"]

@@ -12,7 +12,7 @@ import pytest
 import onze
 from onze.core.words import move_words, player_names
 from onze.engine.actions import WAIT
-from onze.records.record import read_record
+from onze.records.record_files import read_record
 from onze.rendering import Renderer
 from onze.rendering.picture import table_picture
 from onze.rendering.scene import moments

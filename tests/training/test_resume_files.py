@@ -11,8 +11,9 @@ import pytest
 
 import onze
 import onze_agents
-from onze.core.game_array import GameArray, spread_seeds
+from onze.core.game_array import GameArray
 from onze.core.options import Options
+from onze.core.streams import spread_seeds
 from onze.engine.state import STATE
 from onze_agents.storage.checkpoint import read_checkpoint
 from onze_agents.storage.run_folder import RunFolder

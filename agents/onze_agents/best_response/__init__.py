@@ -1,3 +1,1 @@
 """The parts and the rounds of a game, and the walk that finds a best response in one."""
-
-COMPILED_PART = "the search for best responses"

@@ -8,8 +8,8 @@ from onze.core.options import Options
 from onze.core.policy import Policy, ask
 from onze.engine.actions import NUM_ACTIONS, count_of
 from onze.engine.chance import mix
+from onze.engine.compiler.intrinsics import write_actions
 from onze.engine.compiler.jit import kernel
-from onze.engine.compiler.lanes import write_actions
 from onze.engine.features import write_features
 from onze.engine.history import write_history
 from onze.engine.rules import legal_actions

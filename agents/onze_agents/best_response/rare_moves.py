@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from onze.core.game_array import GameArray, spread_seeds
+from onze.core.game_array import GameArray
 from onze.core.options import Options
-from onze.core.policy import Policy, sample_actions
+from onze.core.policy import Policy
+from onze.core.sampling import sample_actions
+from onze.core.streams import spread_seeds
 
 _GAMES = 10_000  # at once
 _BATCHES = 8

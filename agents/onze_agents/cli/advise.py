@@ -2,7 +2,7 @@
 
 import argparse
 
-from onze.records.record import read_record
+from onze.records.record_files import read_record
 from onze_agents.cli import flag_types
 from onze_agents.cli.record_flags import add_method_flag, add_record_flags
 from onze_agents.interactive.advice import advise

@@ -3,8 +3,7 @@
 import argparse
 from typing import Any
 
-from onze.core.options import CHOICES, KEYWORDS
-from onze.core.variants import VARIANTS
+from onze.core.options import CHOICES, KEYWORDS, VARIANTS
 from onze_agents.cli import flag_types
 
 

@@ -10,7 +10,7 @@ from onze.core.files import check_outputs
 from onze.core.observations import View
 from onze.core.user_input import plain_name, read_number
 from onze.core.words import printable
-from onze.records.record import read_record
+from onze.records.record_files import read_record
 from onze_agents.cli import flag_types
 from onze_agents.cli.record_flags import add_record_flags
 from onze_agents.interactive.replays import SECONDS, SECONDS_RANGE, replay

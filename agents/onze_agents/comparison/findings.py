@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeAlias, get_args
 from onze.core.errors import OnzeError
 from onze.core.files import check_outputs, write_atomically
 from onze.core.user_input import read_choice, read_file_path
-from onze.records.record import write_records
+from onze.records.record_files import write_records
 from onze_agents.evaluation.measurements import Measurements
 from onze_agents.evaluation.playing import SavedGame
 from onze_agents.reporting import json_format, markup, printout, spreadsheet, verdict

@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 
 from onze.core.errors import OnzeError
+from onze.core.options import VARIANTS, Variant
 from onze.core.user_input import read_choice
-from onze.core.variants import VARIANTS, Variant
 from onze.core.words import joined
 from onze_agents.comparison.curves import Curve, mean_curve
 

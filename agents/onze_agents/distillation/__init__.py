@@ -31,8 +31,6 @@ from onze_agents.storage import cache
 from onze_agents.storage.checkpoint import write_checkpoint
 from onze_agents.workers.execution import Execution
 
-COMPILED_PART = "the distillation"
-
 GAMES = 4_000_000
 SCORES = 10
 STEPS = 7000

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.core.game_array import GameArray, spread_seeds
+from onze.core.game_array import GameArray
 from onze.core.options import Options, take_games
-from onze.core.policy import pick_actions
+from onze.core.sampling import pick_actions
+from onze.core.streams import spread_seeds
 from onze.engine import features
 from onze.engine.actions import NUM_ACTIONS, OFFSET_OF, WAIT
 from onze.engine.chance import deal_until_decision

@@ -1,3 +1,1 @@
 """Matches, statistics and exploitability."""
-
-COMPILED_PART = "the evaluation"

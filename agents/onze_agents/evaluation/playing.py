@@ -15,11 +15,11 @@ from onze.core import streams
 from onze.core.game_array import MAX_GAMES, GameArray
 from onze.core.options import Options
 from onze.core.policy import Policy
+from onze.core.record import Record
 from onze.core.user_input import read_integer
 from onze.engine.chance import mix, uniform
 from onze.engine.compiler.jit import in_place_kernel
 from onze.engine.state import MAX_DRAWS, Floats, Ints, States
-from onze.records.record import Record
 from onze_agents.evaluation.players import Player, unwrapped
 from onze_agents.evaluation.style import StyleCounts, count_moves
 from onze_agents.workers.execution import Execution

@@ -6,7 +6,7 @@ from typing import cast, overload
 
 from onze.core.options import Options
 from onze.core.words import joined
-from onze.records.record import record_from_seed
+from onze.records.replaying import record_from_seed
 from onze_agents.evaluation.playing import PlayedGame, SavedGame
 
 

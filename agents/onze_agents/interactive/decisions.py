@@ -10,11 +10,11 @@ from onze.core.errors import OnzeError
 from onze.core.game import Game
 from onze.core.options import Options
 from onze.core.policy import Policy, ask, is_costly, warnings_of
+from onze.core.record import Record, normalised_record
 from onze.core.user_input import read_integer
 from onze.core.words import move_words, player_names
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import CHANCE, OVER, Floats, Masks
-from onze.records.record import Record, tidied
 from onze.rendering.scene import Moment, moments
 from onze_agents.evaluation.players import name_of, named_warning
 from onze_agents.loading.load import Spec, load, resolve
@@ -26,7 +26,7 @@ SHIPPED, FALLBACK = "ppo", "counter"
 
 
 def as_record(game: RecordOrGame) -> Record:
-    return tidied(game.record() if isinstance(game, Game) else game)
+    return normalised_record(game.record() if isinstance(game, Game) else game)
 
 
 def decisions_in(course: list[Moment]) -> list[Moment]:

@@ -11,10 +11,10 @@ from onze.core.files import check_outputs, write_atomically
 from onze.core.observations import View
 from onze.core.options import Options
 from onze.core.progress import progress_bar
+from onze.core.record import Record
 from onze.core.user_input import read_file_path, read_number
 from onze.core.words import printable
 from onze.engine.sight import REFEREE
-from onze.records.record import Record
 from onze.rendering.scene import Scene, moments, table_text
 from onze_agents.interactive.decisions import (
     Adviser,

@@ -15,7 +15,7 @@ from onze.core.errors import OnzeError
 from onze.core.game import Game, engine_state
 from onze.core.options import Options
 from onze.core.progress import progress_bar
-from onze.core.record_format import Record, Start, start_of
+from onze.core.record import Record, Start, start_of
 from onze.core.user_input import read_integer, read_integers
 from onze.core.words import counted, joined, move_words, player_names, printable
 from onze.engine.state import OVER

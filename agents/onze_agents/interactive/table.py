@@ -12,19 +12,15 @@ import numpy as np
 from onze.core.errors import OnzeError
 from onze.core.files import check_outputs
 from onze.core.game import Game
-from onze.core.game_array import MAX_SEED
 from onze.core.options import Options, without_variant
-from onze.core.policy import (
-    CountsInvalidReplies,
-    Policy,
-    SolvesOnDemand,
-    sample_actions,
-    unwrapped,
-    warnings_of,
-)
+from onze.core.policy import CountsInvalidReplies, Policy, SolvesOnDemand, unwrapped, warnings_of
+from onze.core.record import Record
+from onze.core.sampling import sample_actions
+from onze.core.streams import MAX_SEED
 from onze.core.user_input import read_file_path, read_integer
 from onze.core.words import printable
-from onze.records.record import Record, read_records, record_from_seed, write_records
+from onze.records.record_files import read_records, write_records
+from onze.records.replaying import record_from_seed
 from onze_agents.evaluation.players import name_of
 from onze_agents.interactive.decisions import (
     Adviser,

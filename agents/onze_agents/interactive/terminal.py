@@ -11,10 +11,10 @@ from onze.core.errors import OnzeError
 from onze.core.game import Game
 from onze.core.observations import observation_layout
 from onze.core.options import GameOptions
+from onze.core.record import Record
 from onze.core.words import card_rule, card_words, joined, player_names
 from onze.engine.actions import ARGENTINA
 from onze.engine.state import OVER
-from onze.records.record import Record
 from onze.rendering.scene import TEXT_WIDTH, Moment, table_text
 from onze.rendering.story import Sentence
 from onze_agents.interactive.advice import Valuer, habits_text

@@ -7,8 +7,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
 from onze.core.errors import OnzeError, OnzeWarning, did_you_mean
-from onze.core.made_for import as_keywords, check_options, differing_options
-from onze.core.options import GameOptions, Options, without_variant
+from onze.core.options import (
+    GameOptions,
+    Options,
+    as_keywords,
+    check_options,
+    differing_options,
+    without_variant,
+)
 from onze.core.policy import (
     Deterministic,
     Policy,

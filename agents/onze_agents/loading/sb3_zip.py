@@ -10,9 +10,8 @@ from typing import Any
 
 from onze.core.errors import OnzeError, require
 from onze.core.files import MEGABYTE, parse_json_object
-from onze.core.made_for import as_keywords, differing_options
 from onze.core.observations import ObservationKind
-from onze.core.options import Options
+from onze.core.options import Options, as_keywords, differing_options
 from onze.integrations.sb3_policy import are_unchanged
 from onze_agents.loading.sb3_observations import (
     WRAPPER_ADVICE,

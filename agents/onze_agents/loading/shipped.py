@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Unpack
 
 from onze.core.errors import OnzeError
-from onze.core.made_for import as_keywords, differing_options
-from onze.core.options import GameOptions, Options
+from onze.core.options import GameOptions, Options, as_keywords, differing_options
 from onze_agents.policies.network import NetworkPolicy
 from onze_agents.storage.checkpoint import SUFFIX, read_checkpoint
 

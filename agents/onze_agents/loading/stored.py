@@ -5,10 +5,11 @@ import re
 from pathlib import Path
 from typing import Any
 
-from onze.core.errors import OnzeError, one_of
+from onze.core.errors import OnzeError
 from onze.core.files import check_size
 from onze.core.options import Options
 from onze.core.policy import Policy
+from onze.core.user_input import one_of
 from onze_agents.loading.factories import imported
 from onze_agents.loading.onnx_policy import OnnxFile
 from onze_agents.loading.sb3_zip import TORCH_FILE_ADVICE, read_sb3_zip

@@ -1,3 +1,1 @@
 """Scripts, networks and tables, and the checks of any policy."""
-
-COMPILED_PART = "the policies"

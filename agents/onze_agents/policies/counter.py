@@ -32,13 +32,10 @@ from onze.engine.actions import (
     first_of,
     without_first,
 )
-from onze.engine.compiler.extremes import larger, smaller
+from onze.engine.compiler.intrinsics import larger, read_actions, smaller
 from onze.engine.compiler.jit import compiled, in_place_kernel
-from onze.engine.compiler.lanes import read_actions
 from onze.engine.state import MAX_PLAYERS, NO_CARD, VALUES, ActionSet, Floats, Masks
 from onze_agents.policies.scripted import card_kept
-
-COMPILED_PART = "the policy counter"
 
 POINTS = 1.2  # what scoring all the missing points adds to a round's worth of 1
 LOOK_BONUS = 0.03  # what seeing a rival's card adds

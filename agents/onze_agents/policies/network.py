@@ -6,14 +6,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.core.errors import OnzeError, one_of
+from onze.core.errors import OnzeError
 from onze.core.observations import KINDS, observation_size
 from onze.core.options import Options
 from onze.core.policy import checked_rows
+from onze.core.user_input import one_of
 from onze.engine.actions import NUM_ACTIONS, first_of, without_first
-from onze.engine.compiler.extremes import larger
+from onze.engine.compiler.intrinsics import larger, read_actions
 from onze.engine.compiler.jit import in_place_kernel, kernel
-from onze.engine.compiler.lanes import read_actions
 from onze.engine.state import Floats, Ints, Masks
 from onze_agents.storage.checkpoint import Checkpoint
 

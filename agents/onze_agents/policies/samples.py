@@ -6,10 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onze.core.batch import GameBatch
-from onze.core.game_array import GameArray, spread_seeds
+from onze.core.game_array import GameArray
 from onze.core.observations import ObservationKind
 from onze.core.options import Options
-from onze.core.policy import Policy, ask, sample_actions
+from onze.core.policy import Policy, ask
+from onze.core.sampling import sample_actions
+from onze.core.streams import spread_seeds
 from onze.engine.state import OVER, Floats, Masks
 
 Decisions: TypeAlias = tuple[NDArray[np.float32], Masks]  # observations and masks

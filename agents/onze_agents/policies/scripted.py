@@ -20,9 +20,8 @@ from onze.engine.actions import (
     first_of,
     without_first,
 )
-from onze.engine.compiler.extremes import larger, smaller
+from onze.engine.compiler.intrinsics import larger, read_actions, smaller
 from onze.engine.compiler.jit import compiled, kernel
-from onze.engine.compiler.lanes import read_actions
 from onze.engine.state import NO_CARD, VALUES, Floats, Masks
 
 

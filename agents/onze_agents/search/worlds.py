@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from onze.core.errors import OnzeError
+from onze.core.observations import round_in_history
 from onze.core.options import Options, take_games
-from onze.core.seen_round import round_in_history
 from onze.engine import history, kernels
 from onze.engine.actions import NUM_ACTIONS, contains
 from onze.engine.compiler.jit import compiled, kernel

@@ -30,8 +30,6 @@ from onze_agents.solver.parts import check_solvable
 from onze_agents.solver.solution import Solution
 from onze_agents.workers.execution import Execution
 
-COMPILED_PART = "the solver"
-
 
 def solve(
     *,

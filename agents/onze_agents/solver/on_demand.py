@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 
 from onze.core.errors import OnzeError
 from onze.core.files import MEGABYTE
-from onze.core.observations import observation_size
+from onze.core.observations import cards_in, observation_size
 from onze.core.options import Options
 from onze.core.policy import checked_rows
 from onze.core.progress import progress_bar
-from onze.core.seen_round import cards_in
 from onze.core.words import counted
 from onze.engine import history
 from onze.engine.actions import WAIT

@@ -1,3 +1,1 @@
 """The run loop, and the algorithms that it drives. Only the algorithms need torch to import."""
-
-COMPILED_PART = "the trainer"

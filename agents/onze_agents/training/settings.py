@@ -17,7 +17,7 @@ from onze.core.options import GameOptions, Options, without_variant
 from onze.core.policy import Policy
 from onze.core.user_input import read_integer
 from onze.engine.actions import NUM_ACTIONS
-from onze.engine.match_history import EARLIER_ROUNDS
+from onze.engine.history import EARLIER_ROUNDS
 from onze.engine.state import STATE
 from onze_agents.storage.checkpoint import check_fits
 from onze_agents.storage.run_folder import DEFAULT_ALGORITHM

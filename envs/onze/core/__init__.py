@@ -1,3 +1,1 @@
-"""Options, one game, many games, records, policies and errors."""
-
-COMPILED_PART = "the game engine"
+"""Options, one game and its record, many games, policies and errors."""

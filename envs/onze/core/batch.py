@@ -2,21 +2,34 @@
 
 import functools
 import itertools
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeAlias, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from onze.core.arrays import check_apart, check_fillable, integer_array, kernel_array, number_array
 from onze.core.errors import OnzeError
-from onze.core.game_array import MAX_SEED, GameArray, spread_seeds
+from onze.core.game_array import GameArray
 from onze.core.observations import ObservationKind, kind_number, observation_size
 from onze.core.options import GameOptions, Options
-from onze.core.threads import MAX_THREADS, share_rows
-from onze.core.user_input import is_list, read_integer
-from onze.engine import kernels, stepping
+from onze.core.streams import MAX_SEED, spread_seeds
+from onze.core.user_input import (
+    check_apart,
+    check_fillable,
+    integer_array,
+    is_list,
+    kernel_array,
+    number_array,
+    read_integer,
+)
+from onze.engine import kernels
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import Ints, Masks
+
+MAX_THREADS = 1024
+ROWS_A_SHARE = 2048  # enough work to pay for starting a thread
 
 _Arrays: TypeAlias = tuple[NDArray[Any], ...]  # those of a `Step`
 
@@ -91,10 +104,6 @@ class GameBatch:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _legal=kernel_array(state["_legal"], np.int64))
-        if "_threads" not in state:  # from a release that did not always keep `_legal` up
-            self._threads = 1
-            if len(self._legal):
-                self._look()
 
     def __len__(self) -> int:
         return len(self._game_array.games)
@@ -145,7 +154,7 @@ class GameBatch:
         """
         game_array, count = self._started_game_array(), len(self._legal)
         chosen = integer_array(actions, "actions", count).astype(np.int64)  # a copy: see `out`
-        if stepping.first_refused(self._legal, chosen) != kernels.ALL_LEGAL:
+        if kernels.first_refused(self._legal, chosen) != kernels.ALL_LEGAL:
             game_array.check(game_array.all_rows, actions)  # names the fault
         arrays = self._new_arrays() if out is None else self._checked_out(out)
         work = functools.partial(self._step_rows, chosen, arrays)
@@ -202,11 +211,11 @@ class GameBatch:
     def _step_rows(self, actions: Ints, arrays: _Arrays, start: int, stop: int) -> None:
         games, earlier = self._game_array.games, self._game_array.earlier_rounds
         if earlier is not None:
-            stepping.step_matches(games, earlier, self._legal, actions, arrays, start, stop)
+            kernels.step_matches(games, earlier, self._legal, actions, arrays, start, stop)
         elif self._observation == "features":
-            stepping.step_features(games, self._legal, actions, arrays, start, stop)
+            kernels.step_features(games, self._legal, actions, arrays, start, stop)
         else:
-            stepping.step_histories(games, self._legal, actions, arrays, start, stop)
+            kernels.step_histories(games, self._legal, actions, arrays, start, stop)
 
     @functools.cached_property
     def _forms(self) -> list[tuple[tuple[int, ...], type[np.generic]]]:
@@ -245,3 +254,30 @@ class GameBatch:
         if given.shape != (len(self),):
             raise OnzeError(f"seeds must have shape ({len(self)},), not {given.shape}")
         return np.array([read_integer(seed, "a seed", 0, MAX_SEED) for seed in given], np.uint64)
+
+
+def share_rows(work: Callable[[int, int], object], rows: int, threads: int) -> None:
+    """Call `work(start, stop)` on runs of rows that together hold each row once.
+
+    Kernels run without Python's lock. The threads live only during the call, so there is nothing
+    to close, pickle or mend after a fork. The caller's thread only waits, so that Ctrl-C cannot
+    stop the work halfway.
+    """
+    threads = min(threads, rows // ROWS_A_SHARE)
+    if threads <= 1:
+        work(0, rows)
+        return
+    starts = deque(range(0, rows, ROWS_A_SHARE))
+
+    def take_shares() -> None:
+        """Each thread takes the next share when it is free, so a busy core holds nobody up."""
+        while True:
+            try:
+                start = starts.popleft()
+            except IndexError:
+                return
+            work(start, min(start + ROWS_A_SHARE, rows))
+
+    with ThreadPoolExecutor(threads, "onze") as pool:
+        for future in [pool.submit(take_shares) for _ in range(threads)]:
+            future.result()

@@ -4,9 +4,7 @@ import difflib
 import importlib
 from collections.abc import Iterable, Sequence
 from types import ModuleType
-from typing import Any, TypeVar
-
-Choice = TypeVar("Choice", bound=str)
+from typing import Any
 
 
 class OnzeError(ValueError):
@@ -34,12 +32,6 @@ def illegal_action(action: int, legal: Sequence[int], where: str = "") -> Illega
         "is a missing mask: `predict` without `action_masks=`, or `EvalCallback` in place of "
         "`MaskableEvalCallback`."
     )
-
-
-def one_of(value: Any, name: str, choices: Sequence[Choice]) -> Choice:
-    if not isinstance(value, str) or value not in choices:
-        raise OnzeError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r:.80}")
-    return choices[choices.index(value)]
 
 
 def closest(given: Any, known: Iterable[str], cutoff: float = 0.6) -> str | None:

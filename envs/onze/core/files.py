@@ -5,6 +5,7 @@ import io
 import json
 import os
 import tempfile
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TextIO
@@ -13,6 +14,7 @@ from onze.core.errors import OnzeError
 
 MEGABYTE = 2**20
 PARTIAL_SUFFIX = ".partial"
+_SECONDS_BEFORE_RETRIES = (0.01, 0.1, 0.5, 1, 2)
 
 
 def _check_is_file(path: Path, what: str) -> None:
@@ -80,12 +82,28 @@ def write_atomically(path: Path, content: bytes | str | Iterable[bytes]) -> None
             file.writelines([content] if isinstance(content, bytes) else content)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _replace(partial, path)
     except OSError as error:
         raise OSError(error.errno, f"cannot write {path}: {error.strerror}") from None
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def _replace(partial: Path, path: Path) -> None:
+    """Windows refuses to replace a file that is open, as it briefly is in a reader or a scanner."""
+    for seconds in _SECONDS_BEFORE_RETRIES:
+        try:
+            partial.replace(path)
+            return
+        except PermissionError:
+            time.sleep(seconds)
+    try:
+        partial.replace(path)
+    except PermissionError as error:
+        raise OSError(
+            error.errno, f"{error.strerror}; close any program that has it open"
+        ) from None
 
 
 def check_outputs(outputs: Mapping[str, Path], inputs: Iterable[Path] = ()) -> None:

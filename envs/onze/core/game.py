@@ -1,24 +1,52 @@
 """One game, with chance as a player."""
 
 from collections.abc import Mapping
-from typing import Any, Unpack, cast
+from typing import Any, NamedTuple, Unpack, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from onze.core.errors import OnzeError, illegal_action
-from onze.core.forfeit import ForfeitOutcome, forfeit_outcome
 from onze.core.game_array import GameArray
 from onze.core.observations import ObservationKind, View, kind_number, observation_size
 from onze.core.options import GameOptions, Options, joined_games, take_games
-from onze.core.record_format import Record, tidied_with_options
-from onze.core.replaying import Position, next_deck, not_in_deck, record_of, replayed
+from onze.core.record import (
+    MatchState,
+    Record,
+    next_deck,
+    not_in_deck,
+    parse_record,
+    record_of,
+    replayed,
+)
 from onze.core.user_input import read_action, read_integer
 from onze.engine import kernels
 from onze.engine.actions import NUM_ACTIONS, listed
-from onze.engine.state import BETWEEN_ROUNDS, CHANCE, OVER, REWARD_UNIT, STATE, VALUES, States
+from onze.engine.state import (
+    BETWEEN_ROUNDS,
+    CHANCE,
+    OVER,
+    REWARD_UNIT,
+    STATE,
+    VALUES,
+    Masks,
+    States,
+)
 
 _NO_ROUNDS = np.empty(0, STATE)
+
+
+class ForfeitOutcome(NamedTuple):
+    """What follows if an illegal action forfeits the game. Each last axis runs over the seats."""
+
+    rewards: NDArray[np.float64]  # on top of what was earned before
+    winners: Masks
+
+
+def forfeit_outcome(players: int, seats: ArrayLike) -> ForfeitOutcome:
+    """The seat that forfeits gets -1. All the others win, and share a gain of 1."""
+    winners = np.arange(players) != np.expand_dims(seats, -1)
+    return ForfeitOutcome(np.where(winners, 1 / (players - 1), -1.0), winners)
 
 
 class Game:
@@ -73,8 +101,8 @@ class Game:
             >>> onze.Game.from_record({"cards": [1, 3, 9, 4, 5], "actions": [11]}).scores
             [9, 0]
         """
-        tidy, options = tidied_with_options(record)
-        return _game(options, *replayed(tidy, options), tidy.get("forfeit"))
+        normal, options = parse_record(record)
+        return _game(options, *replayed(normal, options), normal.get("forfeit"))
 
     @property
     def options(self) -> GameOptions:
@@ -179,7 +207,9 @@ class Game:
             >>> game.record()["cards"]
             [7]
         """
-        return record_of(Position(self._games, self._earlier_rounds), self._options, self._forfeit)
+        return record_of(
+            MatchState(self._games, self._earlier_rounds), self._options, self._forfeit
+        )
 
     def table(self, view: View = "mover") -> str:
         """The table as text, as the render mode "ansi" shows it. `print(game)` prints this.

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.core.arrays import integer_array, kernel_array
 from onze.core.errors import OnzeError, illegal_action
 from onze.core.observations import kind_number, observation_size
 from onze.core.options import Options, put_games, take_games
-from onze.core.policy import Policy, ask, pick_actions
-from onze.core.user_input import read_integer
+from onze.core.policy import Policy, ask
+from onze.core.sampling import pick_actions
+from onze.core.user_input import integer_array, kernel_array, read_integer
 from onze.engine import kernels
 from onze.engine.actions import NUM_ACTIONS, listed
-from onze.engine.match_history import EARLIER_ROUNDS
+from onze.engine.history import EARLIER_ROUNDS
 from onze.engine.state import (
     CHANCE,
     FINISHED,
@@ -28,14 +28,7 @@ from onze.engine.state import (
     States,
 )
 
-MAX_SEED = 2**64 - 1
 MAX_GAMES = 10_000_000
-
-
-def spread_seeds(seed: int | None, count: int) -> NDArray[np.uint64]:
-    """One seed for each game. The first ones do not depend on `count`."""
-    entropy = None if seed is None else read_integer(seed, "seed", 0)
-    return np.asarray(np.random.SeedSequence(entropy).generate_state(count, np.uint64), np.uint64)
 
 
 class GameArray:
@@ -160,9 +153,9 @@ class GameArray:
         return pick_actions(self.probabilities(policy, rows), uniforms)
 
     def state(self) -> NDArray[np.float32]:
-        overviews = np.empty((len(self.games), observation_size("state", self.options)), np.float32)
-        kernels.overview_rows(self.games, overviews)
-        return overviews
+        vectors = np.empty((len(self.games), observation_size("state", self.options)), np.float32)
+        kernels.state_vectors(self.games, vectors)
+        return vectors
 
     def actors(self, rows: Ints) -> NDArray[np.int64]:
         """The seat to move, or OVER."""

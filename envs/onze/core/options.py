@@ -1,4 +1,4 @@
-"""The game's options: their defaults, their limits and their form inside the engine."""
+"""The game's options: their defaults, limits and named variants, and their form in the engine."""
 
 import dataclasses
 import functools
@@ -8,15 +8,15 @@ from typing import Any, Literal, TypeAlias, TypedDict, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.core.errors import OnzeError, did_you_mean, one_of
+from onze.core.errors import OnzeError, did_you_mean
 from onze.core.user_input import (
     is_list,
+    one_of,
     read_choice,
     read_integer,
     read_integers,
     read_switch,
 )
-from onze.core.variants import VARIANTS, Variant
 from onze.engine import kernels
 from onze.engine.rules import cards_aside
 from onze.engine.state import MAX_PLAYERS, STATE, VALUES, States
@@ -39,6 +39,31 @@ CHOICES = {
     "four_trigger": get_args(FourTrigger),
     "forced_discard": get_args(ForcedDiscard),
     "empty_deck": get_args(EmptyDeck),
+}
+
+# The benchmark's games. A variant spells out every option, and never changes.
+Variant: TypeAlias = Literal["tiny", "small", "round", "match", "match-3", "match-4"]
+
+_MATCH = {
+    "num_players": 2,
+    "deck": (1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1),
+    "target_score": 15,
+    "episode": "match",
+    "reward": "win",
+    "aside_face_up": True,
+    "four_trigger": "played",
+    "forced_discard": "applied",
+    "empty_deck": "out",
+}
+_ROUND = _MATCH | {"episode": "round"}
+
+VARIANTS: dict[Variant, dict[str, Any]] = {
+    "tiny": _ROUND | {"deck": (2, 0, 0, 0, 1, 0, 0, 0, 2, 0, 2), "aside_face_up": False},
+    "small": _ROUND | {"deck": (1, 1, 1, 0, 1, 1, 1, 0, 1, 0, 1)},
+    "round": _ROUND,
+    "match": _MATCH,
+    "match-3": _MATCH | {"num_players": 3, "target_score": 11},
+    "match-4": _MATCH | {"num_players": 4, "target_score": 8},
 }
 
 
@@ -241,3 +266,24 @@ def _parse_deck(deck: Any, players: int) -> tuple[int, ...]:
             f"not {sum(counts)}"
         )
     return counts
+
+
+# Whether a policy, such as a checkpoint, was made for the game that it is asked to play
+
+
+def differing_options(own: Mapping[str, Any], game: Options) -> dict[str, Any]:
+    """Those of `own` that have another value in the game."""
+    played = game.as_dict()
+    return {name: value for name, value in own.items() if not np.array_equal(value, played[name])}
+
+
+def as_keywords(options: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={value!r}" for name, value in options.items())
+
+
+def check_options(name: str, own: Mapping[str, Any], game: Options) -> None:
+    if made := differing_options(own, game):
+        asked = {option: game.as_dict()[option] for option in made}
+        raise OnzeError(
+            f"{name} was made for {as_keywords(made)}, but this game has {as_keywords(asked)}"
+        )

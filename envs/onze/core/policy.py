@@ -5,22 +5,20 @@ from importlib.metadata import entry_points
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from onze.core.arrays import kernel_array, number_array
 from onze.core.errors import OnzeError, did_you_mean
 from onze.core.observations import KINDS, ObservationKind
-from onze.core.options import NAMES, without_variant
-from onze.core.variants import VARIANTS
+from onze.core.options import NAMES, VARIANTS, without_variant
+from onze.core.user_input import kernel_array, number_array
 from onze.core.words import joined
-from onze.engine.actions import NUM_ACTIONS, count_of, first_of, nth_of, without_first
-from onze.engine.compiler.jit import compiled, in_place_kernel
-from onze.engine.compiler.lanes import read_actions
-from onze.engine.state import ActionSet, Floats, Ints, Masks
+from onze.engine.actions import NUM_ACTIONS, first_of, without_first
+from onze.engine.compiler.intrinsics import read_actions
+from onze.engine.compiler.jit import in_place_kernel
+from onze.engine.state import Floats, Masks
 
 ENTRY_POINT_GROUP = "onze.policies"
 _SUM_TOLERANCE = 1e-3
-_WEIGHT_TYPES = np.dtype(np.bool_), np.dtype(np.float32)  # any other is read as float64
 
 
 @runtime_checkable
@@ -152,7 +150,7 @@ def checked_policy(candidate: Any, name: str) -> Policy:
 
 
 def warnings_of(policy: Policy) -> tuple[str, ...]:
-    """What may make a figure about this policy wrong. Every such figure carries these along."""
+    """What a reader of a figure about this policy must know. Every such figure carries these."""
     given = policy.figure_warnings or () if isinstance(policy, HasFigureWarnings) else ()
     return (given,) if isinstance(given, str) else tuple(map(str, given))
 
@@ -231,96 +229,3 @@ def _first_faulty_row(probabilities: Floats, masks: Masks) -> int:
         if not abs(total - 1) <= _SUM_TOLERANCE:  # also true of NaN
             return row
     return -1
-
-
-def pick_actions(weights: NDArray[Any], uniforms: Floats) -> NDArray[np.int64]:
-    """For each row, the action at that quantile of its weights; -1 if it has none."""
-    return _picked(weights, uniforms)[0]
-
-
-def _picked(weights: NDArray[Any], uniforms: Floats) -> tuple[NDArray[np.int64], bool]:
-    """The actions, and whether every row has one.
-
-    The kernel tells, since NumPy's search would use AVX-512, after which some processors run all
-    code a sixth slower for a while.
-    """
-    dtype = weights.dtype if weights.dtype in _WEIGHT_TYPES else np.float64
-    pick = _pick_from_masks if dtype == np.bool_ else _pick_by_weights
-    chosen = np.empty(len(weights), np.int64)
-    return chosen, pick(kernel_array(weights, dtype), kernel_array(uniforms, np.float64), chosen)
-
-
-@in_place_kernel
-def _pick_from_masks(masks: Masks, uniforms: Floats, chosen: Ints) -> bool:
-    is_whole = True
-    for row in range(len(masks)):
-        actions = read_actions(masks[row])
-        if actions:
-            chosen[row] = nth_of(actions, int(uniforms[row] * count_of(actions)))
-        else:
-            chosen[row], is_whole = -1, False
-    return is_whole
-
-
-@in_place_kernel
-def _pick_by_weights(weights: Floats, uniforms: Floats, chosen: Ints) -> bool:
-    is_whole = True
-    for row in range(len(weights)):
-        actions = read_actions(weights[row])
-        if actions:
-            chosen[row] = _at_quantile(weights[row], actions, uniforms[row])
-        else:
-            chosen[row], is_whole = -1, False
-    return is_whole
-
-
-@compiled
-def _at_quantile(weights: NDArray[Any], actions: ActionSet, quantile: float) -> int:
-    total = 0.0
-    rest = actions
-    while rest:
-        total += weights[first_of(rest)]
-        rest = without_first(rest)
-    remaining = quantile * total
-    while without_first(actions) and remaining >= weights[first_of(actions)]:
-        remaining -= weights[first_of(actions)]
-        actions = without_first(actions)
-    return first_of(actions)
-
-
-def sample_actions(weights: ArrayLike, generator: np.random.Generator) -> NDArray[np.int64]:
-    """Draw an action for each row of probabilities, or uniformly from each row of masks.
-
-    Args:
-        weights: Probabilities or masks, of shape (n, 63). A row need not sum to 1.
-        generator: The source of randomness, such as `np.random.default_rng(0)`.
-
-    Returns:
-        An action for each row.
-
-    Raises:
-        OnzeError: If the shape is wrong, a weight is negative or not finite, a row is all zeros,
-            or `generator` is no NumPy generator.
-
-    Example:
-        >>> import numpy as np
-        >>> import onze
-        >>> onze.sample_actions(np.eye(63)[[4, 10]], np.random.default_rng(0)).tolist()
-        [4, 10]
-    """
-    rows = number_array(weights, "weights")
-    if rows.ndim != 2 or rows.shape[1] != NUM_ACTIONS:
-        raise OnzeError(f"weights must have shape (n, {NUM_ACTIONS}), not {rows.shape}")
-    if rows.dtype != np.bool_ and not (np.isfinite(rows) & (rows >= 0)).all():
-        raise OnzeError("weights must be finite and not negative")
-    try:
-        uniforms = generator.random(len(rows))
-    except (AttributeError, TypeError):
-        raise OnzeError(
-            "generator must be a NumPy generator, such as np.random.default_rng(0), "
-            f"not {generator!r:.80}"
-        ) from None
-    actions, is_whole = _picked(rows, uniforms)
-    if not is_whole:
-        raise OnzeError(f"row {actions.argmin()} gives weight to no action")
-    return actions

@@ -36,8 +36,15 @@ def progress_bar(
     if not shown or sys.stderr is None:
         return tqdm(disable=True, **settings)
     if sys.stderr.isatty() or "ipykernel" in sys.modules:
-        return tqdm(**settings)
+        return _Bar(**settings)
     return _Lines(**settings)
+
+
+class _Bar(tqdm):  # type: ignore[type-arg]
+    def display(self, msg: str | None = None, pos: int | None = None) -> Any:
+        # A line that is written above the bar draws it early, and tqdm would then never end it.
+        self.delay = 0
+        return super().display(msg, pos)
 
 
 class _Lines(tqdm):  # type: ignore[type-arg]

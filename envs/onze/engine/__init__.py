@@ -1,3 +1,1 @@
 """The rules and the observations, compiled with numba. Internal: use `Game` or `GameBatch`."""
-
-COMPILED_PART = "the game engine"

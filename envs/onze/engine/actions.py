@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from onze.engine.compiler.intrinsics import count_bits, lowest_bit
 from onze.engine.compiler.jit import compiled
-from onze.engine.compiler.lanes import count_bits, lowest_bit
 from onze.engine.state import MAX_PLAYERS, NO_CARD, VALUES, ActionSet, ValueSet
 
 # The rules name four cards after countries. The others are named here after what they do.

@@ -3,8 +3,8 @@
 import numpy as np
 
 from onze.engine.actions import MEMBERS
+from onze.engine.compiler.intrinsics import COUNT_BITS, count_bits, read_bytes
 from onze.engine.compiler.jit import compiled
-from onze.engine.compiler.lanes import COUNT_BITS, count_bits, read_bytes
 from onze.engine.state import VALUES, Card, CardCounts, Ints, ValueSet
 
 _FIELD = 2**COUNT_BITS - 1

@@ -1,19 +1,20 @@
-"""The "features" observation: a summary with one shape under every option.
+"""The "features" observation, a summary with one shape under every option, and the state vector.
 
-Blocks by seat start with the viewer. Blocks by value run from 1 to 11.
+An observation is a row of named blocks. Those by seat start with the viewer, and those by value run
+from 1 to 11.
 """
+
+from typing import TypeAlias
 
 import numpy as np
 
 from onze.engine.actions import count_of, first_of
-from onze.engine.compiler.extremes import larger, smaller
+from onze.engine.compiler.intrinsics import larger, smaller, write_counts, write_values
 from onze.engine.compiler.jit import compiled
-from onze.engine.compiler.lanes import write_counts, write_values
 from onze.engine.counts import among, from_copies, one, size_of
 from onze.engine.knowledge import PUBLIC, set_of
-from onze.engine.layout import lay_out
-from onze.engine.rules import as_seat, offset_from, round_is_over, seat_among
-from onze.engine.sight import HIDDEN, seen_aside, seen_hand
+from onze.engine.rules import as_seat, offset_from, round_is_over, seat_among, seats
+from onze.engine.sight import HIDDEN, REFEREE, seen_aside, seen_hand
 from onze.engine.state import (
     DECIDING,
     MAX_PLAYERS,
@@ -25,11 +26,22 @@ from onze.engine.state import (
     State,
 )
 
+Blocks: TypeAlias = dict[str, tuple[int, int]]  # name: (length, highest entry)
+
+
+def lay_out(blocks: Blocks) -> dict[str, slice]:
+    layout = {}
+    start = 0
+    for name, (length, _) in blocks.items():
+        layout[name] = slice(start, start + length)
+        start += length
+    return layout
+
+
 DECK_STEPS = 8
 _BY_SEAT_AND_VALUE = MAX_PLAYERS * VALUES
 
-# name: (length, highest entry)
-BLOCKS = {
+BLOCKS: Blocks = {
     "hand": (VALUES, 2),  # copies held
     "forced_discard": (VALUES, 1),  # discarded through a 1, and still to be applied
     "unseen": (VALUES, 4),  # copies not in the viewer's hand, a pile or face up aside
@@ -177,3 +189,30 @@ def write_features(game: State, viewer: int, row: Floats) -> None:
     _write_rule(row, 3, game.four_when_held)
     _write_rule(row, 4, game.inert_discards)
     _write_rule(row, 5, game.empty_deck_cancels)
+
+
+# The state vector, for centralised critics: seat 0's features, then every hidden card.
+STATE_BLOCKS = BLOCKS | {
+    "hands": (MAX_PLAYERS * VALUES, 2),
+    "deck": (VALUES, 4),
+    "aside": (VALUES, 2),
+    "first_player": (MAX_PLAYERS, 1),
+}
+HANDS, DECK, ASIDE, FIRST_PLAYER = (
+    lay_out(STATE_BLOCKS)[name].start for name in ("hands", "deck", "aside", "first_player")
+)
+
+
+@compiled
+def write_state_vector(game: State, row: Floats) -> None:
+    write_features(game, 0, row)
+    for index in range(HANDS, len(row)):
+        row[index] = 0
+    for seat in seats(game):
+        for card in seen_hand(game, REFEREE, seat):
+            count_card(row, HANDS + seat * VALUES, card, 1)
+    for value in range(VALUES):
+        row[DECK + value] = game.deck[value + 1]
+    for place in range(2):
+        count_card(row, ASIDE, seen_aside(game, REFEREE, place), 1)
+    row[FIRST_PLAYER + game.first] = 1

@@ -1,15 +1,23 @@
-"""The "history" observation: all that a seat has seen this round, in order.
+"""The "history" observation, all that a seat has seen this round in order, and "match_history".
 
 Blocks by seat start with the viewer. Blocks by value run from 1 to 11.
 """
 
 from onze.engine.actions import CARD_OF, NO_TARGET, VALUE_OF
 from onze.engine.compiler.jit import compiled
-from onze.engine.features import count_card
-from onze.engine.layout import Blocks, lay_out
+from onze.engine.features import Blocks, count_card, lay_out
 from onze.engine.rules import offset_from, round_is_over, seat_after, seats, target_of
 from onze.engine.sight import SeenDraw, seen_aside, seen_dealt, seen_draw, seen_hand
-from onze.engine.state import DECIDING, MAX_PLAYERS, NO_ACTION, VALUES, Floats, State
+from onze.engine.state import (
+    BETWEEN_ROUNDS,
+    DECIDING,
+    MAX_PLAYERS,
+    NO_ACTION,
+    VALUES,
+    Floats,
+    State,
+    States,
+)
 
 # name: (length, highest entry)
 HEADER_BLOCKS = {
@@ -105,3 +113,55 @@ def write_history(game: State, viewer: int, row: Floats) -> None:
     for index in range(game.draw_count):
         start = HEADER_SIZE + index * DRAW_SIZE
         _write_draw(game, viewer, seen_draw(game, viewer, index), row, start)
+
+
+# "match_history" is the present round's "history", then those of earlier rounds. These lie outside
+# a game's record, so that only games that need them pay for them. `earlier` is a ring of games as
+# they were when a round ended: round r is at r % len(earlier).
+
+
+EARLIER_ROUNDS = 7
+ROUNDS = 1 + EARLIER_ROUNDS
+
+# These follow the rounds. name: (length, highest entry)
+LAST_BLOCKS = {
+    "seat": (MAX_PLAYERS, 1),  # the viewer's own, counted from the match's seat 0
+    "rounds_played": (1, 36),  # before the present one, divided by 11
+}
+LAST_SIZE = MAX_PLAYERS + 1
+
+
+def match_blocks(draws: int) -> Blocks:
+    present = blocks(draws)
+    lengths, highest = zip(*present.values(), strict=True)
+    return present | {"earlier_rounds": (EARLIER_ROUNDS * sum(lengths), max(highest))} | LAST_BLOCKS
+
+
+@compiled
+def keep_ended_round(game: State, earlier: States) -> None:
+    """Call this before the cards are gathered."""
+    if game.phase == BETWEEN_ROUNDS:
+        earlier[game.round % len(earlier)] = game
+
+
+@compiled
+def write_match_history(game: State, earlier: States, viewer: int, row: Floats) -> bool:
+    """Return False if a round that is needed was not kept."""
+    size = (len(row) - LAST_SIZE) // ROUNDS
+    last = row[ROUNDS * size :]
+    for seat in range(MAX_PLAYERS):
+        last[seat] = seat == viewer
+    last[MAX_PLAYERS] = game.round / VALUES
+    write_history(game, viewer, row[:size])
+    for age in range(1, ROUNDS):
+        part, number = row[age * size : (age + 1) * size], game.round - age
+        if number < 0:
+            part[:] = 0
+            continue
+        if len(earlier) == 0:
+            return False
+        ended = earlier[number % len(earlier)]
+        if ended.players == 0 or ended.seed != game.seed or ended.round != number:
+            return False
+        write_history(ended, viewer, part)
+    return True

@@ -4,11 +4,11 @@ import numpy as np
 
 from onze.engine import rules
 from onze.engine.actions import contains
-from onze.engine.chance import random_card
+from onze.engine.chance import mix, random_card
+from onze.engine.compiler.intrinsics import write_actions
 from onze.engine.compiler.jit import compiled, in_place_kernel, kernel
-from onze.engine.compiler.lanes import write_actions
+from onze.engine.history import keep_ended_round, write_match_history
 from onze.engine.kernels import MATCH_HISTORY, write_observation
-from onze.engine.match_history import keep_ended_round, write_match_history
 from onze.engine.state import (
     BETWEEN_ROUNDS,
     CHANCE,
@@ -63,6 +63,15 @@ def replay_game(
         played += 1
 
 
+@compiled
+def _hash_of(cards: Ints) -> int:
+    """In 32 bits, which survive a float64 or JSON."""
+    key = mix(0, 0)
+    for card in cards:
+        key = mix(key, card)
+    return int(np.int64(key >> np.uint64(32)))
+
+
 @in_place_kernel
 def observe_decisions(
     games: States,
@@ -75,17 +84,21 @@ def observe_decisions(
     actors: Ints,
     observations: Floats,
     masks: Masks,
+    deals: Ints,
     is_used_up: Masks,
 ) -> None:
     """Replay each game from its part of the lists, and write the mover's view before each action.
 
     A game stops at what it cannot take, and `is_used_up` tells whether it took everything.
+    `deals` gets a hash of the cards before its first decision, which no player can have changed.
     """
     for row in range(len(games)):
         game, own_cards = games[row], cards[: card_starts[row + 1]]
         dealt, played = card_starts[row], action_starts[row]
         while True:
             dealt = _deal_on(game, earlier, own_cards, dealt, False)
+            if played == action_starts[row]:
+                deals[row] = _hash_of(own_cards[card_starts[row] : dealt])
             legal = rules.legal_actions(game)
             if played == action_starts[row + 1] or not contains(legal, actions[played]):
                 break

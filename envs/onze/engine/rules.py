@@ -28,9 +28,8 @@ from onze.engine.actions import (
     WITH_VALUE,
     naming,
 )
-from onze.engine.compiler.extremes import larger, smaller
+from onze.engine.compiler.intrinsics import larger, read_values, smaller
 from onze.engine.compiler.jit import compiled, compiled_apart
-from onze.engine.compiler.lanes import read_values
 from onze.engine.counts import one, values_in
 from onze.engine.knowledge import ANY_VALUE, higher_than, only
 from onze.engine.state import (

@@ -3,9 +3,20 @@
 from typing import NamedTuple
 
 from onze.engine.chance import Hash, mix
+from onze.engine.compiler.intrinsics import larger, smaller
 from onze.engine.compiler.jit import compiled
 from onze.engine.rules import round_is_over, target_of
-from onze.engine.state import BLOCKED, FORCED, NO_ACTION, NO_CARD, PUT_OUT, SHUFFLED, Card, State
+from onze.engine.state import (
+    BLOCKED,
+    FORCED,
+    MAX_PLAYERS,
+    NO_ACTION,
+    NO_CARD,
+    PUT_OUT,
+    SHUFFLED,
+    Card,
+    State,
+)
 
 SPECTATOR = -1  # sees what everyone sees
 REFEREE = -2  # sees every card
@@ -98,3 +109,16 @@ def sight_key(game: State, viewer: int) -> Hash:
     for index in range(game.draw_count):
         key = mix(key, packed(seen_draw(game, viewer, index)))
     return key
+
+
+@compiled
+def hidden_key(game: State) -> int:
+    """The hidden cards as one number: the drawn card, the cards aside in any order, and the hands.
+
+    Games that look alike to a spectator and have the same key have the same deck and future.
+    """
+    first, second = game.aside[0], game.aside[1]
+    key = (game.drawn * HIDDEN + larger(first, second)) * HIDDEN + smaller(first, second)
+    for seat in range(MAX_PLAYERS - 1, -1, -1):
+        key = key * HIDDEN + game.hand[seat]
+    return int(key)

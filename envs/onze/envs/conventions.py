@@ -11,11 +11,11 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from onze.core.errors import IllegalActionError, OnzeWarning, did_you_mean
-from onze.core.game_array import MAX_SEED
 from onze.core.observations import View, observation_bounds
 from onze.core.options import GameOptions, Options, UnknownOptionError
+from onze.core.record import Record
+from onze.core.streams import MAX_SEED
 from onze.core.user_input import read_choice, read_integer
-from onze.records.record import Record
 from onze.rendering import FPS, MODES, Renderer, RenderMode
 
 IllegalAction: TypeAlias = Literal["raise", "forfeit"]

@@ -8,11 +8,11 @@ import numpy as np
 from onze.core.errors import OnzeError, closest
 from onze.core.game_array import GameArray
 from onze.core.options import KEYWORDS, Options
-from onze.core.replaying import next_deck, not_in_deck
+from onze.core.record import MAX_ENTRIES, Record, next_deck, not_in_deck
 from onze.core.user_input import read_integer
 from onze.engine import kernels
 from onze.engine.state import CHANCE, VALUES
-from onze.records.record import MAX_ENTRIES, Record, record_from_seed
+from onze.records.replaying import record_from_seed
 
 _FIRST_ROW = np.zeros(1, np.int64)
 

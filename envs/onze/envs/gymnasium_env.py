@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from onze.core.errors import OnzeError
 from onze.core.observations import ObservationKind, View
 from onze.core.options import GameOptions
+from onze.core.record import Record
 from onze.core.user_input import read_action, read_choice, read_integer
 from onze.engine.actions import NUM_ACTIONS, WAIT
 from onze.engine.state import Ints, Masks
@@ -20,7 +21,6 @@ from onze.envs.game_log import first_cards, refuse_cards
 from onze.envs.learner_env import GameView, LearnerEnv, LearnerVectorEnv, seed_from_generator
 from onze.envs.learner_seat import Endings, LearnerGames, SingleGame
 from onze.envs.opponents import Opponent
-from onze.records.record import Record
 from onze.rendering import RenderMode
 
 

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from onze.core.errors import OnzeError, OnzeWarning
 from onze.core.observations import ObservationKind, View
 from onze.core.options import KEYWORDS
+from onze.core.record import Record
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import Masks
 from onze.envs.conventions import Frame, Screen, vector_space
 from onze.envs.learner_seat import LearnerGames, LearnerSeat
 from onze.envs.opponents import Opponent
-from onze.records.record import Record
 from onze.rendering import RenderMode
 
 _FIXED = {"seat", "observation", "illegal_action", "render_mode", "render_view", *KEYWORDS}

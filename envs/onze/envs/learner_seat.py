@@ -9,21 +9,21 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
-from onze.core.arrays import integer_array
 from onze.core.errors import OnzeError, illegal_action
-from onze.core.forfeit import forfeit_outcome
+from onze.core.game import forfeit_outcome
 from onze.core.game_array import GameArray
 from onze.core.observations import KINDS, ObservationKind, observation_size
 from onze.core.options import Options
-from onze.core.policy import ask, pick_actions
-from onze.core.user_input import read_choice, read_integer
+from onze.core.policy import ask
+from onze.core.record import Record
+from onze.core.sampling import pick_actions
+from onze.core.user_input import integer_array, read_choice, read_integer
 from onze.engine import kernels
 from onze.engine.actions import NUM_ACTIONS, WAIT
 from onze.engine.state import FINISHED, OVER, REWARD_UNIT, Ints, Masks
 from onze.envs.conventions import RESET_FIRST, IllegalAction, IllegalActionRule, chosen_seed
 from onze.envs.game_log import GameLog
 from onze.envs.opponents import Opponent, Opponents, draw_seats
-from onze.records.record import Record
 
 Snapshot: TypeAlias = list[tuple[NDArray[Any], bytes]]
 

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from onze.core.errors import OnzeError, did_you_mean
 from onze.core.game_array import GameArray
-from onze.core.made_for import check_options
-from onze.core.options import Options
+from onze.core.options import Options, check_options
 from onze.core.policy import (
     Policy,
     checked_policy,

@@ -12,8 +12,7 @@ from onze.core.observations import ObservationKind, observation_layout, observat
 from onze.core.options import Options
 from onze.core.policy import Policy, checked_rows
 from onze.core.words import move_words, player_names
-from onze.engine.history import HEADER_LAYOUT
-from onze.engine.match_history import EARLIER_ROUNDS
+from onze.engine.history import EARLIER_ROUNDS, HEADER_LAYOUT
 from onze.engine.state import VALUES, Floats, Masks
 from onze.integrations.openspiel_strings import in_words
 from onze.integrations.reconstruction import features_from_history

@@ -16,8 +16,8 @@ from onze.core.options import Options
 from onze.core.user_input import read_integer
 from onze.engine import kernels, rules
 from onze.engine.actions import NUM_ACTIONS, contains, listed
+from onze.engine.compiler.intrinsics import COUNT_BITS
 from onze.engine.compiler.jit import compiled, in_place_kernel
-from onze.engine.compiler.lanes import COUNT_BITS
 from onze.engine.counts import among, from_copies
 from onze.engine.kernels import ILLEGAL
 from onze.engine.knowledge import only

@@ -4,8 +4,8 @@ import numpy as np
 
 from onze.core.errors import OnzeError
 from onze.core.game import Game, engine_state
+from onze.core.observations import SeenRound, round_in_history
 from onze.core.options import Options
-from onze.core.seen_round import SeenRound, round_in_history
 from onze.engine.actions import CARD_OF, OFFSET_OF
 from onze.engine.history import DRAW_SIZE, HEADER_LAYOUT, HEADER_SIZE
 from onze.engine.state import CHANCE, NO_ACTION, SETTING_ASIDE, Card, Floats

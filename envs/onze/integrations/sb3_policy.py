@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onze.core.errors import OnzeError
-from onze.core.made_for import check_options
 from onze.core.observations import KINDS, ObservationKind, observation_bounds, observation_layout
-from onze.core.options import GameOptions, Options, without_variant
+from onze.core.options import GameOptions, Options, check_options, without_variant
 from onze.core.policy import Policy, checked_rows
 from onze.engine.state import Floats, Masks
 from onze.envs.conventions import vector_space

@@ -1,1 +1,1 @@
-"""Saved games: their files, and data sets made from them."""
+"""Saved games: their files, replaying them, and data sets made from them."""

@@ -11,13 +11,19 @@ from onze.core.errors import OnzeError
 from onze.core.game import Game
 from onze.core.observations import ObservationKind, kind_number, observation_size
 from onze.core.options import Options, joined_games, take_games
-from onze.core.record_format import Record, is_tidy_like, start_of, tidied_with_options
-from onze.core.replaying import set_start, step_array
+from onze.core.record import (
+    Record,
+    is_normalised_like,
+    parse_record,
+    set_start,
+    start_of,
+    step_array,
+)
 from onze.engine.actions import NUM_ACTIONS
-from onze.engine.match_history import EARLIER_ROUNDS
+from onze.engine.history import EARLIER_ROUNDS
 from onze.engine.replay import observe_decisions
 from onze.engine.state import FINISHED, REWARD_UNIT, STATE, States
-from onze.records.record import checked, entries, numbered, with_progress
+from onze.records.record_files import checked, entries, numbered, with_progress
 
 
 class Dataset(NamedTuple):
@@ -30,8 +36,10 @@ class Dataset(NamedTuple):
         returns: Its summed rewards over the whole episode. This is NaN if the record stops before
             the game ends.
         actors: Which seat it was.
-        games: The record's place among the records, from 0. Split a data set by this, because the
-            rows of one game are not independent.
+        games: The record's place among the records, from 0.
+        deals: A number that games share if they start with the same cards, as the seatings of one
+            deal do. Split a data set by this, as in `deals % 10 == 0`. It is a hash of the cards
+            before the first decision, so it is the same in every data set.
     """
 
     observations: NDArray[np.float32]
@@ -40,11 +48,14 @@ class Dataset(NamedTuple):
     returns: NDArray[np.float32]
     actors: NDArray[np.int64]
     games: NDArray[np.int64]
+    deals: NDArray[np.int64]
 
 
 def dataset(
     records: Iterable[Mapping[str, Any]] | str | os.PathLike[str],
     observation: ObservationKind = "features",
+    *,
+    progress: bool = True,
 ) -> Dataset:
     """Turn records into arrays of observations, masks, actions and returns.
 
@@ -55,6 +66,7 @@ def dataset(
         records: Records, or the path of a file of them. They may have different options, as long
             as their observations have the same size.
         observation: The kind of observation to make.
+        progress: Whether to show progress, if the work takes more than a few seconds.
 
     Returns:
         The arrays, with a row for each decision. `np.savez(path, **data._asdict())` saves them.
@@ -72,7 +84,7 @@ def dataset(
     kind = kind_number(observation)
     found = entries(records) if isinstance(records, str | os.PathLike) else numbered(records)
     columns = _RecordColumns()
-    for content, where in with_progress(found):
+    for content, where in with_progress(found, progress):
         columns.add(content, where)
     cards, card_starts = step_array(columns.cards), np.array(columns.card_starts, np.int64)
     actions, action_starts = step_array(columns.actions), np.array(columns.action_starts, np.int64)
@@ -83,7 +95,8 @@ def dataset(
     games = columns.new_games()
     steps = cards, card_starts, actions, action_starts
     earlier, is_used_up = np.empty(EARLIER_ROUNDS, STATE), np.empty(len(games), np.bool_)
-    observe_decisions(games, earlier, *steps, kind, actors, observations, masks, is_used_up)
+    deals = np.empty(len(games), np.int64)
+    observe_decisions(games, earlier, *steps, kind, actors, observations, masks, deals, is_used_up)
 
     returns = np.where(games["phase"][:, None] == FINISHED, games["returns"] / REWARD_UNIT, np.nan)
     is_forfeited = columns.forfeits()
@@ -96,14 +109,16 @@ def dataset(
     game_of_row = np.repeat(np.arange(len(games)), np.diff(action_starts))
     row_returns = returns[game_of_row, actors].astype(np.float32)
     actions = np.asarray(actions, np.int64)
-    return Dataset(observations, masks, actions, row_returns, actors, game_of_row)
+    return Dataset(
+        observations, masks, actions, row_returns, actors, game_of_row, deals[game_of_row]
+    )
 
 
 class _RecordColumns:
     """Many records, with their cards and their actions laid end to end.
 
-    A "head" is a tidied record that stands for itself and for those like it that follow it. Most
-    files have a single head, and so their options are read only once.
+    A "head" is a normalised record that stands for itself and for those like it that follow it.
+    Most files have a single head, and so their options are read only once.
     """
 
     def __init__(self) -> None:
@@ -117,9 +132,9 @@ class _RecordColumns:
         self.action_starts = [0]
 
     def add(self, record: Any, where: str) -> None:
-        if not (self.heads and is_tidy_like(record, self.heads[-1])):
+        if not (self.heads and is_normalised_like(record, self.heads[-1])):
             try:
-                record, options = tidied_with_options(record)
+                record, options = parse_record(record)
             except OnzeError as error:
                 raise OnzeError(f"{where}: {error}") from None
             self.heads.append(record)

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.core.errors import MissingExtraError, one_of
+from onze.core.errors import MissingExtraError
 from onze.core.game import Game
 from onze.core.observations import View
+from onze.core.user_input import one_of
 from onze.rendering.scene import Moment
 
 if TYPE_CHECKING:

@@ -5,15 +5,19 @@ from typing import NamedTuple
 
 from numpy.typing import ArrayLike
 
-from onze.core.arrays import number_array
 from onze.core.errors import OnzeError
-from onze.core.observations import observation_bounds, observation_size
+from onze.core.observations import (
+    SeenRound,
+    cards_in,
+    observation_bounds,
+    observation_size,
+    round_in_history,
+)
 from onze.core.options import Options
-from onze.core.seen_round import SeenRound, cards_in, round_in_history
+from onze.core.user_input import number_array
 from onze.core.words import YOU, card_words, counted, joined, player_names
 from onze.engine.actions import ARGENTINA, ITALIA, TABLE
-from onze.engine.history import HEADER_LAYOUT
-from onze.engine.match_history import LAST_SIZE
+from onze.engine.history import HEADER_LAYOUT, LAST_SIZE
 from onze.engine.state import NO_ACTION, NO_CARD, VALUES, Card, Floats
 from onze.rendering.story import Sentence, affected_seat, discard_protects, punctuated, tell_round
 

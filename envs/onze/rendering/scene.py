@@ -8,9 +8,8 @@ import numpy as np
 
 from onze.core.errors import OnzeError
 from onze.core.game import Game, all_rounds, checked_options, engine_state
-from onze.core.observations import View
-from onze.core.replaying import start_of_round
-from onze.core.seen_round import round_in_state
+from onze.core.observations import View, round_in_state
+from onze.core.record import start_of_round
 from onze.core.user_input import read_integer
 from onze.core.words import capitalised, counted, player_names
 from onze.engine.rules import cards_aside, round_is_over
@@ -25,7 +24,7 @@ from onze.engine.state import (
     State,
     States,
 )
-from onze.records.record import positions
+from onze.records.replaying import positions
 from onze.rendering.story import Sentence, punctuated, round_words, tell_round
 
 TEXT_WIDTH = 79

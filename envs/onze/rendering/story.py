@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from onze.core.observations import SeenRound, is_seen
 from onze.core.options import Options
-from onze.core.seen_round import SeenRound, is_seen
 from onze.core.words import capitalised, card_words, counted, joined, move_words
 from onze.engine.actions import (
     CARD_OF,

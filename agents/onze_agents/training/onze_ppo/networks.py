@@ -17,9 +17,10 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from onze.core.errors import OnzeError
-from onze.core.game_array import GameArray, spread_seeds
+from onze.core.game_array import GameArray
 from onze.core.options import Options
-from onze.core.policy import sample_actions
+from onze.core.sampling import sample_actions
+from onze.core.streams import spread_seeds
 from onze.engine import features
 from onze.engine.actions import NUM_ACTIONS, TABLE, WAIT
 from onze.engine.compiler.jit import compiled, in_place_kernel

@@ -3,6 +3,9 @@
 Left to itself, numba optimises every function together with all that it calls and makes machine
 code of it, at each level of calls, and again for each width of integer that it is given. Nothing
 runs that machine code, since Python calls only kernels, and making it is most of the wait.
+
+This rests on private parts of numba, so pyproject.toml caps its version. Run tests/engine before
+raising the cap.
 """
 
 import functools
@@ -99,7 +102,7 @@ class _HelperCompiler(compiler.Compiler):
 
 
 class _HelperLibrary(codegen.JITCodeLibrary):
-    """A helper's code, tidied enough to be small. The kernel optimises it, once."""
+    """A helper's code, simplified enough to be small. The kernel optimises it, once."""
 
     def _optimize_functions(self, module: Any) -> None:
         passes = llvm.create_new_module_pass_manager()

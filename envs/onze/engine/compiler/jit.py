@@ -1,26 +1,28 @@
-"""The decorators for compiled code, and a disk cache that cannot go stale."""
+"""The decorators for compiled code, and what happens while a kernel is compiled."""
 
-import contextlib
+import gc
+import multiprocessing
+import os
+import sys
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, event
+from numba.core import event
+from tqdm import tqdm
 
-from onze.engine.compiler.code_digest import code_digest
+from onze.engine.compiler.cache import KernelCache
 from onze.engine.compiler.inlining import HELPER_FLAGS, register_helper
-from onze.engine.compiler.pauses import Pauses
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+QUIET_VARIABLE = "ONZE_QUIET_COMPILING"
+_NOTICE = "onze: compiling for this machine, so this run will pause; later runs reuse the result"
 _KERNEL_FLAGS = {"no_cfunc_wrapper": True, "error_model": "numpy", "nogil": True}
 
 if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
     raise ImportError("Onze's engine runs only when numba compiles it; unset NUMBA_DISABLE_JIT")
-
-PAUSES = Pauses()
-event.register("numba:compile", PAUSES)
 
 
 def compiled(function: Function) -> Function:
@@ -36,7 +38,10 @@ def compiled_apart(function: Function) -> Function:
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls, and keep its machine code on disk."""
+    """Compile a function that Python calls, and keep its machine code on disk.
+
+    numba tells machine code apart by `__qualname__`, so a closure must give each its own.
+    """
     return _dispatcher(function, _KERNEL_FLAGS)
 
 
@@ -47,38 +52,40 @@ def in_place_kernel(function: Function) -> Function:
 
 def _dispatcher(function: Function, flags: dict[str, Any]) -> Function:
     dispatcher: Any = numba.njit(**flags)(function)
-    dispatcher._cache = _KernelCache(cast(FunctionType, function), flags)
-    PAUSES.kernels.add(cast(FunctionType, function))
+    dispatcher._cache = KernelCache(cast(FunctionType, function), HELPER_FLAGS | flags)
     return cast(Function, dispatcher)
 
 
-class _KernelCache(caching.NullCache):
-    """numba's own cache, in files that are named after a digest of the code and the signature.
+class _Compilations(event.Listener):
+    """Hears of all that numba compiles, and minds only Onze's kernels."""
 
-    The cache only saves time, so any fault in it, such as a cut-off file or a folder that cannot
-    be written, counts as a miss.
-    """
+    def __init__(self) -> None:
+        self._is_first = True
+        self._outermost: Any = None
+        self._was_collecting = False
 
-    def __init__(self, function: FunctionType, flags: dict[str, Any]) -> None:
-        self._function = function
-        self._flags = flags
+    def on_start(self, compilation: Any) -> None:
+        is_kernel = isinstance(compilation.data["dispatcher"]._cache, KernelCache)
+        if not is_kernel or self._outermost is not None:
+            return
+        if self._is_first:
+            self._is_first = False
+            _announce()
+        # The compiler makes millions of objects, and searching them for garbage takes seconds.
+        self._outermost, self._was_collecting = compilation.data, gc.isenabled()
+        gc.disable()
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        with contextlib.suppress(Exception):
-            return self._files(signature).load_overload(signature, context)
-        return None
+    def on_end(self, compilation: Any) -> None:
+        if compilation.data is self._outermost:
+            self._outermost = None
+            if self._was_collecting:
+                gc.enable()
 
-    def save_overload(self, signature: Any, machine_code: Any) -> None:
-        with contextlib.suppress(Exception):
-            files = self._files(signature)
-            try:
-                files.save_overload(signature, machine_code)
-            except Exception:  # a damaged index cannot be added to
-                files.flush()
-                files.save_overload(signature, machine_code)
 
-    def _files(self, signature: Any) -> caching.FunctionCache:
-        digest = code_digest(self._function, signature, self._flags, HELPER_FLAGS)
-        renamed = FunctionType(self._function.__code__, {}, closure=self._function.__closure__)
-        renamed.__qualname__ = f"{self._function.__name__}_from_code_{digest}"
-        return caching.FunctionCache(renamed)
+def _announce() -> None:
+    is_worker = multiprocessing.parent_process() is not None
+    if not is_worker and not os.environ.get(QUIET_VARIABLE) and sys.stderr is not None:
+        tqdm.write(_NOTICE, file=sys.stderr)  # above any progress bar
+
+
+event.register("numba:compile", _Compilations())

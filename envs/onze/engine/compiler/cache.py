@@ -1,20 +1,80 @@
-"""A digest of everything that a kernel's machine code is built from.
+"""Kernels' machine code on disk, under a digest of everything that it was built from.
 
-numba notices edits only to a kernel's own file. This follows the objects that the code really
-refers to, so it does not matter how or from where a helper or a constant was imported.
+numba's own cache notices edits only to a kernel's own file. The digest follows the objects that the
+code really refers to, so it does not matter how or from where a helper or a constant was imported.
 """
 
+import contextlib
+import functools
 import hashlib
 import inspect
+import pickle
 import sys
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+import llvmlite
 import numba
 import numpy as np
+from numba.core import caching, serialize
 
+_CHECKSUM_BYTES = 16
 _LIBRARIES = {"llvmlite", "numba", "numpy", *sys.stdlib_module_names}  # known by name alone
+
+
+class KernelCache(caching.NullCache):
+    """Stands in for numba's cache, in the same folder, with a file for each digest.
+
+    A file starts with a checksum, so a damaged or half-written one is missed, and replaced.
+    """
+
+    def __init__(self, function: FunctionType, flags: dict[str, Any]) -> None:
+        self._function = function
+        self._flags = flags
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        if self._format is None:
+            return None
+        try:
+            content = self._path(signature, context.codegen()).read_bytes()
+        except OSError:
+            return None
+        checksum, pickled = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+        if checksum != _checksum(pickled):
+            return None
+        context.refresh()
+        return self._format.rebuild(context, pickle.loads(pickled))
+
+    def save_overload(self, signature: Any, machine_code: Any) -> None:
+        if self._format is None or not self._format.check_cachable(machine_code):
+            return
+        pickled = serialize.dumps(self._format.reduce(machine_code))
+        path = self._path(signature, machine_code.codegen)
+        with contextlib.suppress(OSError):  # a full disk only costs the next run its time
+            self._format.locator.ensure_cache_path()
+            path.write_bytes(_checksum(pickled) + pickled)
+
+    @functools.cached_property
+    def _format(self) -> Any:
+        """How numba stores machine code, and where; None if no folder can be written."""
+        try:
+            return caching.CompileResultCacheImpl(self._function)
+        except RuntimeError:
+            return None
+
+    def _path(self, signature: Any, generator: Any) -> Path:
+        function = self._function
+        tools = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__
+        target = generator.magic_tuple()  # the system and the processor
+        digest = code_digest(function, function.__module__, signature, self._flags, tools, target)
+        name = function.__name__.strip("<>")
+        return Path(self._format.locator.get_cache_path(), f"{name}-{digest}.nbc")
+
+
+def _checksum(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()[:_CHECKSUM_BYTES]
 
 
 def code_digest(*roots: Any) -> str:
@@ -23,14 +83,6 @@ def code_digest(*roots: Any) -> str:
     for part in _parts(roots, (), set()):
         digest.update(part.encode() + b"\0" if isinstance(part, str) else part)
     return digest.hexdigest()[:16]
-
-
-def functions_reached(function: FunctionType) -> set[FunctionType]:
-    """The function, and all that it calls, however indirectly, outside the libraries."""
-    seen: set[Any] = set()
-    for _ in _parts(function, (), seen):
-        pass
-    return {value for value in seen if isinstance(value, FunctionType)}
 
 
 def _parts(value: Any, names: Sequence[str], seen: set[Any]) -> Iterator[str | bytes]:

@@ -1,22 +1,29 @@
-"""Vector instructions that move small sets and counts between an integer and an array.
+"""Small operations that numba runs, or compiles, too slowly by itself.
 
-numba does not vectorise such short loops by itself, and they were most of an observation's cost.
-Each function is given with the loop it stands for. Rows must be contiguous, and long enough.
+Most are vector instructions that move sets and counts between an integer and an array. numba does
+not vectorise such short loops, and they are most of an observation's cost. Each is given with the
+loop that it stands for. Rows must be contiguous, and long enough.
 """
 
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic as untyped_intrinsic
 
+from onze.engine.compiler.jit import compiled
 from onze.engine.state import VALUES
+
+Number = TypeVar("Number", bound=float)
 
 COUNT_BITS = 4
 _ACTIONS = 63
 _RUN = 8
+_CACHE_LINE = 64
 _I64, _I32, _I8, _BIT, _F32 = *(ir.IntType(bits) for bits in (64, 32, 8, 1)), ir.FloatType()
+_PREFETCH_HINTS = [_I32(0), _I32(3), _I32(1)]  # for reading, into the nearest cache, as data
 
 intrinsic = cast(Callable[[Any], Any], untyped_intrinsic)
 
@@ -161,3 +168,33 @@ def lowest_bit(typer: Any, bits: Any) -> Any:
         return builder.cttz(arguments[0], _BIT(0))
 
     return types.int64(types.int64), generate
+
+
+@intrinsic
+def prefetch(typer: Any, array: Any, row: Any) -> Any:
+    """Hint that a row will be needed. It changes nothing, so `row` may lie past the array's end."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        rows = context.make_array(array)(context, builder, arguments[0])
+        size = builder.extract_value(rows.strides, 0)
+        start = cgutils.pointer_add(builder, rows.data, builder.mul(arguments[1], size))
+        form = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+        fetch = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], form)
+        with cgutils.for_range_slice(builder, size.type(0), size, size.type(_CACHE_LINE)) as loop:
+            line = cgutils.pointer_add(builder, start, loop[0], cgutils.voidptr_t)
+            builder.call(fetch, [line, *_PREFETCH_HINTS])
+
+    return types.void(array, types.intp), generate
+
+
+# numba would compile `min` and `max` in full for each pair of types.
+
+
+@compiled
+def smaller(first: Number, second: Number) -> Number:
+    return second if second < first else first
+
+
+@compiled
+def larger(first: Number, second: Number) -> Number:
+    return second if second > first else first

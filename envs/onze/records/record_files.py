@@ -1,41 +1,19 @@
-"""Records of games: making them, stepping through them, and keeping them in files."""
+"""Files of records: reading them as people save them, and writing them whole."""
 
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from onze.core.errors import OnzeError
 from onze.core.files import MEGABYTE, check_outputs, open_text, write_atomically
-from onze.core.game import Game
-from onze.core.options import Options
-from onze.core.record_format import (
-    MAX_ENTRIES,
-    Record,
-    tidied,
-    tidied_with_options,
-    without_repeats,
-)
-from onze.core.replaying import record_of, replayed, replayed_from_seed
+from onze.core.progress import progress_bar
+from onze.core.record import Record, parse_record, replayed, without_repeats
 from onze.core.user_input import read_file_path, read_integer, read_path
-from onze.engine.state import CHANCE
-
-__all__ = [
-    "MAX_ENTRIES",
-    "Record",
-    "positions",
-    "read_record",
-    "read_records",
-    "record_from_seed",
-    "replay",
-    "tidied",
-    "write_records",
-]
 
 # A larger file is read line by line, so JSON Lines may have any size.
 MAX_FILE_SIZE = 256 * MEGABYTE
@@ -46,36 +24,9 @@ _NEXT_VALUE = re.compile(r"[^\s,\ufeff]")  # files that were joined keep their B
 _TRAILING_COMMA = re.compile(r"\}\s*,(?=\s*\]\s*\Z)")  # left when a list's last record is deleted
 
 
-def record_from_seed(
-    options: Options,
-    seed: int,
-    actions: Iterable[int],
-    first_cards: Sequence[int] = (),
-    forfeit: int | None = None,
-) -> Record:
-    """The record of a game that dealt its own cards, up to its next decision or its end."""
-    position = replayed_from_seed(options, seed, first_cards, list(actions))
-    return record_of(position, options, None if forfeit is None else int(forfeit))
-
-
-replay = Game.from_record
-
-
-def positions(record: Mapping[str, Any]) -> Iterator[Game]:
-    """One game, yielded at its start and again after each card and action; then any forfeit."""
-    last = Game.from_record(record)
-    whole = last.record()  # without the cards that were not reached
-    game = Game.from_record({**whole, "cards": [], "actions": [], "forfeit": None})
-    cards, actions = iter(whole["cards"]), iter(whole["actions"])
-    yield game
-    for _ in range(len(whole["cards"]) + len(whole["actions"])):
-        game.apply(next(cards if game.actor == CHANCE else actions))
-        yield game
-    if "forfeit" in whole:
-        yield last
-
-
-def write_records(path: str | os.PathLike[str], records: Iterable[Mapping[str, Any]]) -> None:
+def write_records(
+    path: str | os.PathLike[str], records: Iterable[Mapping[str, Any]], *, progress: bool = True
+) -> None:
     """Write games to a file, one on each line (JSON Lines).
 
     Each record is checked by replaying it, so `read_records` can read whatever is written. The
@@ -85,6 +36,7 @@ def write_records(path: str | os.PathLike[str], records: Iterable[Mapping[str, A
         path: The file to write. Missing folders are made.
         records: At least one record, such as `game.record()` or `env.record()` gives. Keys of
             your own are kept, and NumPy values are written as plain ones.
+        progress: Whether to show progress, if the work takes more than a few seconds.
 
     Raises:
         OnzeError: If a record cannot be played, if there is none, or if the path is unusable.
@@ -98,15 +50,16 @@ def write_records(path: str | os.PathLike[str], records: Iterable[Mapping[str, A
     """
     file = read_file_path(path, "path")
     check_outputs({"write_records": file})
-    write_atomically(file, _lines(numbered(records)))
+    write_atomically(file, _lines(with_progress(numbered(records), progress)))
 
 
-def read_records(path: str | os.PathLike[str]) -> list[Record]:
+def read_records(path: str | os.PathLike[str], *, progress: bool = True) -> list[Record]:
     """Read every game in a file, and check each one by replaying it.
 
     Args:
         path: A file of JSON Lines, of any size. Up to 256 MB, it may also hold a JSON list of
             records, or one or more indented records. It may be UTF-8 or UTF-16.
+        progress: Whether to show progress, if the work takes more than a few seconds.
 
     Returns:
         The records in the file's order, with their defaults filled in.
@@ -115,13 +68,15 @@ def read_records(path: str | os.PathLike[str]) -> list[Record]:
         OnzeError: If the file is missing or holds no game, or if a record cannot be played. The
             message gives the line, the move and the reason.
     """
-    return [checked(content, where) for content, where in with_progress(entries(path))]
+    return [checked(content, where) for content, where in with_progress(entries(path), progress)]
 
 
-def read_record(path: str | os.PathLike[str], number: int = 1) -> tuple[Record, int]:
+def read_record(
+    path: str | os.PathLike[str], number: int = 1, *, progress: bool = True
+) -> tuple[Record, int]:
     """One record, counted from 1, and how many the file has. Only that one is replayed."""
     number = read_integer(number, "the game's number")
-    for count, entry in enumerate(with_progress(entries(path)), start=1):
+    for count, entry in enumerate(with_progress(entries(path), progress), start=1):
         if count == number:
             wanted = entry
     if not 1 <= number <= count:
@@ -134,7 +89,7 @@ def read_record(path: str | os.PathLike[str], number: int = 1) -> tuple[Record, 
 
 def checked(content: Any, where: str) -> Record:
     try:
-        record, options = tidied_with_options(content)
+        record, options = parse_record(content)
         replayed(record, options)
     except OnzeError as error:
         raise OnzeError(f"{where}: {error}") from None
@@ -169,12 +124,15 @@ def entries(path: str | os.PathLike[str]) -> Iterator[tuple[Any, str]]:
         raise OnzeError(f"the record file {file} holds no game")
 
 
-def with_progress(found: Iterable[tuple[Any, str]]) -> Iterable[tuple[Any, str]]:
-    return tqdm(found, "records", unit=" games", delay=3, leave=False)
+def with_progress(found: Iterable[tuple[Any, str]], shown: bool) -> Iterator[tuple[Any, str]]:
+    with progress_bar("records", None, " games", shown, leave=False) as bar:
+        for entry in found:
+            yield entry
+            bar.update()
 
 
 def _lines(found: Iterable[tuple[Any, str]]) -> Iterator[bytes]:
-    for content, where in with_progress(found):
+    for content, where in found:
         record = checked(content, where)
         try:
             line = json.dumps(record, separators=(",", ":"), default=_plain_value)

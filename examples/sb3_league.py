@@ -64,6 +64,6 @@ for season in range(1, SEASONS + 1):
 arguments.out.mkdir(parents=True, exist_ok=True)
 model.save(arguments.out / "model.zip")
 
-result = onze_agents.evaluate(arguments.out / "model.zip", "random", num_players=2)
+result = onze_agents.evaluate(arguments.out / "model.zip", "random")
 low, high = result.interval
 print(f"Won {result.win_rate:.1%} ({low:.1%} to {high:.1%}) of {result.games:,} against random")

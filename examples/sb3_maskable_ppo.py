@@ -43,6 +43,6 @@ callback = MaskableEvalCallback(
 )
 model.learn(arguments.steps, callback=callback)
 
-result = onze_agents.evaluate(arguments.out / "best_model.zip", "random", num_players=2)
+result = onze_agents.evaluate(arguments.out / "best_model.zip", "random")
 low, high = result.interval
 print(f"Won {result.win_rate:.1%} ({low:.1%} to {high:.1%}) of {result.games:,} against random")

@@ -32,7 +32,6 @@ model.learn(arguments.steps, callback=onze.sb3.SelfPlay(), log_interval=10)
 arguments.out.mkdir(parents=True, exist_ok=True)
 model.save(arguments.out / "model.zip")
 
-# A zip does not say which game it is for. A live model does: evaluate(model, "random").
-result = onze_agents.evaluate(arguments.out / "model.zip", "random", num_players=2)
+result = onze_agents.evaluate(arguments.out / "model.zip", "random")
 low, high = result.interval
 print(f"Won {result.win_rate:.1%} ({low:.1%} to {high:.1%}) of {result.games:,} against random")

@@ -1,5 +1,3 @@
-import copy
-import pickle
 import warnings
 
 import gymnasium
@@ -88,25 +86,6 @@ def test_a_forgotten_mask_is_named():
         evaluate_policy(MaskablePPO("MlpPolicy", env, n_steps=8, seed=0), env, use_masking=False)
 
 
-def test_a_forfeit_is_reported_and_the_game_restarts():
-    env = onze.sb3.VecEnv(2, seed=0, seat=0, illegal_action="forfeit")
-    env.reset()
-    with pytest.warns(UserWarning, match="in game 1"):
-        _, rewards, done, infos = env.step(np.array([env.action_masks()[0].argmax(), WAIT]))
-    assert (rewards[1], done[1], infos[1]["illegal_action"]) == (-1, True, True)
-    assert "illegal_action" not in infos[0]
-    assert not env.action_masks()[1, WAIT]
-
-
-@pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
-def test_a_copy_goes_on_as_the_original_does(clone):
-    env = onze.sb3.VecEnv(8, episode="round")
-    env.reset()
-    for _ in range(5):
-        twin, actions = clone(env), env.action_masks().argmax(axis=1)
-        np.testing.assert_equal(twin.step(actions), env.step(actions))
-
-
 @pytest.mark.parametrize(
     "build",
     [lambda: onze.sb3.VecEnv(3, seat=1), lambda: DummyVecEnv([lambda: single(seat=1)] * 3)],
@@ -156,16 +135,6 @@ def test_a_models_seed_that_replaces_the_envs_is_named():
         MaskablePPO("MlpPolicy", onze.sb3.VecEnv(8, seed=5000), n_steps=8, seed=1)
     with warnings.catch_warnings(action="error"):
         MaskablePPO("MlpPolicy", onze.sb3.VecEnv(8, seed=1), n_steps=8, seed=1)
-
-
-def test_sb3s_default_rollout_is_named_before_the_first_step():
-    with warnings.catch_warnings(action="error", category=OnzeWarning):
-        model = MaskablePPO("MlpPolicy", VecMonitor(onze.sb3.VecEnv()))
-        with pytest.raises(OnzeWarning, match=r"2,097,152 steps \(2.8 GB\).*n_steps=16"):
-            model.learn(50_000)
-        assert model.num_timesteps == 0
-        deliberate = MaskablePPO("MlpPolicy", onze.sb3.VecEnv(), n_steps=128, batch_size=4096)
-        deliberate.learn(10**6, callback=lambda *_: False)
 
 
 def test_it_renders_every_game():

@@ -9,24 +9,21 @@ import pytest
 import torch
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
-from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import (
     SubprocVecEnv,
     VecEnvWrapper,
-    VecFrameStack,
     VecMonitor,
     VecNormalize,
 )
 
 import onze.sb3
-from env_helpers import SEAT_1_NEVER_MOVES, WAIT, Lowest
+from bot_helpers import VARIANTS
 from onze import OnzeError, Pool
-from onze.core.errors import OnzeWarning
 from onze.core.options import Options
-from onze.integrations.sb3_policy import are_unchanged
+from onze.integrations.sb3_policy import Traces, trained_for
 from onze.sb3 import SelfPlay, VecEnv, as_policy
 
 
@@ -111,7 +108,7 @@ def test_the_policy_follows_the_model_and_its_copies_stay_frozen(build):
     model = build().learn(1)
     policy = as_policy(model)
     rows = decisions(policy.observation)
-    assert (policy.options["episode"], policy.figure_warnings) == ("round", ())
+    assert policy.options["episode"] == "round"
     before = policy(*rows)
     assert model.policy.training  # as `learn` left it
     assert before == models_own_answer(model, *rows)
@@ -122,72 +119,98 @@ def test_the_policy_follows_the_model_and_its_copies_stay_frozen(build):
     assert np.array_equal(frozen(*rows), before)
 
 
+def blanking(env):
+    """Leaves rows that Onze could have given, so only the live environment shows it."""
+    kept = np.ones(env.observation_space.shape, np.float32)
+    kept[onze.observation_layout("features")["unseen"]] = 0
+    return kept
+
+
+class Blanked(gymnasium.Wrapper):
+    def step(self, action):
+        observation, *rest = self.env.step(action)
+        return observation * blanking(self), *rest
+
+    def reset(self, **arguments):
+        observation, info = self.env.reset(**arguments)
+        return observation * blanking(self), info
+
+
 @pytest.mark.parametrize(
-    ("build", "message"),
+    "build",
     [
-        (lambda: gymnasium.wrappers.NormalizeObservation(single()), "NormalizeObservation"),
-        (lambda: VecFrameStack(native(), 4), "VecFrameStack"),
-        (lambda: Scaled(native(), 0.5), "Scaled seems to change observations"),
-        (
-            lambda: gymnasium.wrappers.TransformObservation(single(), np.sqrt, None),
-            "TransformObservation seems to change",
+        lambda: Scaled(native(), blanking(single())),
+        lambda: Blanked(single()),
+        lambda: gymnasium.wrappers.TransformObservation(single(), blanking(single()).__mul__, None),
+        pytest.param(
+            lambda: make_vec_env(single, 2, wrapper_class=Blanked, vec_env_cls=SubprocVecEnv),
+            marks=pytest.mark.slow,
         ),
-        (lambda: VecNormalize(VecNormalize(native())), "more than once"),
     ],
 )
-def test_a_model_that_saw_other_observations_is_refused(build, message):
-    with pytest.raises(OnzeError, match=message):
-        as_policy(new_model(build()).learn(1))
+def test_a_wrapper_that_may_change_observations_must_be_seen_not_to(build, tmp_path):
+    model = new_model(build())
+    model.learn(1).save(tmp_path / "model.zip")
+    for refused in (model, MaskablePPO.load(tmp_path / "model.zip", env=model.get_env())):
+        with pytest.raises(OnzeError, match="trust_wrappers=True"):
+            as_policy(refused)
+        assert as_policy(refused, trust_wrappers=True).observation == "features"
+    model.get_env().close()
 
 
-def test_a_wrapper_that_cannot_be_checked_yet_warns_wherever_the_policy_plays():
-    model = new_model(Scaled(native(), 0.5))
-    assert as_policy(model, trust_wrappers=True).figure_warnings == ()
-    with pytest.warns(OnzeWarning, match="the opponent: .* under Scaled"):
-        single(opponent=model)
+def test_the_libraries_wrappers_need_no_such_proof():
+    model = new_model(VecNormalize(make_vec_env(single, 2))).learn(1)
+    model.get_env().reset()
+    assert as_policy(model)(*decisions()) == models_own_answer(model, *decisions())
+    with pytest.raises(OnzeError, match="more than once"):
+        as_policy(new_model(VecNormalize(VecNormalize(native()))))
 
 
-def test_a_model_without_masks_is_refused():
-    with pytest.raises(OnzeError, match="MaskablePPO, not PPO"):
-        single(opponent=PPO("MlpPolicy", single()))
-
-
-def test_a_loaded_model_needs_its_options_and_its_normaliser(tmp_path):
-    model = new_model(VecNormalize(native(observation="history"))).learn(1)
-    model.save(tmp_path / "model.zip")
-    loaded, normalizer = MaskablePPO.load(tmp_path / "model.zip"), model.get_vec_normalize_env()
+def test_a_loaded_model_knows_its_game_and_needs_its_normaliser(tmp_path):
+    model, path = new_model(VecNormalize(native(observation="history"))), tmp_path / "model.zip"
+    model.learn(1).save(path)
+    model.get_vec_normalize_env().save(tmp_path / "statistics.pkl")
+    plain, rows = native(observation="history"), decisions("history")
+    for env in (None, plain, VecNormalize(plain), VecNormalize(plain, norm_obs=False)):
+        with pytest.raises(OnzeError, match="normalizer="):
+            as_policy(MaskablePPO.load(path, env=env, force_reset=env is None or env is plain))
     with pytest.raises(OnzeError, match="normalizer="):
-        as_policy(loaded, episode="round")
-    assert "which game" in as_policy(loaded, normalizer=normalizer).figure_warnings[0]
-    policy, rows = as_policy(loaded, normalizer=normalizer, episode="round"), decisions("history")
-    assert (policy.options, policy.figure_warnings) == ({"episode": "round"}, ())
-    assert policy(*rows) == models_own_answer(model, *rows)
+        as_policy(MaskablePPO.load(path, env=VecNormalize(plain)))
+    normalizer = VecNormalize.load(tmp_path / "statistics.pkl", plain)
+    for policy in (
+        as_policy(MaskablePPO.load(path), normalizer=normalizer),
+        as_policy(MaskablePPO.load(path, env=normalizer)),
+    ):
+        assert policy.options == plain.game_options
+        assert policy(*rows) == models_own_answer(model, *rows)
 
 
-def test_a_loaded_model_is_judged_by_what_it_saw_last(tmp_path):
-    new_model(Scaled(native(), 0.5)).learn(1).save(tmp_path / "scaled.zip")
-    with pytest.raises(OnzeError, match="no observation of Onze's"):
-        as_policy(MaskablePPO.load(tmp_path / "scaled.zip"), episode="round")
+def test_a_model_that_was_given_another_game_and_has_not_played_it_needs_options():
+    model = new_model(native()).learn(1)
+    model.set_env(VecEnv(8))
+    with pytest.raises(OnzeError, match="for sure which game"):
+        as_policy(model)
+    assert as_policy(model, episode="round").options == native().game_options
 
 
 @pytest.mark.parametrize("kind", ["features", "history", "match_history"])
-def test_a_game_that_ended_before_the_learners_move_is_no_sign_of_a_wrapper(kind):
-    env = single(observation=kind, seat=1, opponent=Lowest())
-    observation, info = env.reset(options={"cards": SEAT_1_NEVER_MOVES})
-    assert info["action_mask"][WAIT]
-    assert are_unchanged(observation[None], kind, Options.parse(env.game_options))
-
-
-def test_a_doubt_about_a_file_is_given_once(tmp_path):
-    new_model(VecNormalize(native())).learn(1).save(tmp_path / "model.zip")
-    with pytest.warns(OnzeWarning, match="the opponent: .*VecNormalize") as caught:
-        single(opponent=tmp_path / "model.zip")
-    assert len(caught) == 1
+@pytest.mark.parametrize(
+    "options", [{"episode": "round"}, {"num_players": 4, "deck": [2] * 11, **VARIANTS}]
+)
+def test_no_observation_of_onzes_is_taken_for_a_wrappers(kind, options):
+    env, generator = VecEnv(64, seed=0, observation=kind, **options), np.random.default_rng(0)
+    seen = [env.reset()]
+    for _ in range(30):
+        seen.append(env.step(onze.sample_actions(env.action_masks(), generator))[0])
+    rows, space = np.concatenate(seen), env.observation_space
+    game = Options.parse(options)
+    traces = Traces((space.low, space.high), game, rows)
+    assert trained_for(traces, {}, False, None, "") == (kind, game)
 
 
 def test_a_model_plays_another_game_only_when_told_to():
     model = new_model(native())
-    with pytest.raises(OnzeError, match="made for episode='round'"):
+    with pytest.raises(OnzeError, match=r"made for episode='round'.*transfer=True"):
         VecEnv(2, opponent=model)
     VecEnv(2, opponent=as_policy(model, transfer=True), num_players=3).reset()
     with pytest.raises(OnzeError, match="reads 'features'"):

@@ -13,7 +13,8 @@ from evaluation_helpers import Blend, network, saved_network, saved_run, some_de
 from onze import OnzeError
 from onze.core.policy import warnings_of
 from onze_agents import evaluate, load
-from onze_agents.loading.load import checkpoints_in, path_of, resolve, stored_file
+from onze_agents.loading.load import path_of, resolve
+from onze_agents.loading.stored import checkpoints_in, stored_file
 
 BOT = """
 class First:
@@ -241,12 +242,23 @@ def test_a_checkpoint_brings_its_options_even_as_the_opponent(tmp_path):
 
 def test_a_mismatch_is_named(tmp_path):
     two, three = (saved_network(tmp_path / f"p{n}", num_players=n) for n in (2, 3))
-    with pytest.raises(OnzeError, match=r"p2 was made for num_players=2, but .* num_players=4$"):
+    with pytest.raises(
+        OnzeError, match=r"p2 was made for num_players=2, but .*=4; .*p2\?transfer=true'$"
+    ):
         load(two, num_players=4)
+    with pytest.raises(OnzeError, match=r"p2\?deterministic=1&transfer=true'$"):
+        load(f"{two}?deterministic=1", num_players=4)
+    with pytest.raises(OnzeError, match=r"num_players=4$"):  # where transfer would be refused
+        load(saved_network(tmp_path / "h", observation="history"), num_players=4)
     with pytest.raises(OnzeError, match=r"p3 was made for num_players=3, target_score=11, but"):
         evaluate(two, three)
     with pytest.raises(OnzeError, match=r"deck=\[1, .* deck=\[2, "):
         evaluate(network(), "random", deck=(2,) * 11)
+
+
+def test_an_option_that_is_left_out_hides_no_implied_one():
+    _, game = resolve(["counter"], {"num_players": None}, implied={"num_players": 3})
+    assert game.num_players == 3
 
 
 def test_a_network_plays_another_game_only_when_asked_to(tmp_path):

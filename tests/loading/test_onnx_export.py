@@ -9,17 +9,19 @@ import numpy as np
 import pytest
 
 import onze
+import onze.sb3
 from evaluation_helpers import some_decisions
 from onze import OnzeError
 from onze.core.options import Options
 from onze.engine import history
 from onze_agents import load, save
+from onze_agents.loading.onnx_export import ModulePolicy
 from onze_agents.policies.row_independence import row_dependence
 from onze_agents.policies.samples import sample_decisions
 
 torch = pytest.importorskip("torch")
+onnx = pytest.importorskip("onnx")
 pytest.importorskip("onnxscript")
-from onze_agents.loading.torch_modules import ModulePolicy  # noqa: E402
 
 nn = torch.nn
 ROOT = Path(__file__).parents[2]
@@ -106,7 +108,7 @@ def test_a_saved_module_answers_as_it_does_in_eval_mode(tmp_path, capfd, build, 
 
     policy = load(path)
     assert (policy.observation, policy.options["num_players"]) == (observation, 3)
-    assert policy._session._fixed_rows is None
+    assert onnx.load(path).graph.input[0].type.tensor_type.shape.dim[0].dim_param
     rows = sample_decisions(Options.parse(policy.options), observation, 2048)
     expected = ModulePolicy(module.eval(), observation)(*rows)
     assert np.allclose(policy(*rows), expected, atol=1e-5)
@@ -138,6 +140,66 @@ def test_a_saved_sb3_model_brings_its_game_its_extractor_and_its_normaliser(tmp_
     model.learn(32)  # the export has left it fit to train
     with pytest.raises(OnzeError, match="reads 'match_history', not 'features'"):
         save(model, tmp_path / "a.onnx", "features")
+
+    model.save(tmp_path / "a.zip")
+    loaded = MaskablePPO.load(tmp_path / "a.zip")
+    with pytest.raises(OnzeError, match="normalizer="):
+        save(loaded, tmp_path / "b.onnx")
+    save(onze.sb3.as_policy(loaded, normalizer=env), tmp_path / "b.onnx")
+    answers = load(tmp_path / "b.onnx")(observations, masks)
+    assert np.allclose(answers, onze.sb3.as_policy(model)(observations, masks), atol=1e-4)
+
+
+@pytest.mark.slow
+def test_no_path_stays_in_a_subgraph_and_the_file_can_be_quantised(tmp_path):
+    def head(logits, masks):
+        is_legal = masks.any()
+        return softmax(torch.cond(is_legal, torch.tanh, torch.sin, (logits,)), masks)
+
+    save(Headed(head), tmp_path / "a.onnx", episode="round")
+    content = (tmp_path / "a.onnx").read_bytes()
+    assert b"then_branch" in content
+    assert str(ROOT).encode() not in content
+    assert b".py" not in content
+
+    from onnxruntime.quantization import quantize_dynamic
+
+    quantize_dynamic(tmp_path / "a.onnx", tmp_path / "q.onnx")
+    rows = some_decisions(episode="round")
+    exact, quantised = (load(tmp_path / name)(*rows) for name in ("a.onnx", "q.onnx"))
+    assert np.allclose(exact, quantised, atol=0.02)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_torchs_default_export_of_a_q_network_and_of_sb3s_policy_play(tmp_path):
+    from sb3_contrib import MaskablePPO
+    from stable_baselines3 import DQN
+
+    observations, masks = some_decisions()
+    example = torch.tensor(observations[:1]), torch.tensor(masks[:1])
+    q_network = DQN("MlpPolicy", onze.sb3.VecEnv(1), buffer_size=1).q_net.eval()
+    torch.onnx.export(q_network, example[:1], tmp_path / "q.onnx")
+    assert (tmp_path / "q.onnx.data").exists()
+    best = (
+        q_network(torch.tensor(observations)).masked_fill(~torch.tensor(masks), -np.inf).argmax(1)
+    )
+    policy = load(f"{tmp_path}/q.onnx?output=values", variant="match")
+    assert np.array_equal(policy(observations, masks), np.eye(63)[best])
+
+    class Acting(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.policy = MaskablePPO("MlpPolicy", onze.sb3.VecEnv(1), n_steps=64).policy
+
+        def forward(self, observations, masks):
+            return self.policy(observations, deterministic=True, action_masks=masks)
+
+    acting = Acting().eval()
+    torch.onnx.export(acting, example, tmp_path / "ppo.onnx", dynamo=False)
+    actions, _, _ = acting(torch.tensor(observations), masks)
+    policy = load(tmp_path / "ppo.onnx", variant="match")
+    assert np.array_equal(policy(observations, masks), np.eye(63)[actions])
 
 
 def tuple_head(logits, masks):

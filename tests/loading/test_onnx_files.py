@@ -9,13 +9,15 @@ import numpy as np
 import pytest
 
 from bot_helpers import mask_of, position
-from evaluation_helpers import DATA, saved_run, some_decisions
+from evaluation_helpers import DATA, network, saved_run, some_decisions
 from onze import OnzeError, OnzeWarning
 from onze.core.options import Options
 from onze.core.policy import warnings_of
 from onze_agents import evaluate, load
 from onze_agents.loading.load import resolve
-from onze_agents.loading.onnx_format import with_header
+from onze_agents.loading.onnx_policy import runtime, with_header
+from onze_agents.loading.stored import write_copy
+from onze_agents.policies.row_independence import row_dependence
 
 onnx = pytest.importorskip("onnx")
 helper, FLOAT = onnx.helper, onnx.TensorProto.FLOAT
@@ -97,11 +99,30 @@ def test_a_foreign_file_gives_its_probabilities_over_the_legal_actions(written, 
     assert policy(observations[:0], masks[:0]).shape == (0, 63)
 
 
-def test_a_foreign_files_options_are_given_assumed_in_its_metadata_or_its_runs(written, tmp_path):
-    model = linear()
-    [policy], _ = resolve([written(model)], {})
-    assert "assumed num_players=2, episode='match'" in warnings_of(policy)[0]
+def test_action_values_play_the_best_legal_action(written):
+    observations, masks = some_decisions(**ROUND)
+    policy = load(f"{written(linear(output='logits'))}?output=values", **ROUND)
+    best = expected(observations, masks).argmax(axis=1)
+    assert np.array_equal(policy(observations, masks), np.eye(63)[best])
 
+
+def test_only_the_users_options_tell_the_game_of_a_foreign_file(written):
+    path, small = written(linear()), network(deck=[1] * 8 + [0] * 3, **ROUND)
+    for others, options, implied in [
+        ([], {"episode": None}, {}),
+        ([small], {}, {}),
+        ([], {}, {"num_players": 3}),
+    ]:
+        with pytest.raises(OnzeError, match="does not say which game"):
+            resolve([*others, path], options, implied=implied)
+    with pytest.raises(OnzeError, match="deck="):
+        resolve([small, path], ROUND)
+    assert resolve([small, f"{path}?transfer=true"], {})[1].episode == "round"
+    assert load(path, variant="match").options == Options.parse({}).as_dict()
+
+
+def test_a_foreign_files_options_may_be_its_runs_or_in_its_metadata(written, tmp_path):
+    model = linear()
     run = saved_run(tmp_path / "run", steps=(1,), num_players=3)
     step = written(model).rename(run.checkpoint_folder / "step_00000000002.onnx")
     assert load(step).options["num_players"] == 3
@@ -113,8 +134,8 @@ def test_a_foreign_files_options_are_given_assumed_in_its_metadata_or_its_runs(w
     assert evaluate(f"{written(model)}?transfer=true", "random", 8, num_players=4).games == 8
 
 
-def test_warnings_about_a_model_are_saved_with_it(written):
-    path = written(with_header(linear(), "features", Options.parse({}), ["mind this"]))
+def test_warnings_that_a_file_has_stored_are_given(written):
+    path = written(with_metadata({"version": 1, "options": {}, "warnings": ["mind this"]}))
     with pytest.warns(OnzeWarning, match="mind this"):
         assert warnings_of(load(path)) == ("mind this",)
 
@@ -160,12 +181,49 @@ def test_damage_anywhere_in_a_saved_file_is_refused(written):
 
 
 @pytest.mark.parametrize("in_subgraph", [False, True])
-def test_no_other_file_is_read(written, tmp_path, monkeypatch, in_subgraph):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "weights.bin").write_bytes(weights().tobytes())
+def test_weights_are_read_from_the_files_own_folder_alone(tmp_path, in_subgraph):
+    folder, rows = tmp_path / "own", some_decisions(**ROUND)
+    folder.mkdir()
+    path, outside = folder / "a.onnx", tmp_path / "outside.bin"
+    for file in (folder / "weights.bin", outside):
+        file.write_bytes(b"skip" + weights().tobytes())
+    (folder / "link.bin").symlink_to(outside)
+    (folder / "short.bin").write_bytes(b"skip")
+    for location, message in [
+        ("../outside.bin", "not in its own folder"),
+        (str(outside), "not in its own folder"),
+        ("link.bin", "not in its own folder"),
+        ("missing.bin", "missing.bin does not exist"),
+        ("short.bin", "cut off"),
+    ]:
+        path.write_bytes(with_weights_in(location, in_subgraph))
+        with pytest.raises(OnzeError, match=message):
+            load(path, **ROUND)
+    path.write_bytes(with_weights_in("weights.bin", in_subgraph))
+    write_copy(path, load(path, **ROUND), tmp_path / "copy")
+    for file in (path, tmp_path / "copy"):
+        assert np.allclose(load(file, **ROUND)(*rows), expected(*rows), atol=1e-5)
+
+
+def test_a_quantised_file_answers_from_each_row_alone(written, tmp_path):
+    runtime()  # first, so that its telemetry is off
+    from onnxruntime.quantization import quantize_dynamic
+
+    quantize_dynamic(
+        written(with_header(linear(), "features", Options.parse(ROUND))), tmp_path / "q"
+    )
+    policy, (observations, masks) = load(tmp_path / "q"), some_decisions(**ROUND)
+    answers = policy(observations, masks)
+    assert np.allclose(answers, expected(observations, masks), atol=0.03)
+    observations[0] *= 9  # which would change the whole batch's scale
+    assert np.array_equal(policy(observations, masks)[1:], answers[1:])
+    assert row_dependence(policy, Options.parse(policy.options)) is None
+
+
+def with_weights_in(location, in_subgraph):
     model = linear()
     tensor = model.graph.initializer[0]
-    onnx.external_data_helper.set_external_data(tensor, "weights.bin")
+    onnx.external_data_helper.set_external_data(tensor, location, 4, weights().nbytes)
     tensor.ClearField("raw_data")
     if in_subgraph:
         constant = helper.make_node("Constant", [], ["inner"], value=tensor)
@@ -174,8 +232,7 @@ def test_no_other_file_is_read(written, tmp_path, monkeypatch, in_subgraph):
         tensor.CopyFrom(onnx.numpy_helper.from_array(np.array(True), "yes"))
         choice = helper.make_node("If", ["yes"], ["w"], then_branch=branch, else_branch=branch)
         model.graph.node.insert(0, choice)
-    with pytest.raises(OnzeError, match="keeps weights in other files"):
-        load(written(model))
+    return model.SerializeToString()
 
 
 def with_metadata(header):
@@ -200,7 +257,9 @@ def with_state():
 @pytest.mark.parametrize(
     ("make", "query", "message"),
     [
-        (lambda: linear(output="logits"), "", r"add \?output=logits"),
+        (lambda: linear(output="logits"), "", r"\?output=logits .* \?output=values"),
+        (linear, "?output=logits", "gives probabilities, and not logits"),
+        (lambda: with_metadata({"version": 1, "output": "logits"}), "", "and not logits"),
         (linear, "?output=scores", "output must be 'probabilities' or 'logits'"),
         (linear, "?observation=history", r"takes \d+ inputs, but in this game 'history' has"),
         (linear, "?observaton=history", "did you mean 'observation'"),
@@ -218,4 +277,4 @@ def with_state():
 )
 def test_what_cannot_play_is_named(written, make, query, message):
     with pytest.raises(OnzeError, match=message):
-        load(f"{written(make())}{query}")
+        load(f"{written(make())}{query}", **ROUND)

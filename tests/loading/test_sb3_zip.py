@@ -3,7 +3,10 @@ import io
 import json
 import os
 import pickle
+import re
+import shutil
 import zipfile
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -11,19 +14,20 @@ import pytest
 from gymnasium import wrappers
 
 import onze
+import onze.sb3
 from bot_helpers import VARIANTS
-from evaluation_helpers import some_decisions
+from evaluation_helpers import network, some_decisions
 from onze import OnzeError
-from onze.core.errors import OnzeWarning
-from onze.core.policy import warnings_of
-from onze.engine.actions import WAIT
-from onze_agents import evaluate, load
+from onze.core.options import Options
+from onze_agents import Run, evaluate, load
 from onze_agents.loading import sb3_zip
 from onze_agents.loading.load import resolve
+from onze_agents.loading.stored import write_copy
 from onze_agents.policies.samples import sample_decisions
 
 torch = pytest.importorskip("torch")
 sb3_contrib = pytest.importorskip("sb3_contrib")
+stable_baselines3 = pytest.importorskip("stable_baselines3")
 vec_env = pytest.importorskip("stable_baselines3.common.vec_env")
 
 SMALL = {"episode": "round", "deck": [1, 1, 1, 0, 1, 1, 1, 0, 1, 0, 1]}
@@ -40,8 +44,16 @@ def trained(env, path, callback=None, steps=4):
     return model
 
 
-def warnings_about(spec, **options):
-    return warnings_of(resolve([spec], options)[0][0])
+def without_label(members):
+    """As a zip is whose environment did not name its game."""
+    data = json.loads(members["data"])
+    del data["observation_space"]["onze"]
+    return members | {"data": json.dumps(data)}
+
+
+def assert_same_play(policy, model):
+    rows = some_decisions(policy.observation)
+    assert np.allclose(policy(*rows), onze.sb3.as_policy(model)(*rows), atol=1e-6)
 
 
 def saved_model(path, policy_kwargs=None, **options):
@@ -90,10 +102,9 @@ def test_a_zip_gives_the_models_own_probabilities(tmp_path, keywords, observatio
     observations, masks = some_decisions(observation, num_players=3)
     with torch.no_grad():
         expected = model.policy.get_distribution(torch.tensor(observations), masks)
-    policy = load(tmp_path / "a.zip", num_players=3)
-    assert policy.observation == observation
+    policy = load(tmp_path / "a.zip")
+    assert (policy.observation, policy.options["num_players"]) == (observation, 3)
     assert np.allclose(policy(observations, masks), expected.distribution.probs, atol=1e-5)
-    assert evaluate(tmp_path / "a.zip", "random", games=30, num_players=3).games == 30
 
 
 def test_no_pickle_in_a_zip_is_run(path, tmp_path):
@@ -101,13 +112,15 @@ def test_no_pickle_in_a_zip_is_run(path, tmp_path):
 
     def in_data(members):
         data = json.loads(members["data"])
-        data["policy_class"][":serialized:"] = base64.b64encode(pickle.dumps(trace)).decode()
-        space = pickle.loads(base64.b64decode(data["observation_space"][":serialized:"]))
-        both = pickle.dumps([trace, space])
-        data["observation_space"][":serialized:"] = base64.b64encode(both).decode()
+        for field in ("policy_class", "observation_space"):
+            data[field][":serialized:"] = base64.b64encode(pickle.dumps(trace)).decode()
         return members | {"data": json.dumps(data)}
 
-    load(rewritten(path, in_data), num_players=2)
+    (tmp_path / "statistics.pkl").write_bytes(pickle.dumps(trace))
+    with pytest.raises(OnzeError, match="did not write it"):
+        load(f"{path}?statistics={tmp_path}/statistics.pkl")
+    with pytest.raises(OnzeError, match="its data is damaged"):
+        load(rewritten(shutil.copy(path, tmp_path / "copy.zip"), in_data))
     weights = io.BytesIO()
     torch.save({"action_net.weight": trace}, weights)
     with pytest.raises(OnzeError, match="holds more than weights"):
@@ -116,7 +129,6 @@ def test_no_pickle_in_a_zip_is_run(path, tmp_path):
 
 
 def test_what_cannot_be_rebuilt_is_refused(tmp_path):
-    from stable_baselines3 import DQN
     from stable_baselines3.common.torch_layers import FlattenExtractor
 
     class Halving(FlattenExtractor):
@@ -128,100 +140,158 @@ def test_what_cannot_be_rebuilt_is_refused(tmp_path):
         ({"activation_fn": torch.nn.GELU}, "the activation .*GELU"),
         ({"features_extractor_class": Halving}, "the features extractor .*Halving"),
     ]:
-        saved_model(path, keywords)
-        with pytest.raises(OnzeError, match=message):
+        model = saved_model(path, keywords)
+        with pytest.raises(OnzeError, match=f"{message}.*MaskablePPO.load"):
             load(path)
-    DQN("MlpPolicy", gymnasium.make("onze:Onze-v0"), buffer_size=1).save(path)
-    with pytest.raises(OnzeError, match="not MaskablePPO's MlpPolicy"):
-        load(path)
+        assert_same_play(load(sb3_contrib.MaskablePPO.load(path)), model)
 
 
-def test_a_zip_for_another_deck_is_named(tmp_path):
-    saved_model(tmp_path / "a.zip", observation="history", deck=[2] * 11)
-    with pytest.raises(OnzeError, match="give the game options that it was trained on"):
-        load(tmp_path / "a.zip")
+@pytest.mark.parametrize("name", ["A2C", "DQN", "TRPO", "QRDQN", "RecurrentPPO"])
+def test_another_algorithm_is_refused_and_the_manuals_policy_plays_it(tmp_path, name):
+    algorithm = getattr(stable_baselines3, name, None) or getattr(sb3_contrib, name)
+    keywords = {"buffer_size": 1} if "DQN" in name else {}
+    model = algorithm("MlpLstmPolicy" if "Rec" in name else "MlpPolicy", make(), **keywords)
+    model.save(tmp_path / "a.zip")
+    for spec in (tmp_path / "a.zip", model):
+        with pytest.raises(OnzeError, match=r"docs/sb3\.md shows\. A recurrent model cannot"):
+            load(spec)
+    if name != "RecurrentPPO":
+        page, names = (Path(__file__).parents[2] / "docs" / "sb3.md").read_text(), {}
+        exec(re.search(r"import torch\n+class Masked.*?(?=```)", page, re.DOTALL)[0], names)
+        policy = names["Masked"](algorithm.load(tmp_path / "a.zip"))
+        assert evaluate(policy, "random", games=4).games == 4
+
+
+@pytest.mark.parametrize("observation", ["features", "history"])
+def test_a_zip_plays_its_own_game_and_no_other(tmp_path, observation):
+    path = tmp_path / "a.zip"
+    trained(make(variant="small", observation=observation), path)
+    assert resolve([path], {})[1].variant == "small"
+    for other in ({"variant": "match"}, {"target_score": 5}):
+        with pytest.raises(OnzeError, match="was made for") as refusal:
+            load(path, **other)
+        assert ("a.zip?transfer=true" in str(refusal.value)) == (observation == "features")
+    if observation == "features":
+        assert resolve([f"{path}?transfer=true"], {"variant": "match"})[1].variant == "match"
 
 
 @pytest.mark.parametrize(
-    ("wrap", "wrapper"),
+    ("options", "observation"),
+    [(SMALL, "history"), ({"num_players": 3, "reward": "points", **VARIANTS}, "features")],
+)
+def test_a_zip_that_does_not_say_its_game_needs_options(tmp_path, options, observation):
+    path = tmp_path / "a.zip"
+    trained(make(observation=observation, **options), path)
+    rewritten(path, without_label)
+    with pytest.raises(OnzeError, match=r"[gG]ive th.* game"):
+        resolve([path, network(**options)], {}, implied={"num_players": 3})
+    with pytest.raises(OnzeError, match=r"was made for|Give the game options"):
+        load(path, variant="match")
+    assert load(path, **options).options == Options.parse(options).as_dict()
+    assert make(opponent=path, **options).reset()
+
+
+@pytest.mark.parametrize("later", [SMALL, {"target_score": 40}])
+def test_a_zip_that_went_on_in_another_game_needs_options(tmp_path, later):
+    path = tmp_path / "a.zip"
+    model = trained(make(), path)
+    model.set_env(make(**later))
+    model.learn(4).save(path)
+    assert load(model).options == load(path, **later).options == Options.parse(later).as_dict()
+    for options in ({}, {"variant": "match"}):
+        with pytest.raises(OnzeError, match=r"for sure|was made for|give its target_score"):
+            load(path, **options)
+
+
+def transformed(change):
+    return lambda env: wrappers.TransformObservation(env, lambda row: change(row, env), None)
+
+
+def without_deductions(row, _):
+    row[onze.observation_layout("features")["may_hold"]] = 0
+    return row
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize(
+    ("wrap", "observation"),
     [
-        (wrappers.NormalizeObservation, "NormalizeObservation"),
-        (lambda env: wrappers.RescaleObservation(env, np.float32(0), np.float32(1)), "Rescale"),
-        (lambda env: wrappers.DtypeObservation(env, np.float64), "DtypeObservation"),
-        (lambda env: wrappers.FrameStackObservation(env, 2), "FrameStackObservation"),
-        (lambda env: wrappers.TransformObservation(env, lambda row: row / 4, None), "Transform"),
+        (wrappers.NormalizeObservation, "features"),
+        (lambda env: wrappers.DtypeObservation(env, np.float64), "features"),
+        (lambda env: vec_env.VecFrameStack(vec_env.DummyVecEnv([lambda: env]), 4), "history"),
+        (transformed(lambda row, _: row / 11), "history"),
+        (transformed(lambda row, env: row / env.observation_space.high), "history"),
+        (transformed(lambda row, _: np.sqrt(row)), "features"),
+        (transformed(without_deductions), "features"),
         (
-            lambda env: vec_env.VecFrameStack(vec_env.DummyVecEnv([lambda: env]), 4),
-            r"VecFrameStack\(4\)",
+            lambda env: vec_env.VecNormalize(
+                vec_env.DummyVecEnv([lambda: transformed(lambda row, _: row / 2)(env)])
+            ),
+            "features",
         ),
     ],
 )
-@pytest.mark.parametrize("observation", ["features", "history"])
-def test_a_zip_trained_on_changed_observations_is_refused(tmp_path, wrap, wrapper, observation):
-    trained(wrap(make(observation=observation)), tmp_path / "a.zip")
-    with pytest.raises(OnzeError, match=rf"{wrapper}.*onze\.sb3\.as_policy"):
-        load(tmp_path / "a.zip")
-
-
-@pytest.mark.parametrize("norm_obs", [True, False])
-def test_training_under_vec_normalize_is_a_warning_that_travels(tmp_path, norm_obs):
+def test_a_model_trained_on_changed_observations_is_refused(tmp_path, wrap, observation):
     path = tmp_path / "a.zip"
-    trained(vec_env.VecNormalize(vec_env.DummyVecEnv([make] * 2), norm_obs=norm_obs), path)
-    if not norm_obs:
-        assert warnings_about(path, num_players=2) == ()
-        return
-    with pytest.warns(OnzeWarning, match="VecNormalize"):
-        policy = load(path, deterministic=True, num_players=2)
-    [warning] = warnings_of(pickle.loads(pickle.dumps(policy)))
-    assert "VecNormalize" in warning
-    with pytest.warns(OnzeWarning, match="VecNormalize"):
-        result = evaluate(f"{tmp_path}/./a.zip?deterministic=true", "random", 4, num_players=2)
-    [warning] = result.warnings
-    assert warning.count("a.zip") == 1
+    model = trained(wrap(make(observation=observation)), path)
+    for spec in (path, model, sb3_contrib.MaskablePPO.load(path)):
+        with pytest.raises(OnzeError, match="repeats the wrapper's work"):
+            load(spec, variant="match")
 
 
-@pytest.mark.parametrize("observation", ["features", "history", "match_history"])
-def test_a_zip_whose_last_game_ended_before_its_move_is_accepted(tmp_path, observation):
-    env = make(observation=observation, episode="round")
-    model = trained(env, tmp_path / "a.zip")
-    for seed in range(100):
-        model._last_obs[0], _ = env.reset(seed=seed)
-        if env.get_wrapper_attr("action_masks")()[WAIT]:
-            break
-    assert env.get_wrapper_attr("action_masks")()[WAIT]
+def test_a_zip_that_kept_no_observation_needs_the_users_word(tmp_path):
+    model = trained(make(), tmp_path / "a.zip")
+    model.set_env(make())
     model.save(tmp_path / "a.zip")
-    assert warnings_about(tmp_path / "a.zip", episode="round") == ()
+    with pytest.raises(OnzeError, match="trust_wrappers=True"):
+        load(tmp_path / "a.zip")
+    loaded = sb3_contrib.MaskablePPO.load(tmp_path / "a.zip")
+    assert_same_play(onze.sb3.as_policy(loaded, trust_wrappers=True), model)
 
 
-@pytest.mark.parametrize(
-    "options",
-    [SMALL, {"num_players": 3, "reward": "points", **VARIANTS}, {"four_trigger": "held"}],
-)
-def test_assumed_options_are_named_and_so_is_the_game_that_it_last_saw(tmp_path, options):
-    path = tmp_path / "a.zip"
-    trained(make(**options), path)
-    last_seen, assumed = warnings_about(path)
-    assert all(f"{name}={value!r}" in last_seen for name, value in options.items())
-    assert "assumed num_players=2, episode='match' and the defaults" in assumed
-    [seated], _ = resolve([path], {}, implied={"num_players": 4})
-    assert "assumed num_players=4" in warnings_of(seated)[-1]
-    assert warnings_about(path, target_score=7) == (last_seen,)
-    assert warnings_about(path, **options) == warnings_about(f"{path}?transfer=true") == ()
+def test_the_statistics_beside_a_zip_or_in_its_spec_are_applied_and_kept(tmp_path):
+    from stable_baselines3.common.callbacks import CheckpointCallback
+
+    env = vec_env.VecNormalize(onze.sb3.VecEnv(4), clip_obs=np.float32(2))
+    folder, path = tmp_path / "logs", tmp_path / "a.zip"
+    model = trained(env, path, CheckpointCallback(2, str(folder), save_vecnormalize=True))
+    torch.nn.init.normal_(model.policy.action_net.weight, std=0.1)
+    for file in (path, folder / "rl_model_16_steps.zip"):
+        model.save(file)
+    with pytest.raises(OnzeError, match=r"VecNormalize.*\?statistics=PATH"):
+        load(path)
+    statistics = folder / "rl_model_vecnormalize_16_steps.pkl"
+    run = Run.create(tmp_path / "run", eval_games=0)
+    run.add(folder, 16)
+    write_copy(folder, load(folder), tmp_path / "copy")
+    for spec in (folder, f"{path}?statistics={statistics}", run, tmp_path / "copy"):
+        assert_same_play(pickle.loads(pickle.dumps(load(spec))), model)
+
+    trained(make(), path)
+    with pytest.raises(OnzeError, match="not its own"):
+        load(f"{path}?statistics={statistics}")
+    vec_env.VecNormalize(onze.sb3.VecEnv(4, observation="history")).save(statistics)
+    with pytest.raises(OnzeError, match="not those of an observation"):
+        load(folder)
+
+
+def test_a_zip_whose_normaliser_scaled_only_rewards_needs_no_statistics(tmp_path):
+    model = trained(vec_env.VecNormalize(onze.sb3.VecEnv(4), norm_obs=False), tmp_path / "a.zip")
+    assert_same_play(load(tmp_path / "a.zip"), model)
 
 
 def test_a_live_model_is_a_spec_and_plays_as_its_zip(tmp_path):
     model = trained(make(observation="match_history", num_players=3), tmp_path / "a.zip")
     [live, stored], game = resolve([model, tmp_path / "a.zip"], {})
     rows = sample_decisions(game, "match_history", 256)
-    assert (game.num_players, warnings_of(live)) == (3, ())
+    assert game.num_players == 3
     assert rows[0][:, onze.observation_layout("match_history")["earlier_rounds"]].any()
     assert np.allclose(live(*rows), stored(*rows), atol=1e-6)
-    assert evaluate(model, "random", games=9, **game.as_dict()).games == 9
 
 
 def test_a_zip_is_known_whatever_its_name(tmp_path):
     trained(make(), tmp_path / "ppo_gamma_0.95")
-    assert load(tmp_path / "ppo_gamma_0.95", num_players=2).observation == "features"
+    assert load(tmp_path / "ppo_gamma_0.95").observation == "features"
 
 
 def test_a_checkpoint_callbacks_folder_plays_its_last_zip(tmp_path):
@@ -229,8 +299,8 @@ def test_a_checkpoint_callbacks_folder_plays_its_last_zip(tmp_path):
 
     folder, rows = tmp_path / "logs", some_decisions()
     trained(make(), tmp_path / "a.zip", CheckpointCallback(4, str(folder)), steps=12)
-    last, earlier = (load(folder / f"rl_model_{n}_steps.zip", num_players=2) for n in (12, 8))
-    assert np.array_equal(load(folder, num_players=2)(*rows), last(*rows))
+    last, earlier = (load(folder / f"rl_model_{n}_steps.zip") for n in (12, 8))
+    assert np.array_equal(load(folder)(*rows), last(*rows))
     assert not np.array_equal(earlier(*rows), last(*rows))
 
 

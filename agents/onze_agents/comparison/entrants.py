@@ -11,7 +11,8 @@ from onze.core.policy import Deterministic, Policy
 from onze.core.words import printable
 from onze_agents.evaluation.players import DETERMINISTIC_SUFFIX, name_of
 from onze_agents.evaluation.seed_groups import RunEntry
-from onze_agents.loading.load import Spec, checkpoints_in, path_of, resolve, split_spec
+from onze_agents.loading.load import Spec, path_of, resolve, split_spec
+from onze_agents.loading.stored import checkpoints_in
 from onze_agents.storage.run_folder import RunFolder
 
 Specs: TypeAlias = Spec | Iterable[Spec] | Mapping[str, Spec]

@@ -1,44 +1,32 @@
 """From what a user gives to a policy, and to the options that all the policies agree on."""
 
+import dataclasses
 import functools
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Unpack
 
-from onze.core.errors import OnzeError, OnzeWarning, did_you_mean
-from onze.core.options import (
-    GameOptions,
-    Options,
-    as_keywords,
-    check_options,
-    differing_options,
-    without_variant,
-)
-from onze.core.policy import (
-    Deterministic,
-    Policy,
-    checked_policy,
-    own_options,
-    policy_names,
-    warnings_of,
-)
+from onze.core.errors import OnzeError, OnzeWarning
+from onze.core.options import GameOptions, Options, differing_options
+from onze.core.policy import Deterministic, Policy, checked_policy, own_options, warnings_of
 from onze.core.user_input import read_switch
-from onze.integrations.sb3_policy import as_policy, is_sb3_model
-from onze_agents.loading.factories import call_factory, find_in_code, names_code
-from onze_agents.loading.specs import Source, Spec, path_of, split_spec
-from onze_agents.loading.stored import checkpoints_in, stored_file, stored_source
-
-__all__ = [
-    "Deterministic",
-    "Spec",
-    "checkpoints_in",
-    "load",
-    "path_of",
-    "resolve",
-    "split_spec",
-    "stored_file",
-]
+from onze.integrations.sb3_policy import (
+    ModelPolicy,
+    as_policy,
+    check_game,
+    is_sb3_model,
+    stated_options,
+)
+from onze_agents.loading.specs import (
+    Spec,
+    call_factory,
+    find_in_code,
+    not_found,
+    path_of,
+    split_spec,
+)
+from onze_agents.loading.stored import read_stored
 
 
 def load(spec: Spec, deterministic: bool = False, **options: Unpack[GameOptions]) -> Policy:
@@ -54,19 +42,18 @@ def load(spec: Spec, deterministic: bool = False, **options: Unpack[GameOptions]
             "ismcts?simulations=300" or "runs/a?transfer=true".
         deterministic: Always take the likeliest action.
         **options: The game's options. A policy that was made for one game fills in those that
-            are left out.
+            are left out. A file or a model that does not say its game needs them.
 
     Returns:
         A Policy: call it with a batch of observations and masks to get probabilities.
 
     Raises:
         OnzeError: The spec names nothing, the file is damaged or of another kind, or the policy
-            was made for another game.
+            was made for another game or does not say for which.
         MissingExtraError: The file needs the extra `onnx`, or for a zip `train`.
 
     Warns:
-        OnzeWarning: The file or model may not play as it was trained to. The policy keeps the
-            reasons in `figure_warnings`, and every figure about it repeats them.
+        OnzeWarning: The policy has `figure_warnings`. Every figure about it repeats them.
 
     Example:
         >>> import onze, onze_agents
@@ -91,53 +78,81 @@ def resolve(
     """Load policies for one game. Those made for certain options fill in the omitted ones.
 
     `implied` holds options that follow from the request but that the user did not state, such as
-    the number of players at a table.
+    the number of players at a table. Neither these alone nor another policy's options tell the
+    game of a file that does not say its own.
     """
-    none_stated = all(value is None for value in options.values())
-    options = {**(implied or {}), **without_variant(options)}
     deterministic = read_switch(deterministic or False, "deterministic")
-    sources = [_source(spec, options) for spec in specs]
-    game = _agreed_options(sources, options)
+    stated = stated_options(options)
+    given = {**(implied or {}), **stated}
+    sources = [_source(spec, given if stated else {}) for spec in specs]
+    game = _agreed_options(sources, given)
     for source in sources:
         if source.is_factory:
             source.options = differing_options(own_options(source.build(game)), game)
-            game = _agreed_options(sources, options)
+            game = _agreed_options(sources, given)
 
     policies: list[Policy] = []
     for source in sources:
         policy = source.build(game)
-        check_options(source.name, own_options(policy), game)
-        if source.lacks_options and none_stated:
-            _note_assumed_options(policy, source.name, game)
+        check_game(source.name, own_options(policy), game, source.transfer)
         policies.append(Deterministic(policy) if deterministic or source.deterministic else policy)
     return policies, game
 
 
-def _source(spec: Spec, options: Mapping[str, Any]) -> Source:
+@dataclasses.dataclass
+class _Source:
+    """A policy whose game may not be known yet."""
+
+    name: str
+    build: Callable[[Options], Policy]
+    options: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # that it was made for
+    transfer: str | None = None  # what to give in its place, for another game
+    is_factory: bool = False  # then what it builds may turn out to have options
+    deterministic: bool = False
+
+
+def _agreed_options(sources: Sequence[_Source], given: Mapping[str, Any]) -> Options:
+    brought: dict[str, Any] = {}
+    for source in sources:
+        brought = {**source.options, **brought}
+    game = Options.parse({**brought, **given})
+    for source in sources:
+        check_game(source.name, source.options, game, source.transfer)
+    return game
+
+
+def _source(spec: Spec, stated: Mapping[str, Any]) -> _Source:
     if not isinstance(spec, str | os.PathLike):
-        policy = _as_policy(spec, "the given policy", options)
-        return Source(type(spec).__name__, lambda _: policy, own_options(policy))
+        return _ready(type(spec).__name__, _as_policy(spec, "the given policy", stated))
     name = os.fsdecode(spec)
     head, parameters = split_spec(name)
+    separator = "&" if parameters else "?"
     deterministic = parameters.take_switch("deterministic")
     if path := path_of(spec):
-        source = stored_source(path, parameters)
-    elif not isinstance(spec, str) or not names_code(head):
-        raise OnzeError(_not_found(head))
+        policy = read_stored(path, parameters, stated)
+        source = _ready(name, policy)
+        if policy.observation == "features":
+            source.transfer = f"'{name}{separator}transfer=true'"
+    elif not isinstance(spec, str):
+        raise not_found(head)
     elif _is_factory(found := find_in_code(head)):
 
         @functools.cache
         def build(game: Options) -> Policy:
             built = call_factory(found, parameters, game)
-            return _as_policy(built, f"what {name!r} returned", options)
+            return _as_policy(built, f"what {name!r} returned", stated)
 
-        source = Source(name, build, is_factory=True)
+        source = _Source(name, build, is_factory=True)
     else:
         parameters.refuse_the_rest()
-        policy = _as_policy(found, repr(name), options)
-        source = Source(name, lambda _: policy, own_options(policy))
+        source = _ready(name, _as_policy(found, repr(name), stated))
     source.deterministic = deterministic
     return source
+
+
+def _ready(name: str, policy: Policy) -> _Source:
+    transfer = policy.transfer if isinstance(policy, ModelPolicy) else None
+    return _Source(name, lambda _: policy, own_options(policy), transfer)
 
 
 def _is_factory(found: Any) -> bool:
@@ -150,47 +165,12 @@ def _is_torch_module(candidate: Any) -> bool:
     return any(base.__module__.startswith("torch.nn.") for base in type(candidate).__mro__)
 
 
-def _as_policy(candidate: Any, name: str, options: Mapping[str, Any]) -> Policy:
+def _as_policy(candidate: Any, name: str, stated: Mapping[str, Any]) -> Policy:
     if is_sb3_model(candidate):
-        return as_policy(candidate, **options)
+        return as_policy(candidate, **stated)
     if _is_torch_module(candidate) and not hasattr(candidate, "observation"):
         raise OnzeError(
             f"{name} is not a Policy but a torch module; write it with "
             "`onze_agents.save(network, path)`, and give that path"
         )
     return checked_policy(candidate, name)
-
-
-def _not_found(head: str) -> str:
-    if path_of(f"{head}.zip"):  # SB3 adds the suffix when it saves
-        hint = f"did you mean {head + '.zip'!r}?"
-    elif ".py:" in head:
-        hint = "name a module as `import` would, such as bots.mybot:Bot"
-    else:
-        names = policy_names()
-        kinds = "module:name, a checkpoint, a run, an ONNX file or an SB3 zip"
-        hint = did_you_mean(head, names, f"use {', '.join(names)}, {kinds}")
-    return f"no policy is named {head!r:.300}, and that path does not exist; {hint}"
-
-
-def _agreed_options(sources: Sequence[Source], given: Mapping[str, Any]) -> Options:
-    brought: dict[str, Any] = {}
-    for source in sources:
-        brought = {**source.options, **brought}
-    stated = {
-        name: value for name, value in given.items() if value is not None or name not in brought
-    }
-    game = Options.parse(brought | stated)
-    for source in sources:
-        check_options(source.name, source.options, game)
-    return game
-
-
-def _note_assumed_options(policy: Any, name: str, game: Options) -> None:
-    unusual = differing_options(game.as_dict(), Options.parse({"num_players": game.num_players}))
-    assumed = as_keywords({"num_players": game.num_players, "episode": game.episode} | unusual)
-    policy.figure_warnings = (
-        *warnings_of(policy),
-        f"{name} does not store its game options and none were given, so Onze assumed {assumed} "
-        "and the defaults for the rest; give the options that it was trained on",
-    )

@@ -1,20 +1,25 @@
-"""`save`: any torch module as an ONNX file that plays wherever a checkpoint does."""
+"""`save`: any torch module as an ONNX file. Importing this module does not import torch."""
 
+import contextlib
+import itertools
+import logging
 import os
-from typing import TYPE_CHECKING, Unpack
+import warnings
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
+from numpy.typing import NDArray
 
 from onze.core.errors import OnzeError, require
 from onze.core.files import check_outputs, write_atomically
 from onze.core.observations import KINDS, ObservationKind
-from onze.core.options import GameOptions, Options
-from onze.core.policy import Policy, ask, own_options, warnings_of
+from onze.core.options import GameOptions, Options, check_options
+from onze.core.policy import Policy, ask, own_options
 from onze.core.user_input import read_choice, read_file_path
-from onze.integrations.sb3_policy import Model
-from onze_agents.loading.onnx_format import with_header
-from onze_agents.loading.onnx_policy import OnnxFile
-from onze_agents.loading.onnx_session import runtime
+from onze.engine.state import Floats, Masks
+from onze.integrations.sb3_policy import Model, ModelPolicy, as_policy, is_sb3_model, stated_options
+from onze_agents.loading.onnx_policy import messages_in, read_onnx, runtime, with_header
 from onze_agents.policies.row_independence import check_row_independence
 from onze_agents.policies.samples import Decisions, is_deterministic, sample_decisions
 from onze_agents.storage.checkpoint import check_fits
@@ -22,13 +27,14 @@ from onze_agents.storage.checkpoint import check_fits
 if TYPE_CHECKING:
     import torch
 
+_EXAMPLE_ROWS = 5  # torch would take a size of 0 or 1 to be fixed
 _BATCH_SIZES = (1, 2, 13, 200)
 _TOLERANCE = 1e-3  # in a probability
 _NEAR_TIES = 2  # rows of a large batch in which rounding may tip a network's own argmax
 
 
 def save(
-    network: "torch.nn.Module | Model",
+    network: "torch.nn.Module | Model | Policy",
     path: str | os.PathLike[str],
     observation: ObservationKind | None = None,
     **options: Unpack[GameOptions],
@@ -42,7 +48,8 @@ def save(
     Args:
         network: A module that maps float32 observations (n, size) and boolean masks (n, 63) to
             probabilities (n, 63), zero where masked. It is saved as it behaves in `eval()` mode.
-            A live MaskablePPO model is taken too, with its normaliser.
+            A MaskablePPO model is taken too, with its normaliser, and so is what
+            `onze.sb3.as_policy` makes of one.
         path: The file to write, usually ending in ".onnx". An existing file is replaced.
         observation: The kind that the network reads. By default a module reads "features", and
             a model what its environment gives.
@@ -68,22 +75,117 @@ def save(
     file = read_file_path(path, "path")
     check_outputs({"path": file})
     kind = None if observation is None else read_choice(observation, "observation", tuple(KINDS))
-    require("torch", "train")
+    torch = require("torch", "train")
     require("onnxscript", "train")
     runtime()
-    from onze_agents.loading.torch_modules import evaluating, export, module_and_policy
+    stated = stated_options(options)
+    original: Any = as_policy(network, **stated) if is_sb3_model(network) else network
+    if isinstance(original, ModelPolicy):
+        module, forward = original.network, _sb3_forward(original)
+    elif isinstance(original, torch.nn.Module):
+        module = forward = original
+        original = ModulePolicy(module, kind or "features")
+    else:
+        raise OnzeError(
+            f"network must be a torch module or a MaskablePPO model, not {network!r:.80}"
+        )
+    if kind not in (None, original.observation):
+        raise OnzeError(f"the model reads {original.observation!r}, not {kind!r}")
+    game = Options.parse({**own_options(original), **stated})
+    check_options("the model", own_options(original), game)
 
-    module, original = module_and_policy(network, kind, options)
-    game = Options.parse({**options, **own_options(original)})
     decisions = sample_decisions(game, original.observation, 1024)
-    with evaluating(module):
+    with _evaluating(module):
         check_row_independence(original, game, "the network")
         check_fits(file, sum(parameter.nbytes for parameter in module.parameters()))
-        model = export(module, *decisions)
-        content = with_header(model, original.observation, game, warnings_of(original))
+        content = with_header(_export(module, forward, decisions), original.observation, game)
         check_fits(file, len(content))
-        _check_same_answers(OnnxFile(file, content=content).policy(game), original, decisions)
+        _check_same_answers(read_onnx(file, game, content=content), original, decisions)
     write_atomically(file, content)
+
+
+class ModulePolicy:
+    """A module, called with NumPy arrays."""
+
+    def __init__(self, module: "torch.nn.Module", observation: str) -> None:
+        self.observation = observation
+        self.__name__ = type(module).__name__
+        self._module = module
+
+    def __call__(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
+        import torch
+
+        try:
+            with torch.no_grad():
+                answer = self._module(*_tensors_for(self._module, observations, masks))
+        except (RuntimeError, TypeError) as error:
+            raise OnzeError(
+                f"network(observations, masks) fails on {self.observation!r} observations of "
+                f"shape {observations.shape}: {_first_line(error)}"
+            ) from error
+        if not isinstance(answer, torch.Tensor):
+            raise OnzeError(
+                f"the network must return one tensor of probabilities, not {type(answer).__name__}"
+            )
+        return answer.float().numpy(force=True)
+
+
+def _sb3_forward(policy: ModelPolicy) -> Callable[..., Any]:
+    """A model's normaliser and actor, in torch's operations alone."""
+    normalizer = policy.normalizer
+    if normalizer is None or not normalizer.norm_obs:
+        return policy.probabilities
+    statistics, clip = normalizer.obs_rms, float(normalizer.clip_obs)
+    mean, deviation = _tensors_for(
+        policy.network, statistics.mean, np.sqrt(statistics.var + normalizer.epsilon)
+    )
+
+    def forward(observations: Any, masks: Any) -> Any:
+        scaled = (observations.double() - mean) / deviation  # in float64, as SB3 does it
+        return policy.probabilities(scaled.float().clamp(-clip, clip), masks)
+
+    return forward
+
+
+def _export(module: "torch.nn.Module", forward: Callable[..., Any], decisions: Decisions) -> Any:
+    """An ONNX model of `forward`, whose weights are in `module`, for any number of rows."""
+    import torch
+
+    class TwoArguments(torch.nn.Module):
+        """Hides whatever else `forward` may take, which the exporter would ask about."""
+
+        def __init__(self) -> None:
+            super().__init__()
+            self.network = module
+
+        def forward(self, observations: torch.Tensor, masks: torch.Tensor) -> Any:
+            return forward(observations, masks)
+
+    observations, masks = decisions
+    rows = np.resize(np.arange(len(masks)), _EXAMPLE_ROWS)
+    any_number_of_rows = {0: torch.export.Dim.AUTO}
+    try:
+        with _quiet():
+            program = torch.onnx.export(
+                TwoArguments().eval(),
+                _tensors_for(module, observations[rows], masks[rows]),
+                input_names=["observations", "masks"],
+                output_names=["probabilities"],
+                dynamic_shapes=(any_number_of_rows, any_number_of_rows),
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise OnzeError(
+            f"torch cannot export the network: {_first_line(error.__cause__ or error)}. Use "
+            "torch's operations alone, and let no Python `if` or loop depend on the inputs"
+        ) from error
+    assert program is not None
+    model = program.model_proto
+    for part in list(messages_in(model)):
+        for notes in {"metadata_props", "doc_string"}.intersection(part.DESCRIPTOR.fields_by_name):
+            part.ClearField(notes)  # stack traces, with the paths of the user's files
+    return model
 
 
 def _check_same_answers(exported: Policy, original: Policy, decisions: Decisions) -> None:
@@ -100,3 +202,38 @@ def _check_same_answers(exported: Policy, original: Policy, decisions: Decisions
                 f"probability, on a batch of {len(rows)}; use float32, and let no Python `if` or "
                 "loop depend on the inputs or on their number"
             )
+
+
+@contextlib.contextmanager
+def _evaluating(module: "torch.nn.Module") -> Iterator[None]:
+    """Put a module in eval() mode, and each of its parts back in its own mode afterwards."""
+    modes = {part: part.training for part in module.modules()}
+    module.eval()
+    try:
+        yield
+    finally:
+        for part, training in modes.items():
+            part.training = training
+
+
+def _tensors_for(module: "torch.nn.Module", *arrays: NDArray[Any]) -> tuple[Any, ...]:
+    import torch
+
+    tensor = next(itertools.chain(module.parameters(), module.buffers()), torch.empty(0))
+    return tuple(torch.tensor(array, device=tensor.device) for array in arrays)
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter's remarks concern torch's internals, and its result is checked anyway."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)
+
+
+def _first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0][:300]

@@ -1,30 +1,35 @@
 """Policies in files and folders. A file is known by its content, whatever its name."""
 
-import functools
+import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from onze.core.errors import OnzeError
-from onze.core.files import check_size
+from onze.core.files import check_size, write_atomically
 from onze.core.options import Options
-from onze.core.policy import Policy
+from onze.core.policy import Policy, unwrapped
 from onze.core.user_input import one_of
-from onze_agents.loading.factories import imported
-from onze_agents.loading.onnx_policy import OnnxFile
-from onze_agents.loading.sb3_zip import TORCH_FILE_ADVICE, read_sb3_zip
-from onze_agents.loading.specs import Parameters, Source, Spec, path_of
-from onze_agents.storage.checkpoint import MAX_BYTES, read_checkpoint
+from onze_agents.loading.onnx_policy import OnnxPolicy, read_onnx, with_weights
+from onze_agents.loading.sb3_zip import (
+    CALLBACK_ZIP,
+    TORCH_FILE_ADVICE,
+    NormalisedNetwork,
+    read_sb3_zip,
+)
+from onze_agents.loading.specs import Parameters, Spec, imported, path_of, split_spec
+from onze_agents.storage.checkpoint import MAX_BYTES, read_checkpoint, write_checkpoint
 from onze_agents.storage.run_folder import RunFolder
 
 # The class that plays each kind, by name. A solution solves rounds as it meets them, so it lies in
 # the layer above; like the name "perfect", it is imported only when a user asks for it.
 _CHECKPOINT_KINDS = {
     "network": ("onze_agents.policies.network", "NetworkPolicy"),
+    "normalised_network": ("onze_agents.loading.sb3_zip", "NormalisedNetwork"),
     "table": ("onze_agents.policies.table", "TablePolicy"),
     "solution": ("onze_agents.solver.solution", "Solution"),
 }
-_CALLBACK_ZIP = re.compile(r"(?P<prefix>.*)_(?P<steps>\d+)_steps\.zip")
 
 # How each format begins. The first that fits is taken.
 _SIGNATURES = {
@@ -47,7 +52,7 @@ def checkpoints_in(folder: Path) -> dict[int, Path]:
     zips = {
         path: match
         for path in folder.glob("[!.]*.zip")
-        if (match := _CALLBACK_ZIP.fullmatch(path.name))
+        if (match := CALLBACK_ZIP.fullmatch(path.name))
     }
     prefixes = sorted({match["prefix"] for match in zips.values()})
     if len(prefixes) > 1:
@@ -62,6 +67,21 @@ def stored_file(spec: Spec) -> Path | None:
     """The one file that `load` reads for this spec; None for a name or an object."""
     path = path_of(spec)
     return None if path is None else _file_at(path)
+
+
+def write_copy(spec: str | os.PathLike[str], policy: Policy, target: Path) -> None:
+    """Copy the file that `policy` was loaded from, with all that lay beside it, into one file.
+
+    The copy plays the same, under the spec's parameters.
+    """
+    file, policy = stored_file(spec), unwrapped(policy)
+    assert file is not None
+    names_statistics = split_spec(os.fsdecode(spec))[1].take("statistics") is not None
+    if isinstance(policy, NormalisedNetwork) and not names_statistics:
+        write_checkpoint(target, policy.to_checkpoint())
+    else:
+        is_onnx = isinstance(policy, OnnxPolicy)
+        write_atomically(target, with_weights(file) if is_onnx else file.read_bytes())
 
 
 def _file_at(path: Path) -> Path:
@@ -85,26 +105,32 @@ def _file_at(path: Path) -> Path:
     )
 
 
-def stored_source(path: Path, parameters: Parameters) -> Source:
-    """Read as much of a file or folder as can be read before the game is known."""
-    name, path = parameters.spec, _file_at(path)
+def read_stored(path: Path, parameters: Parameters, stated: Mapping[str, Any]) -> Policy:
+    """The policy in a file or folder. `stated` tells the game of one that does not say its own."""
+    path = _file_at(path)
     transfer = parameters.take_switch("transfer")
     file_format = _format(path)
+    policy: Any
     if file_format == "onnx":
         observation, output = parameters.take("observation"), parameters.take("output")
         parameters.refuse_the_rest("observation", "output", "transfer")
-        file = OnnxFile(path, observation, output)
-        options = file.options or _options_of_run_around(path)
-        source = Source(name, file.policy, options, lacks_options=not options)
+        options = _options_of_run_around(path) or stated
+        game = Options.parse(options) if options or transfer else None
+        policy = read_onnx(path, game, observation, output)
     elif file_format == "zip":
-        parameters.refuse_the_rest("transfer")
-        build = functools.partial(read_sb3_zip, path, name, transfer)
-        source = Source(name, build, lacks_options=True)
+        statistics = parameters.take("statistics")
+        parameters.refuse_the_rest("statistics", "transfer")
+        policy = read_sb3_zip(path, statistics, stated, transfer)
     else:
         parameters.refuse_the_rest("transfer")
         policy = checkpoint_policy(path)
-        source = Source(name, lambda _: policy, policy.options)
-    return Source(name, functools.partial(_transferred, source)) if transfer else source
+    if transfer:
+        if policy.observation != "features":
+            raise OnzeError(
+                f"{parameters.spec!r}: only a network that reads 'features' can play another game"
+            )
+        policy.options = {}
+    return cast(Policy, policy)
 
 
 def _format(path: Path) -> str:
@@ -132,17 +158,6 @@ def _options_of_run_around(path: Path) -> dict[str, Any]:
     if run.exists() and path.absolute().parent == run.checkpoint_folder:
         return dict(run.description()["options"])
     return {}
-
-
-def _transferred(source: Source, game: Options) -> Policy:
-    policy: Any = source.build(game)
-    if policy.observation != "features":
-        raise OnzeError(
-            f"{source.name!r}: only a network that reads 'features' can play another game"
-        )
-    policy.options = {}
-    transferred: Policy = policy
-    return transferred
 
 
 def checkpoint_policy(path: Path) -> Any:

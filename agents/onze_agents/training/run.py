@@ -18,8 +18,9 @@ from onze.core.streams import MONITORING_SEED
 from onze.core.user_input import read_integer, read_number, read_path, read_switch
 from onze_agents.evaluation.exploitability import exploitability
 from onze_agents.evaluation.matches import evaluate
-from onze_agents.loading.load import load, resolve, stored_file
+from onze_agents.loading.load import load, resolve
 from onze_agents.loading.onnx_export import save
+from onze_agents.loading.stored import stored_file
 from onze_agents.policies.network import NetworkPolicy
 from onze_agents.policies.table import TablePolicy
 from onze_agents.storage.checkpoint import SUFFIX, write_checkpoint

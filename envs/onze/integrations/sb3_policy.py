@@ -1,45 +1,50 @@
-"""A live MaskablePPO model as a policy. Importing this module imports neither SB3 nor torch."""
+"""A MaskablePPO model as a policy, and the check that a live model and a zip both pass.
 
+Importing this module imports neither SB3 nor torch.
+"""
+
+import abc
 import copy
 import pickle
-import re
 import sys
-from typing import TYPE_CHECKING, Any, Protocol, Unpack
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import cloudpickle
+import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
 from onze.core.errors import OnzeError
 from onze.core.observations import KINDS, ObservationKind, observation_bounds, observation_layout
-from onze.core.options import GameOptions, Options, check_options, without_variant
+from onze.core.options import (
+    GameOptions,
+    Options,
+    check_options,
+    differing_options,
+    without_variant,
+)
 from onze.core.policy import Policy, checked_rows
-from onze.engine.state import Floats, Masks
-from onze.envs.conventions import vector_space
+from onze.engine.state import VALUES, Floats, Masks
+from onze.envs.opponents import Model
 
 if TYPE_CHECKING:
     from stable_baselines3.common.vec_env import VecNormalize
 
-# These pass Onze's observations on as they are, but for `VecNormalize`, which the policy repeats.
-_KNOWN_LAYERS = {
-    *("OnzeEnv", "VecEnv", "DummyVecEnv", "SubprocVecEnv"),
-    *("VecCheckNan", "VecMonitor", "VecNormalize", "VecVideoRecorder"),
-    *("ActionMasker", "Monitor", "OrderEnforcing", "PassiveEnvChecker", "TimeLimit"),
-    *("RecordEpisodeStatistics", "RecordVideo"),
-    *("ClipReward", "NormalizeReward", "TransformReward"),
-}
-_OWN_POLICY = (
-    "Normalise with SB3's VecNormalize, which Onze follows, or put the change into a features "
-    "extractor, or write a Policy that applies it"
+OTHER_ALGORITHMS = (
+    "Of SB3's algorithms, only MaskablePPO learns with the mask of legal actions. For another, "
+    "load the model yourself and write a Policy that masks its scores, as docs/sb3.md shows. A "
+    "recurrent model cannot play, since a policy keeps no memory"
 )
-
-
-class Model(Protocol):
-    """A model of Stable-Baselines3, such as `sb3_contrib.MaskablePPO`."""
-
-    def get_env(self) -> Any: ...
-
-    def get_vec_normalize_env(self) -> Any: ...
+_OWN_POLICY = (
+    "write a Policy that repeats the wrapper's work. Or train with SB3's VecNormalize, which Onze "
+    "follows, or with the change in a features extractor"
+)
+_GIVE_THE_NORMALIZER = (
+    "give it as onze.sb3.as_policy(model, normalizer=VecNormalize.load(path, env))"
+)
+_TRUST = "if it read them as Onze gives them, use onze.sb3.as_policy(model, trust_wrappers=True)"
+_LIBRARIES = ("gymnasium", "onze", "sb3_contrib", "stable_baselines3")
 
 
 def is_sb3_model(candidate: object) -> bool:
@@ -59,23 +64,24 @@ def as_policy(
 
     The policy is live: it shares the model's weights and normaliser, and so follows the training.
     `copy.deepcopy(policy)` freezes it, and so does sending it to another process. It takes the
-    game's options and the kind of observation from the model's environment.
+    game's options from the model's environment, or else from its observation space.
 
     Args:
         model: A `sb3_contrib.MaskablePPO`, also one that is still learning.
         normalizer: The `VecNormalize` that the model was trained under. It is needed only when it
             is not part of the model's environment, as after `MaskablePPO.load(path)`.
         transfer: Let a model that reads "features" play under other options than its own.
-        trust_wrappers: Skip the check on wrappers that Onze does not know. Use it only if yours
-            leave observations as they are.
-        **options: The game that the model was trained on, if it has no environment to tell.
+        trust_wrappers: Take your word that the model's wrappers leave observations as they are,
+            where Onze cannot tell.
+        **options: The game that the model was trained on, if the model does not say.
 
     Returns:
         A policy for `onze_agents.evaluate`, for `opponent=` and for `onze.Pool`.
 
     Raises:
-        OnzeError: If the model takes no masks, was trained on other options, or reads anything but
-            Onze's own observations, as under `NormalizeObservation` or `VecFrameStack`.
+        OnzeError: If the model takes no masks, was trained on other options or does not say on
+            which, lacks its normaliser, or reads anything but Onze's own observations, as under
+            `NormalizeObservation` or `VecFrameStack`.
 
     Example:
         >>> import onze.sb3
@@ -87,200 +93,286 @@ def as_policy(
         (5, 63)
     """
     _check_maskable(model)
-    env = model.get_env()
-    normalizer = normalizer or _only_normalizer(env)
-    own = _stated_options(options)
-    doubts = []
-    if _can_be_asked(env):
-        trained_on = env.get_attr("game_options", 0)[0]
-        if not transfer:
-            check_options("the model", trained_on, Options.parse(trained_on | own))
-        own = trained_on
-        kind = _observation_kind(
-            model, Options.parse(own), [env.get_attr("observation_kind", 0)[0]]
+    stated, env = stated_options(options), model.get_env()
+    is_open = env is not None and not getattr(env.unwrapped, "closed", False)  # its processes
+    is_onzes = is_open and env.has_attr("game_options")
+    own_normalizer = _normalizer_in(env)
+    normalizer = normalizer or own_normalizer
+    traces = _traces(model, env if is_onzes else None, trust_wrappers)
+    try:
+        kind, game = trained_for(
+            traces, stated, transfer, _normalises(normalizer), _GIVE_THE_NORMALIZER
         )
-        if not trust_wrappers:
-            doubts += _check_wrappers(model, env)
-    else:
-        kind = _observation_kind(model, Options.parse(own), list(KINDS))
-        if not own and not transfer:
-            doubts.append(
-                "the model has no open Onze environment to tell which game it was trained on; "
-                "give its options, as in onze.sb3.as_policy(model, episode='round')"
-            )
-    if normalizer is None:
-        doubts += _check_traces(model, kind, Options.parse(own))
-    if transfer and kind != "features":
+        if is_onzes and not trust_wrappers:
+            _check_wrappers(env, traces.last, own_normalizer)
+    except OnzeError as error:
+        raise OnzeError(f"cannot use the model: {error}") from None
+    policy = ModelPolicy(model, normalizer, kind, {} if transfer else game.as_dict())
+    if transfer and policy.transfer is None:
         raise OnzeError("only a model that reads 'features' can play another game")
-    return ModelPolicy(model, normalizer, kind, {} if transfer else own, tuple(doubts))
+    check_game("the model", policy.options, Options.parse(policy.options | stated), policy.transfer)
+    return policy
+
+
+def stated_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Only the options that were given, and all that a variant stands for."""
+    return {name: value for name, value in without_variant(options).items() if value is not None}
+
+
+def check_game(name: str, own: Mapping[str, Any], game: Options, transfer: str | None) -> None:
+    """Refuse another game than a policy's own. `transfer` is what could play it instead."""
+    try:
+        check_options(name, own, game)
+    except OnzeError as error:
+        if transfer is None:
+            raise
+        raise OnzeError(f"{error}; to play it there anyway, give {transfer}") from None
 
 
 class ModelPolicy:
     """What `as_policy` returns. It holds the network, but not the model or its environment."""
 
     def __init__(
-        self,
-        model: Any,
-        normalizer: Any,
-        observation: ObservationKind,
-        options: dict[str, Any],
-        figure_warnings: tuple[str, ...],
+        self, model: Any, normalizer: Any, observation: ObservationKind, options: dict[str, Any]
     ) -> None:
         self.observation = observation
         self.options = options
-        self.figure_warnings = figure_warnings
         self.__name__ = type(model).__name__
-        self._network = model.policy
-        self._normalizer = normalizer
+        self.network = model.policy
+        self.normalizer = normalizer
+
+    @property
+    def transfer(self) -> str | None:
+        """How to let the model play another game, if it can."""
+        return (
+            "onze.sb3.as_policy(model, transfer=True)" if self.observation == "features" else None
+        )
 
     def __call__(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
         import torch
 
-        network = self._network
+        network = self.network
         observations, masks = checked_rows(observations, masks, network.observation_space.shape[0])
-        if self._normalizer is not None:
-            observations = self._normalizer.normalize_obs(observations)
+        if self.normalizer is not None:
+            observations = self.normalizer.normalize_obs(observations)
         was_training = network.training
         if was_training:
             network.set_training_mode(False)  # dropout and batch norm would tie the rows together
         try:
             with torch.no_grad():
-                logits = _logits(network, torch.tensor(observations, device=network.device))
-                illegal = torch.as_tensor(~masks, device=logits.device)
-                return np.asarray(logits.masked_fill(illegal, -torch.inf).softmax(dim=1).cpu())
+                rows = (torch.tensor(part, device=network.device) for part in (observations, masks))
+                return np.asarray(self.probabilities(*rows).cpu())
         finally:
             if was_training:
                 network.set_training_mode(True)
 
+    def probabilities(self, observations: Any, masks: Any) -> Any:
+        """The network's answer to tensors that are already normalised."""
+        from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+
+        network = self.network
+        if (
+            type(network) is MaskableActorCriticPolicy
+        ):  # its distribution costs more than its layers
+            features = network.pi_features_extractor(observations)
+            logits = network.action_net(network.mlp_extractor.forward_actor(features))
+        else:
+            logits = network.get_distribution(observations).distribution.logits
+        return logits.masked_fill(~masks, -np.inf).softmax(dim=1)
+
     def __getstate__(self) -> dict[str, Any]:
         """Leave out what only training needs, and carry classes that a notebook has defined."""
-        network = copy.copy(self._network)
+        network = copy.copy(self.network)
         network.optimizer = None
         network.action_dist = copy.copy(network.action_dist)
         network.action_dist.distribution = None
-        if self._normalizer is not None:  # SB3 cannot pickle one that was itself unpickled
-            vars(self._normalizer).setdefault("class_attributes", {})
-            vars(self._normalizer).setdefault("returns", None)
-        parts = cloudpickle.dumps((network, self._normalizer))
-        return vars(self) | {"_network": parts, "_normalizer": None}
+        if self.normalizer is not None:  # SB3 cannot pickle one that was itself unpickled
+            vars(self.normalizer).setdefault("class_attributes", {})
+            vars(self.normalizer).setdefault("returns", None)
+        parts = cloudpickle.dumps((network, self.normalizer))
+        return vars(self) | {"network": parts, "normalizer": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._network, self._normalizer = pickle.loads(state["_network"])
-        self._network.set_training_mode(False)
+        self.network, self.normalizer = pickle.loads(state["network"])
+        self.network.set_training_mode(False)
 
 
-def _logits(network: Any, observations: Any) -> Any:
-    from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+# What a model was trained on
 
-    if type(network) is not MaskableActorCriticPolicy:
-        return network.get_distribution(observations).distribution.logits
-    # The same, without building and validating a distribution, which costs more than the layers.
-    features = network.pi_features_extractor(observations)
-    return network.action_net(network.mlp_extractor.forward_actor(features))
+
+class Traces(NamedTuple):
+    """What a model keeps of its training, in a zip too."""
+
+    bounds: tuple[Floats, Floats] | None = None  # of its observation space, if that is a Box
+    game: Options | None = None  # that its space or its environment names
+    last: Floats | None = None  # the observations that it saw last
+    last_original: Floats | None = None  # some from below its VecNormalize, if it ever had one
+    is_blind: bool = False  # it has learned, and nothing shows from which observations
+
+
+def trained_for(
+    traces: Traces,
+    stated: Mapping[str, Any],
+    transfer: bool,
+    normalises: bool | None,
+    normalizer_cure: str,
+) -> tuple[ObservationKind, Options]:
+    """The observation and the game of a model that plays here as it did in training.
+
+    `normalises` is whether the normaliser at hand scales observations, and None if there is none.
+    """
+    game = traces.game or Options.parse(stated)
+    kind = _observation_kind(traces.bounds, game)
+
+    # The space survives wrappers that scale observations, so the observations have to tell.
+    rows = traces.last
+    if rows is not None and _are_onzes(rows, kind, game):
+        if normalises:
+            raise OnzeError("it last saw plain observations, so these statistics are not its own")
+    elif (rows := rows if traces.last_original is None else traces.last_original) is not None:
+        if not _are_onzes(rows, kind, game):
+            raise OnzeError(f"a wrapper changed the observations that it last saw; {_OWN_POLICY}")
+        if normalises is None or (traces.last is not None and not normalises):
+            raise OnzeError(
+                f"it was trained under a VecNormalize that it does not hold; {normalizer_cure}"
+            )
+    elif traces.is_blind:
+        raise OnzeError(f"it kept no observation to show what it was trained on; {_TRUST}")
+
+    # The space keeps the name of the first game after `set_env`, but "features" show the last.
+    shown, least_target = _shown(rows) if rows is not None and kind == "features" else ({}, 0)
+    is_named = traces.game is not None and not differing_options(shown, game)
+    if is_named and game.target_score >= least_target:
+        return kind, game
+    game = Options.parse({**stated, **shown})
+    if transfer or (stated and game.target_score >= least_target):
+        return kind, game
+    if game.target_score < least_target:
+        raise OnzeError(f"it last played to {least_target} points or more; give its target_score")
+    raise OnzeError(
+        "it does not say for sure which game it was trained on; give that game's options, such "
+        "as variant='match' (--variant match) for the standard match"
+    )
+
+
+def _observation_kind(bounds: tuple[Floats, Floats] | None, game: Options) -> ObservationKind:
+    if bounds is not None and bounds[1].dtype == np.float32 and not bounds[0].any():
+        for kind in KINDS:
+            if np.array_equal(bounds[1], observation_bounds(kind, game)):
+                return kind
+    raise OnzeError(
+        "its observation space is not Onze's own for this game. Give the game options that it was "
+        f"trained on or, if a wrapper such as VecFrameStack changed the space, {_OWN_POLICY}"
+    )
+
+
+def _are_onzes(rows: Floats, kind: ObservationKind, game: Options) -> bool:
+    """Whether these rows hold what Onze's always do: flags, counts, elevenths and shares of 1."""
+    highest, layout = observation_bounds(kind, game), observation_layout(kind, **game.as_dict())
+    if rows.shape[1:] != highest.shape or not ((rows >= 0) & (rows <= highest)).all():
+        return False
+    flags = rows[:, layout["seated" if kind == "features" else "first_player"]]
+    is_sound = np.isin(flags, (0, 1)).all() and flags.any(axis=1).all()
+    elevenths = rows * VALUES
+    if kind == "features":
+        totals = rows[:, layout["may_hold"]].reshape(len(rows), -1, VALUES).sum(axis=2)
+        is_sound &= np.allclose(totals, totals > 0, atol=1e-3)
+        is_sound &= (totals.any(axis=1) >= rows[:, layout["to_move"]].any(axis=1)).all()
+        elevenths[:, layout["may_hold"]] = 0
+    return bool(is_sound and np.allclose(elevenths, elevenths.round(), atol=1e-3))
+
+
+def _shown(rows: Floats) -> tuple[dict[str, Any], int]:
+    """The options that "features" show, and the least that the target score can be."""
+    layout = observation_layout("features")
+    is_round, points, face_up, held, inert, cancelled = rows[0, layout["rules"]]
+    options = {
+        "num_players": int(rows[0, layout["seated"]].sum()),
+        "deck": rows[0, layout["full_deck"]].astype(int).tolist(),
+        "episode": "round" if is_round else "match",
+        "reward": "points" if points else "win",
+        "aside_face_up": bool(face_up),
+        "four_trigger": "held" if held else "played",
+        "forced_discard": "inert" if inert else "applied",
+        "empty_deck": "cancelled" if cancelled else "out",
+    }
+    return options, round(float(rows[:, layout["points_needed"]].max()) * VALUES)
+
+
+# What only a live model has
 
 
 def _check_maskable(model: Any) -> None:
     module = sys.modules.get("sb3_contrib.common.maskable.policies")
-    network = getattr(model, "policy", None) if is_sb3_model(model) else None
+    network = model.policy if is_sb3_model(model) else None
     if module is None or not isinstance(network, module.MaskableActorCriticPolicy):
         raise OnzeError(
-            f"the model must be a sb3_contrib.MaskablePPO, not {type(model).__name__}; "
-            "SB3's other algorithms learn without the mask of legal actions"
+            f"the model must be a sb3_contrib.MaskablePPO, not {type(model).__name__}. "
+            f"{OTHER_ALGORITHMS}"
         )
 
 
-def _can_be_asked(env: Any) -> bool:
-    is_open = env is not None and not getattr(env.unwrapped, "closed", False)  # its processes
-    return is_open and env.has_attr("game_options")
-
-
-def _stated_options(options: Any) -> dict[str, Any]:
-    """Only the options that were given, checked and in their plain form."""
-    complete = Options.parse(options).as_dict()
-    stated = without_variant(options)
-    return {name: complete[name] for name, value in stated.items() if value is not None}
-
-
-def _observation_kind(
-    model: Any, options: Options, kinds: list[ObservationKind]
-) -> ObservationKind:
-    spaces = {kind: vector_space(kind, options) for kind in kinds}
-    for kind, space in spaces.items():
-        if model.observation_space == space:
-            return kind
-    shapes = ", ".join(f"{kind!r} has the shape {space.shape}" for kind, space in spaces.items())
-    raise OnzeError(
-        f"the model's observation space, of shape {model.observation_space.shape}, is not Onze's "
-        f"own for this game, in which {shapes}. Either it was trained on other options, or a "
-        f"wrapper such as NormalizeObservation or VecFrameStack changed what it saw. {_OWN_POLICY}"
+def _traces(model: Any, env: Any, trust_wrappers: bool) -> Traces:
+    """`env` is the model's environment, if that is Onze's and can be asked."""
+    space = model.observation_space
+    if not isinstance(space, gymnasium.spaces.Box):
+        return Traces()
+    label = vars(space).get("onze")
+    game = None if label is None else Options.parse(label["options"])
+    has_moved = model._last_obs is None and model.num_timesteps > 0  # `set_env`, `load(env=...)`
+    if env is not None:
+        present = Options.parse(env.get_attr("game_options", 0)[0])
+        game = None if has_moved and game not in (None, present) else present
+    is_blind = has_moved and env is None and not trust_wrappers
+    return Traces(
+        (space.low, space.high), game, model._last_obs, model._last_original_obs, is_blind
     )
 
 
-def _vec_wrappers(env: Any) -> list[Any]:
-    """From the outermost inwards."""
-    wrappers = []
-    while env is not None and env is not env.unwrapped:
-        wrappers.append(env)
-        env = env.venv
-    return wrappers
+def _vec_layers(env: Any) -> list[Any]:
+    return [env] if env is None or env is env.unwrapped else [env, *_vec_layers(env.venv)]
 
 
-def _only_normalizer(env: Any) -> Any:
+def _normalizer_in(env: Any) -> Any:
     from stable_baselines3.common.vec_env import VecNormalize
 
-    found = [wrapper for wrapper in _vec_wrappers(env) if isinstance(wrapper, VecNormalize)]
-    active = [wrapper for wrapper in found if wrapper.norm_obs]
-    if len(active) > 1:
-        raise OnzeError("the model's environment normalises its observations more than once")
-    return next(iter(active or found), None)
+    found = [layer for layer in _vec_layers(env) if isinstance(layer, VecNormalize)]
+    if len(found) > 1:
+        raise OnzeError("the model's environment has VecNormalize more than once; keep one")
+    return found[0] if found else None
 
 
-def _check_wrappers(model: Any, env: Any) -> list[str]:
-    """A wrapper may change observations and keep their space. So compare what the model saw."""
-    names = [type(layer).__name__ for layer in (*_vec_wrappers(env), env.unwrapped)]
-    # A Gymnasium env prints as <Outer<Inner<OnzeEnv...>>>, which also works across processes.
-    names += re.findall(r"<(\w+)(?=[< ])", env.env_method("__str__")[0])
-    unknown = " and ".join(name for name in names if name not in _KNOWN_LAYERS)
-    if not unknown:
-        return []
-    if model._last_obs is None:
-        return [
-            f"the model has not yet played under {unknown}, so Onze cannot tell whether that "
-            "changes observations; if it does, this policy is not the model's"
-        ]
-    expected = np.stack(env.env_method("_present_observation"))
-    if (normalizer := _only_normalizer(env)) is not None:
-        expected = normalizer.normalize_obs(expected)
-    if not np.array_equal(model._last_obs, expected):
-        raise OnzeError(
-            f"what the model last saw is not its environment's present observation, so {unknown} "
-            f"seems to change observations. {_OWN_POLICY}. If the environment has only moved on "
-            "since, as in a callback's _on_step, use as_policy(model, trust_wrappers=True)"
-        )
-    return []
+def _normalises(normalizer: Any) -> bool | None:
+    """One that has not seen an observation yet holds no statistics, and so counts as none."""
+    from stable_baselines3.common.vec_env import VecNormalize
+
+    if not isinstance(normalizer, VecNormalize | None):
+        raise OnzeError(f"normalizer must be a VecNormalize, not {normalizer!r:.80}")
+    if normalizer is None or (normalizer.norm_obs and normalizer.obs_rms.count < 1):
+        return None
+    return bool(normalizer.norm_obs)
 
 
-def _check_traces(model: Any, kind: ObservationKind, options: Options) -> list[str]:
-    """A loaded model has lost its wrappers, but keeps the observations that it saw last."""
-    had_normalizer = model._last_original_obs is not None
-    lost = "the model was trained under a VecNormalize that it does not hold"
-    cure = "give it as onze.sb3.as_policy(model, normalizer=VecNormalize.load(path, env))"
-    if model._last_obs is None:
-        return [f"{lost}; if that normalised observations, {cure}"] if had_normalizer else []
-    if are_unchanged(model._last_obs, kind, options):
-        return []
-    if had_normalizer:
-        raise OnzeError(f"{lost}; {cure}")
+class _MayChangeObservations(abc.ABC):  # noqa: B024
+    """Any wrapper that says so, or that is the user's own. SB3 finds these in other processes."""
+
+    @classmethod
+    def __subclasshook__(cls, wrapper: type) -> bool:
+        is_own = wrapper.__module__.partition(".")[0] not in _LIBRARIES
+        return is_own or issubclass(wrapper, gymnasium.ObservationWrapper)
+
+
+def _check_wrappers(env: Any, last: Floats | None, normalizer: Any) -> None:
+    """Such a wrapper is harmless if the model last saw just what the game now shows."""
+    is_wrapped = any(isinstance(layer, _MayChangeObservations) for layer in _vec_layers(env))
+    if not is_wrapped and not any(env.env_is_wrapped(_MayChangeObservations)):
+        return
+    if last is not None:
+        present = np.stack(env.env_method("_present_observation"))
+        if np.array_equal(last, normalizer.normalize_obs(present) if normalizer else present):
+            return
     raise OnzeError(
-        "what the model last saw is no observation of Onze's, so it was probably trained under a "
-        f"wrapper such as TransformObservation. {_OWN_POLICY}"
+        "a wrapper of its environment may change observations, and it has not just seen the "
+        f"game's own; {_TRUST}. Otherwise {_OWN_POLICY}"
     )
-
-
-def are_unchanged(rows: Floats, kind: ObservationKind, options: Options) -> bool:
-    """Whether Onze could have given these rows. Scaling, shifting or noise spoils their flags."""
-    layout = observation_layout(kind, **options.as_dict())
-    flags = rows[:, layout["seated" if kind == "features" else "first_player"]]  # never all zero
-    in_bounds = ((rows >= 0) & (rows <= observation_bounds(kind, options))).all()
-    return bool(in_bounds and np.isin(flags, (0, 1)).all() and flags.any(axis=1).all())

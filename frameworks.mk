@@ -20,5 +20,5 @@ $(FRAMEWORK_TESTS): test-framework-%: .venvs/%/.installed
 	.venvs/$*/bin/pytest -q -m frameworks -k $* tests/integrations/test_frameworks.py tests/language/test_language_model_example.py
 
 test-oldest: .venvs/rllib/.installed .venvs/sb3/.installed
-	.venvs/rllib/bin/pytest -q $(addprefix tests/envs/test_,aec_env.py gymnasium_env.py vector_env.py pool.py)
-	.venvs/sb3/bin/pytest -q $(addprefix tests/integrations/test_,sb3_env.py sb3_self_play.py)
+	.venvs/rllib/bin/pytest -q $(addprefix tests/envs/test_,contract.py aec_env.py gymnasium_env.py vector_env.py pool.py)
+	.venvs/sb3/bin/pytest -q tests/envs/test_contract.py $(addprefix tests/integrations/test_,sb3_env.py sb3_self_play.py)

@@ -26,6 +26,7 @@ from onze.envs.conventions import (
     Screen,
     chosen_seed,
     parse_options,
+    refuse_change,
     vector_space,
 )
 from onze.envs.game_log import GameLog, first_cards
@@ -94,7 +95,6 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
         self._game_array = GameArray(self._options, 1, [observation])
         self._log: GameLog | None = None
 
-        self.render_mode = render_mode
         self.possible_agents = [f"player_{seat}" for seat in range(self._options.num_players)]
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
         self.agents: list[str] = []
@@ -107,6 +107,15 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
             for agent in self._seats
         }
         self.state_space = vector_space("state", self._options)
+
+    @property
+    def render_mode(self) -> RenderMode | None:
+        """The mode that the environment was made with."""
+        return self._screen.mode
+
+    @render_mode.setter
+    def render_mode(self, mode: RenderMode | None) -> None:
+        refuse_change("render_mode", mode, self._screen.mode)
 
     def observation_space(self, agent: str) -> spaces.Space[Any]:
         """Return the agent's `Dict` space of "observation" and "action_mask"."""
@@ -145,7 +154,7 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
         self.terminations = dict.fromkeys(self.agents, False)
         self.truncations = self.terminations.copy()
         self.infos: dict[str, dict[str, Any]] = {agent: {} for agent in self.agents}
-        if self.render_mode == "human":
+        if self._screen.mode == "human":
             self.render()
 
     def step(self, action: SupportsIndex | None) -> None:
@@ -178,7 +187,7 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
             if self._pays_each_round:
                 self._pay(self._new_rewards())
             self.agent_selection = self.possible_agents[actor]
-        if self.render_mode == "human":
+        if self._screen.mode == "human":
             self.render()
 
     def observe(self, agent: str) -> Observation:

@@ -1,7 +1,9 @@
 """Onze in OpenSpiel. After `import onze.openspiel`, use `pyspiel.load_game("onze")`."""
 
 import functools
+import sys
 from collections.abc import Callable, Mapping
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,11 +14,8 @@ from onze.core.options import Options
 from onze.core.words import move_words, player_names
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import CHANCE, MAX_PLAYERS, OVER, VALUES, Floats
-from onze.integrations.openspiel_pickles import provide_former_modules
 from onze.integrations.openspiel_policy import as_policy
-from onze.integrations.openspiel_position import Position, replayed_position
-from onze.integrations.openspiel_strings import in_words
-from onze.integrations.resampling import resampled_steps
+from onze.integrations.openspiel_state import EngineGame, in_words, resampled_steps
 
 if TYPE_CHECKING:
     import pyspiel
@@ -31,7 +30,8 @@ def _as_params(options: Options) -> dict[str, Any]:
 
 
 # OpenSpiel takes no lists and no None, so 0 and "" stand for what was not given.
-_DEFAULTS = _as_params(Options.parse({})) | {"target_score": 0, "players": 0, "variant": ""}
+_NOT_GIVEN = {"target_score": 0, "players": 0, "variant": ""}
+_DEFAULTS = _as_params(Options.parse({})) | _NOT_GIVEN
 _GAME_TYPE = pyspiel.GameType(
     short_name="onze",
     long_name="Onze",
@@ -53,6 +53,16 @@ _PLAYER_IDS = {seat: seat for seat in range(MAX_PLAYERS)} | {
     OVER: int(pyspiel.PlayerId.TERMINAL),
 }
 
+# What users' serialised states hold, today's first. Their values are never read.
+_SERIALISED_ATTRIBUTES = {"_engine", "_position", "_table", "_earlier_rounds"}
+_SERIALISED_NAMES = {
+    "onze.adapters.openspiel_position": "replayed_position",
+    "onze.core.game": "Game",
+    "onze.core.options": "Options",
+    "onze.game": "Game",
+    "onze.options": "Options",
+}
+
 
 class OnzeGame(pyspiel.Game):
     """Onze as an OpenSpiel game, with explicit chance. `pyspiel.load_game("onze")` makes one.
@@ -60,10 +70,10 @@ class OnzeGame(pyspiel.Game):
     Args:
         params: The game's options. Write the deck with underscores, as "1_1_1_0_1_1_1_0_1_0_1".
             "players" is OpenSpiel's usual name for "num_players", and either will do.
-            A "variant" overrules every default, and refuses any other value that differs from it.
+            A "variant" sets every option.
 
     Raises:
-        OnzeError: If an option is invalid.
+        OnzeError: If an option is invalid, or two contradict each other.
 
     Example:
         >>> import pyspiel, onze.openspiel
@@ -89,7 +99,7 @@ class OnzeGame(pyspiel.Game):
         )
         super().__init__(_GAME_TYPE, facts, _shown(params or {}, options))
         self.options = options
-        self._start = Position(options)
+        self._start = EngineGame(options)
 
     def new_initial_state(self) -> "OnzeState":
         """Return a state that waits for its first card."""
@@ -140,33 +150,35 @@ class OnzeState(pyspiel.State):
         game: The game. `game.new_initial_state()` is the usual way to make a state.
     """
 
+    _engine: EngineGame
+
     def __init__(self, game: OnzeGame) -> None:
         super().__init__(game)
-        self._position = game._start.clone()
+        self.__dict__["_engine"] = game._start.clone()  # past `__setattr__`, for every clone's sake
 
     def current_player(self) -> int:
         """Return the seat to move, or OpenSpiel's id for chance or for the end."""
-        return _PLAYER_IDS[self._position.actor]
+        return _PLAYER_IDS[self._engine.actor]
 
     def is_terminal(self) -> bool:
         """Say whether the episode is over."""
-        return self._position.actor == OVER
+        return self._engine.actor == OVER
 
     def chance_outcomes(self) -> list[tuple[int, float]]:
         """Return each card that may come next, with its probability."""
-        return self._position.chance_outcomes()
+        return self._engine.chance_outcomes()
 
     def returns(self) -> list[float]:
         """Return each seat's summed rewards, which are all paid at the episode's end."""
-        position = self._position
-        return position.returns() if self.is_terminal() else [0.0] * position.options.num_players
+        engine = self._engine
+        return engine.returns() if self.is_terminal() else [0.0] * engine.options.num_players
 
     # OpenSpiel has the next five too, but its own call back into Python several times each, and
     # make a new state to learn a tensor's size. Unusual arguments are still left to them.
 
     def is_chance_node(self) -> bool:
         """Say whether a card is to leave the deck."""
-        return self._position.actor == CHANCE
+        return self._engine.actor == CHANCE
 
     def rewards(self) -> list[float]:
         """Return each seat's reward for the last step, which is 0 until the episode ends."""
@@ -174,7 +186,7 @@ class OnzeState(pyspiel.State):
 
     def legal_actions(self, player: int | None = None) -> list[int]:
         """Return a seat's actions, by default the mover's; or the cards that may come next."""
-        actor = self._position.actor
+        actor = self._engine.actor
         player = self.current_player() if player is None else player
         if actor != CHANCE and type(player) is int and player >= 0:
             return self._legal_actions(player) if player == actor else []
@@ -205,10 +217,10 @@ class OnzeState(pyspiel.State):
         return state
 
     def _legal_actions(self, player: int) -> list[int]:
-        return self._position.legal_actions()
+        return self._engine.legal_actions()
 
     def _apply_action(self, action: int) -> None:
-        self._position.apply(action)
+        self._engine.apply(action)
 
     def _action_to_string(self, player: int, action: int) -> str:
         if player == pyspiel.PlayerId.CHANCE:
@@ -219,24 +231,24 @@ class OnzeState(pyspiel.State):
         self, observer: Any, player: int | None, openspiels: Callable[..., list[float]]
     ) -> list[float]:
         player = self.current_player() if player is None else player
-        if type(player) is not int or not 0 <= player < self._position.options.num_players:
+        if type(player) is not int or not 0 <= player < self._engine.options.num_players:
             return openspiels(self, player)
         observer.set_from(self, player)
         return _mostly_zeros(observer.tensor)
 
     def _observation(self, seat: int, kind: ObservationKind) -> Floats:
-        return self._position.observe(seat, kind)
+        return self._engine.observe(seat, kind)
 
     def _recollection(self, seat: int) -> str:
-        return self._position.recollection(seat)
+        return self._engine.recollection(seat)
 
-    def _replay_history(self, _: object) -> None:
-        self.__dict__.clear()
-        self._position = replayed_position(self.get_game().options.as_dict(), self.history())
-
-    # OpenSpiel restores a serialised state's history, and then sets its attributes. Earlier
-    # versions had other attributes, of which this was the last.
-    _earlier_rounds = property(fset=_replay_history)
+    def __setattr__(self, name: str, value: Any) -> None:
+        # OpenSpiel restores a serialised state's history, and then sets its pickled attributes.
+        if name in _SERIALISED_ATTRIBUTES and type(value) is not EngineGame:
+            name, value = "_engine", self.get_game()._start.clone()
+            for step in self.history():
+                value.apply(step)
+        object.__setattr__(self, name, value)
 
     def __str__(self) -> str:
         return " ".join(
@@ -270,14 +282,31 @@ def _mostly_zeros(tensor: Floats) -> list[float]:
     return entries
 
 
+def _given(params: Mapping[str, Any]) -> dict[str, Any]:
+    """The parameters that the user gave.
+
+    `load_game` passes those in alphabetical order, and appends the defaults of the rest. So all
+    up to the last that is no default are the user's. That covers whatever could contradict
+    "players" or "variant", since it sorts before them.
+    """
+    items = list(params.items())
+    if params.keys() == _DEFAULTS.keys():
+        while items and items[-1] in _DEFAULTS.items():
+            items.pop()
+    return {name: value for name, value in items if (name, value) not in _NOT_GIVEN.items()}
+
+
 def _parse(params: Mapping[str, Any]) -> Options:
-    # OpenSpiel fills in the defaults, so only another value is known to be the user's.
-    given = {
-        name: value for name, value in params.items() if (name, value) not in _DEFAULTS.items()
-    }
-    players = given.pop("players", 0)
-    if players and given.setdefault("num_players", players) != players:
-        raise OnzeError(f"players is {players}, but num_players is {given['num_players']}")
+    given = _given(params)
+    if players := given.pop("players", 0):
+        # Stored games spell out every parameter, and some have `num_players=2,players=3`.
+        is_spelt_out = all(name in given for name in _DEFAULTS if name < "players")
+        if is_spelt_out and given["num_players"] == _DEFAULTS["num_players"]:
+            given["num_players"] = players
+        if given.setdefault("num_players", players) != players:
+            raise OnzeError(
+                f"players is {players}, but num_players is {given['num_players']}; give only one"
+            )
     if "deck" in given:
         try:
             given["deck"] = [int(copies) for copies in given["deck"].split("_")]
@@ -288,11 +317,26 @@ def _parse(params: Mapping[str, Any]) -> Options:
 
 
 def _shown(params: Mapping[str, Any], options: Options) -> dict[str, Any]:
-    """The parameters in the game's string. A variant's replace the defaults that it overrules."""
-    if params.get("variant"):
-        return {**params, **_as_params(options)}
-    return {name: value for name, value in params.items() if name != "variant"}
+    """The parameters in the game's string, which all agree with the game that is played."""
+    shown = _DEFAULTS | dict(params) | _as_params(options)
+    if not shown["variant"]:
+        del shown["variant"]
+        shown["target_score"] = params.get("target_score", 0)
+    return shown
+
+
+class _Unread:
+    """Takes the place of a class or function that a serialised state names, once that has moved."""
+
+    def __init__(self, *_: object) -> None:
+        pass
+
+
+def _provide_serialised_names() -> None:
+    for module_name, name in _SERIALISED_NAMES.items():
+        module = sys.modules.setdefault(module_name, ModuleType(module_name))
+        vars(module).setdefault(name, _Unread)
 
 
 pyspiel.register_game(_GAME_TYPE, OnzeGame)
-provide_former_modules()
+_provide_serialised_names()

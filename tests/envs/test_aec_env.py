@@ -1,6 +1,4 @@
 import copy
-import pickle
-import warnings
 
 import numpy as np
 import pettingzoo
@@ -9,7 +7,7 @@ from gymnasium.utils.env_checker import data_equivalence
 from pettingzoo.test import api_test, render_test, seed_test
 
 import onze
-from env_helpers import COMPARE, EXTREMES, SEAT_1_NEVER_MOVES, VARIANTS, WAIT, choose, play_aec
+from env_helpers import COMPARE, EXTREMES, GAMES, SEAT_1_NEVER_MOVES, WAIT, play_aec
 from onze import OnzeError, onze_v0
 from onze.core.observations import KINDS
 
@@ -25,7 +23,7 @@ def everything(env):
 
 
 @pytest.mark.filterwarnings("ignore:::pettingzoo")
-@pytest.mark.parametrize("arguments", VARIANTS)
+@pytest.mark.parametrize("arguments", GAMES)
 def test_pettingzoo_accepts_it(arguments):
     api_test(onze_v0.env(**arguments), num_cycles=100)
     seed_test(lambda: onze_v0.env(**arguments))
@@ -42,45 +40,16 @@ def test_it_is_registered():
     assert pettingzoo.make("aec", "onze/onze_v0", num_players=3).max_num_agents == 3
 
 
-@pytest.mark.parametrize("arguments", VARIANTS)
-def test_it_agrees_with_a_replay_of_its_record(arguments):
-    env, generator = onze_v0.env(**arguments), np.random.default_rng(0)
-    kind = arguments.get("observation", "features")
-    for seed in range(5):
-        env.reset(seed=seed)
-        returns = dict.fromkeys(env.possible_agents, 0.0)
-        for agent, observation, reward, terminated, truncated, info in play_aec(env, generator):
-            game, seat = onze.Game.from_record(env.record()), env.possible_agents.index(agent)
-            returns[agent] += reward
-            assert np.array_equal(observation["observation"], game.observe(seat, kind))
-            assert np.flatnonzero(observation["action_mask"]).tolist() == game.legal_actions()
-            assert game.actor == (onze.OVER if terminated else seat)
-            assert set(env.terminations.values()) == {terminated}
-            assert not truncated
-            assert np.flatnonzero(info.get("winners", [])).tolist() == game.winners
-            for other in set(env.possible_agents) - {agent}:
-                assert not env.observe(other)["action_mask"].any()
-        assert list(returns.values()) == pytest.approx(game.returns)
-
-
-def test_a_seat_that_never_moves_is_paid():
-    env = dealt(SEAT_1_NEVER_MOVES, episode="round")
-    env.step(COMPARE)
-    paid = {agent: reward for agent, _, reward, *_ in play_aec(env, None)}
-    assert paid == {"player_0": 1, "player_1": -1}
-
-
-@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("options", EXTREMES)
-def test_observations_and_states_lie_in_their_spaces(options, kind):
-    env, generator = onze_v0.env(observation=kind, **options), np.random.default_rng(0)
-    env.reset(seed=0)
-    for _ in play_aec(env, generator):
+def test_the_state_and_the_seats_that_are_not_to_move_lie_in_their_spaces(options):
+    env = dealt([], **options)
+    for mover, _, _, terminated, _, _ in play_aec(env, np.random.default_rng(0)):
         assert env.state() in env.state_space
         for agent in env.possible_agents:
             seen = env.observe(agent)
             assert seen in env.observation_space(agent)
-            assert (seen["observation"].dtype, seen["action_mask"].dtype) == (np.float32, np.int8)
+            assert seen["action_mask"].dtype == np.int8
+            assert seen["action_mask"].any() == (agent == mover and not terminated)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -132,39 +101,13 @@ def test_copies_of_an_unseeded_env_deal_different_games():
     assert len(deals) > 1
 
 
-@pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
-def test_a_copy_goes_on_as_the_original_does(clone):
-    env = dealt([1, 3, 11, 2, 5, 7], num_players=3, reward="points", render_mode="ansi")
-    generator = np.random.default_rng(0)
-    while env.agents:
-        twin = clone(env)
-        observation, _, terminated, *_ = env.last()
-        action = None if terminated else choose(observation["action_mask"], generator)
-        env.step(action)
-        twin.step(action)
-        assert twin.agents == env.agents
-        assert not env.agents or data_equivalence(everything(twin), everything(env), exact=True)
-    env.reset()
-    twin.reset()
-    assert twin.render() == env.render()
-
-
-def test_arrays_handed_out_stay_as_they_were():
-    env, generator = dealt([]), np.random.default_rng(0)
-    handed = [
-        ((step, env.state()), copy.deepcopy((step, env.state())))
-        for step in play_aec(env, generator)
-    ]
-    env.reset()
-    assert all(data_equivalence(now, then, exact=True) for now, then in handed)
-
-
 def test_given_cards_last_over_rounds():
     source = dealt([], num_players=3)
     list(play_aec(source, np.random.default_rng(0)))
     record, env = source.record(), onze_v0.env(num_players=3)
     env.reset(seed=99, options={"cards": np.array(record["cards"])})
     for action in record["actions"]:
+        env = copy.deepcopy(env)  # which keeps the cards that are still to come
         env.step(np.int32(action))
     assert env.record() == record
 
@@ -184,6 +127,7 @@ def test_a_given_card_that_is_gone_by_its_turn_changes_nothing():
         ({"seed": 1.5}, "seed must be an integer"),
         ({"options": [1]}, "must be a dict"),
         ({"options": {"num_players": 3}}, "when the environment is made"),
+        ({"options": {"variant": "tiny"}}, "when the environment is made"),
         ({"options": {"card": [1, 2]}}, "did you mean 'cards'"),
         ({"options": {"cards": "123"}}, "list of integers"),
         ({"options": {"cards": [1.5]}}, "must be an integer"),
@@ -202,30 +146,10 @@ def test_a_bad_reset_changes_nothing(arguments, message):
     assert env.record() == untouched.record()
 
 
-@pytest.mark.parametrize(
-    ("action", "message"),
-    [
-        (0, r"legal actions are \[11, 29, .*action_masks=.*MaskableEvalCallback"),
-        *((action, "is illegal for player_0") for action in (WAIT, -1, 63, 2**70)),
-        *((action, "must be an integer") for action in (None, 11.0, "11", True, [11])),
-    ],
-)
-def test_a_bad_action_changes_nothing(action, message):
-    env = dealt(SEAT_1_NEVER_MOVES)
-    before = everything(env)
-    with pytest.raises(OnzeError, match=message):
-        env.step(action)
-    assert data_equivalence(everything(env), before, exact=True)
-
-
-def test_a_forfeit_ends_the_game_and_warns_once():
+def test_the_other_seats_share_a_forfeit():
     env = dealt([], num_players=3, illegal_action="forfeit")
-    with pytest.raises(onze.IllegalActionError):
-        env.step(63)
-    with pytest.warns(UserWarning, match="legal actions are.*forfeits"):
+    with pytest.warns(onze.OnzeWarning, match="illegal for player_0"):
         env.step(WAIT)
-    assert env.infos["player_0"]["illegal_action"]
-    assert env.infos["player_2"]["winners"].tolist() == [False, True, True]
     assert env.record()["forfeit"] == WAIT
     steps = list(play_aec(env, None))
     assert [step[2] for step in steps] == onze.Game.from_record(env.record()).returns
@@ -233,14 +157,11 @@ def test_a_forfeit_ends_the_game_and_warns_once():
     assert not any(step[1]["action_mask"].any() for step in steps)
     env.reset()
     assert "forfeit" not in env.record()
-    with warnings.catch_warnings(action="error"):
-        env.step(WAIT)
 
 
 @pytest.mark.parametrize(
     "call",
     [
-        lambda env: env.step(0),
         lambda env: env.observe("player_0"),
         *(
             getattr(onze_v0.env, name)
@@ -263,20 +184,3 @@ def test_use_after_the_end_is_refused():
         env.step(None)
     with pytest.raises(OnzeError, match="no agent is named 'player_2'"):
         env.observe("player_2")
-
-
-@pytest.mark.parametrize(
-    "argument",
-    [
-        {"num_player": 3},
-        {"num_players": 5},
-        {"observation": "state"},
-        {"illegal_action": "ignore"},
-        {"render_mode": "text"},
-        {"render_view": 2},
-        {"render_view": "everything"},
-    ],
-)
-def test_a_bad_argument_is_named(argument):
-    with pytest.raises(OnzeError, match=next(iter(argument))):
-        onze_v0.env(**argument)

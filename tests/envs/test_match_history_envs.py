@@ -1,11 +1,7 @@
-"""What is particular to "match_history". The other tests of each environment run on it too."""
-
-import copy
-import pickle
+"""What is particular to "match_history". The contract of every environment runs on it too."""
 
 import gymnasium
 import numpy as np
-import pytest
 from gymnasium.utils.env_checker import data_equivalence
 
 import onze
@@ -76,26 +72,6 @@ def test_an_opponent_that_arrives_late_gets_its_own_seats_match():
         if game.actor == 1:
             mask = np.isin(np.arange(63), game.legal_actions())
             assert opponent(game.observe(1, "match_history")[None], mask[None])[0, action]
-
-
-def test_other_observations_keep_no_earlier_rounds():
-    plain, remembering = (
-        gymnasium.make_vec("onze:Onze-v0", 4, opponent=opponent).unwrapped._learner._game_array
-        for opponent in (Lowest(), Remembering())
-    )
-    assert (plain.earlier_rounds is None, remembering.earlier_rounds is None) == (True, False)
-
-
-@pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
-def test_a_copy_remembers_too(clone):
-    env = make(opponent=Remembering(), **LONG)
-    env.reset(seed=0)
-    handed, terminated = [], False
-    while not terminated:
-        twin, action = clone(env), env.action_masks().argmax()
-        handed.append((env.step(action), twin.step(action)))
-        terminated = handed[-1][0][2]
-    assert all(data_equivalence(ours, theirs, exact=True) for ours, theirs in handed)
 
 
 def test_a_step_that_fails_after_a_round_has_ended_forgets_nothing():

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import data_equivalence
 
-import onze.tianshou
 from env_helpers import ForThree, Lowest, play_single
 from onze import OnzeError, Pool
 
@@ -52,12 +51,6 @@ def test_an_episode_is_the_one_that_the_named_member_plays_alone(players):
         list(play_single(alone, np.random.default_rng(seed)))
         assert alone.record() == env.record()
     assert met == set(members)
-
-
-def test_tianshous_form_names_the_opponent():
-    env = onze.tianshou.Env(opponent=Pool(["greedy"]), episode="round")
-    env.reset(seed=0)
-    assert list(play_single(env, np.random.default_rng(0)))[-1][4]["opponent"] == "greedy"
 
 
 @pytest.mark.parametrize("mode", ["native", "sync"])
@@ -138,6 +131,8 @@ def test_a_copy_goes_on_as_the_original_does(clone):
         (lambda pool: setattr(pool, "weights", [1]), "one number for each"),
         (lambda pool: setattr(pool, "weights", {"random": 5}), "one number for each"),
         (lambda _: Pool("random"), "members must be a dict"),
+        (lambda _: Pool({"random", "greedy"}), "members must be a dict"),
+        (lambda pool: setattr(pool, "weights", {1, 2}), "a list or a dict"),
         (lambda _: Pool([Lowest()]), "members must be a dict"),
         (lambda _: Pool(["random", "random"]), "different names"),
         (lambda pool: make(2, [pool, "random"], num_players=3), "make the list a member"),

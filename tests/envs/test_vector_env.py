@@ -1,12 +1,9 @@
-import copy
 import gc
-import pickle
 import weakref
 
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers.vector import NormalizeReward, RecordEpisodeStatistics
 
@@ -35,7 +32,7 @@ def as_lists(value):
 @pytest.mark.parametrize("mode", AutoresetMode)
 @pytest.mark.parametrize("arguments", SOLO_VARIANTS)
 def test_it_gives_what_a_loop_over_single_envs_gives(arguments, mode):
-    native = make(4, autoreset_mode=mode, illegal_action="forfeit", **arguments)
+    native = make(4, autoreset_mode=mode, **arguments)
     loop = make(4, vectorization_mode="sync", vector_kwargs={"autoreset_mode": mode}, **arguments)
     assert not isinstance(native, SyncVectorEnv)
     assert native.metadata["autoreset_mode"] == mode
@@ -89,6 +86,12 @@ def test_a_random_learner_breaks_even_and_often_never_moves_from_seat_1():
     assert returns.mean() == pytest.approx(0, abs=0.04)
 
 
+def test_the_batched_space_names_the_game_too():
+    env = make(2.0, variant="small")
+    assert env.observation_space.onze == env.single_observation_space.onze
+    assert env.observation_space.shape[0] == env.num_envs == 2
+
+
 def test_opponents_move_in_batches():
     opponent = Lowest()
     make(500, opponent=opponent, seat=2, num_players=3).reset(seed=0)
@@ -118,45 +121,6 @@ def test_each_game_changes_opponent_at_its_own_next_episode():
     assert gone() is None
 
 
-@pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
-def test_copies_go_on_alike_and_arrays_handed_out_stay(clone):
-    env, generator, handed = make(8, episode="round"), np.random.default_rng(0), []
-    env.reset(seed=0)
-    for _ in range(8):
-        twin, masks = clone(env), env.action_masks()
-        actions = onze.sample_actions(masks, generator)
-        masks[:] = False  # what a caller does to its arrays stays with the caller
-        handed.append((env.step(actions), copy.deepcopy(twin.step(actions))))
-    assert all(data_equivalence(now, then, exact=True) for now, then in handed)
-
-
-class Interrupted(Lowest):
-    calls_left = -1
-
-    def __call__(self, observations, masks):
-        self.calls_left -= 1
-        if self.calls_left == 0:
-            raise KeyboardInterrupt
-        return super().__call__(observations, masks)
-
-
-def test_a_step_that_stops_halfway_changes_nothing():
-    opponent, arguments = Interrupted(), {"autoreset_mode": "SameStep", "episode": "round"}
-    env, steady = make(64, opponent=opponent, **arguments), make(64, opponent=Lowest(), **arguments)
-    env.reset(seed=0)
-    steady.reset(seed=0)
-    actions, interruptions = env.action_masks().argmax(axis=1), 0
-    while True:
-        opponent.calls_left = interruptions + 1
-        try:
-            step = env.step(actions)
-            break
-        except KeyboardInterrupt:
-            interruptions += 1
-    assert interruptions >= 2
-    assert as_lists(step) == as_lists(steady.step(actions))
-
-
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -175,7 +139,7 @@ def test_a_step_that_stops_halfway_changes_nothing():
     ],
 )
 def test_bad_input_changes_no_game(call, message):
-    env, untouched = make(3, seat=0), make(3, seat=0)
+    env, untouched = make(3, seat=0, illegal_action="raise"), make(3, seat=0)
     env.reset(seed=0)
     untouched.reset(seed=0)
     legal = env.action_masks().argmax(axis=1)
@@ -191,7 +155,6 @@ def test_bad_input_changes_no_game(call, message):
         (lambda: make(10**9), "number of games"),
         (lambda: make(2, autoreset_mode="never"), "autoreset_mode"),
         (lambda: make(2, autoreset="Disabled"), "did you mean 'autoreset_mode'"),
-        (lambda: make(2).step([0, 0]), "reset"),
         (lambda: make(2).reset(options={"reset_mask": np.array([True, False])}), "reset"),
     ],
 )

@@ -8,7 +8,7 @@ WAIT = 62
 # Two cards aside, the deal, and seat 0's draw. Seat 0 can beat the 2 with its 5 and win at once.
 SEAT_1_NEVER_MOVES = [1, 3, 11, 2, 5]
 COMPARE = 11
-VARIANTS = [
+GAMES = [
     {},
     {"episode": "round"},
     {"num_players": 3, "reward": "points", "aside_face_up": False, "observation": "history"},
@@ -52,7 +52,7 @@ class Remembering:
 
 
 # The single-agent environments take an opponent too.
-SOLO_VARIANTS = [*VARIANTS, {"opponent": onze.Pool({"random": "random", "memory": Remembering()})}]
+SOLO_VARIANTS = [*GAMES, {"opponent": onze.Pool({"random": "random", "memory": Remembering()})}]
 
 
 def choose(mask, generator):

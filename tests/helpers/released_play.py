@@ -1,7 +1,7 @@
 """Digests of seeded play through the Gymnasium environment and the OpenSpiel game.
 
-This file also runs on an earlier release: `python released_play.py [TIMES]` prints its digests, as
-tests/data/adapter_play.json has them for 832785a. TIMES multiplies the number of episodes.
+`python released_play.py [TIMES]` prints the digests that tests/data/adapter_play.json holds, under
+any release. TIMES multiplies the number of episodes.
 """
 
 import hashlib

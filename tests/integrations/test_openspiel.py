@@ -10,6 +10,7 @@ import pytest
 import onze
 import onze_agents
 from exploitability_helpers import RandomTable, deck_of, round_of
+from onze.core.options import VARIANTS
 
 pyspiel = pytest.importorskip("pyspiel")
 
@@ -99,20 +100,55 @@ def test_options_can_be_written_in_the_games_name():
 
 
 @pytest.mark.parametrize(
-    ("params", "cause"),
-    [({"deck": "1,1"}, "write the deck"), ({"num_players": 5}, "num_players")],
+    ("name", "cause"),
+    [
+        ("onze(deck=1-1-x)", "write the deck"),
+        ("onze(num_players=5)", "num_players"),
+        ("onze(players=3,num_players=2)", "players is 3, but num_players is 2"),
+        ("onze(players=2,num_players=3)", "players is 2, but num_players is 3"),
+        ("onze(players=3,num_players=2,episode=round,reward=points)", "players is 3"),
+        ("onze(variant=small,episode=match)", "the variant"),
+        ("onze(variant=small,deck=1_1_1_1_1_1_1_1_1_1_1)", "the variant"),
+        ("onze(variant=small,reward=points)", "the variant"),
+        ("onze(variant=tiny,aside_face_up=True)", "the variant"),
+        ("onze(variant=match,target_score=5)", "the variant"),
+        ("onze(variant=match-3,players=2)", "the variant"),
+        ("onze(variant=match-3,num_players=2)", "the variant"),
+    ],
 )
-def test_bad_options_are_named(params, cause):
+def test_bad_or_contradictory_parameters_are_refused(name, cause):
     with pytest.raises(onze.OnzeError, match=cause):
-        pyspiel.load_game("onze", params)
+        pyspiel.load_game(name)
+    params = pyspiel.game_parameters_from_string(name)
+    del params["name"]
+    with pytest.raises(onze.OnzeError, match=cause):
+        onze.openspiel.OnzeGame(dict(reversed(params.items())))
 
 
-def test_an_illegal_action_changes_nothing():
-    state = next(state for state in random_states(load(), 0) if state.is_player_node())
-    before = str(state), state.information_state_string()
-    with pytest.raises(onze.IllegalActionError):
-        state.apply_action(62)
-    assert (str(state), state.information_state_string()) == before
+def test_players_is_another_name_for_num_players():
+    game = load(players=3)
+    assert game.options == load(num_players=3).options == load(players=3, num_players=3).options
+    for twin in (game, pyspiel.load_game(str(game)), pickle.loads(pickle.dumps(game))):
+        params = twin.get_parameters()
+        assert (twin.num_players(), params["players"], params["num_players"]) == (3, 3, 3)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_every_variant_is_played(variant):
+    game = load(variant=variant)
+    spelt_out = game.get_parameters()
+    assert spelt_out.pop("variant") == variant
+    twins = pyspiel.load_game(str(game)), pickle.loads(pickle.dumps(game))
+    for twin in (game, pyspiel.load_game("onze", spelt_out), *twins):
+        assert twin.options.as_dict() == onze.Game(variant=variant).options
+
+
+def test_a_game_without_a_variant_keeps_its_string():
+    assert str(load()) == (
+        "onze(aside_face_up=True,deck=1_1_1_1_1_1_1_1_1_1_1,empty_deck=out,episode=match,"
+        "forced_discard=applied,four_trigger=played,num_players=2,players=0,reward=win,"
+        "target_score=0)"
+    )
 
 
 def test_strings_keep_earlier_rounds():

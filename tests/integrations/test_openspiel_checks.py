@@ -1,7 +1,10 @@
-"""OpenSpiel's own checks and example programs, called from its installed package."""
+"""OpenSpiel's own checks and example programs, and its NFSP in Onze's example."""
 
+import re
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -53,14 +56,6 @@ def test_an_unsupported_observer_is_none():
         make_observation(game, params={"name": "other"})
 
 
-def test_players_is_another_name_for_num_players():
-    game = pyspiel.load_game("onze", {"players": 3})
-    assert game.options == pyspiel.load_game("onze", {"num_players": 3}).options
-    assert pyspiel.load_game(str(game)).num_players() == 3
-    with pytest.raises(onze.OnzeError, match="players is 3, but num_players is 4"):
-        pyspiel.load_game("onze", {"players": 3, "num_players": 4})
-
-
 @pytest.mark.slow
 def test_openspiels_example_program_plays_a_game():
     code = (
@@ -70,3 +65,12 @@ def test_openspiels_example_program_plays_a_game():
     command = [sys.executable, "-c", code, "--game_string=onze(players=3,episode=round)"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "Utility for player 2" in result.stdout
+
+
+@pytest.mark.slow
+def test_nfsp_learns(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("open_spiel.python.pytorch.nfsp")
+    monkeypatch.setattr(sys, "argv", ["", "--out", str(tmp_path)])
+    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "openspiel_nfsp.py"))
+    before, after = re.findall(r"\(([\d.]+)% to ([\d.]+)%\)", capsys.readouterr().out)
+    assert float(after[0]) > float(before[1]) + 5

@@ -1,5 +1,6 @@
 """OpenSpiel's policies and agents, scored by Onze."""
 
+import collections
 import pickle
 import random
 import zlib
@@ -12,13 +13,14 @@ import onze_agents
 from env_helpers import EXTREMES
 from onze import OnzeError
 from onze.core.options import Options
-from onze.integrations.reconstruction import features_from_history
 
 pyspiel = pytest.importorskip("pyspiel")
 
 from open_spiel.python import policy as policies  # noqa: E402
 from open_spiel.python import rl_environment  # noqa: E402
+from open_spiel.python.algorithms import tabular_qlearner  # noqa: E402
 
+from onze.integrations.openspiel_policy import features_from_history  # noqa: E402
 from onze.openspiel import as_policy  # noqa: E402
 
 TINY = "onze(deck=1_0_1_0_3_0_0_0_0_0_1,episode=round)"
@@ -109,6 +111,44 @@ def test_a_cpp_solvers_policy_has_the_exploitability_that_openspiel_finds():
     assert ours > 0.01
     with pytest.raises(OnzeError, match="lacks a state"):
         onze_agents.evaluate(as_policy(pyspiel.TabularPolicy({}), game), "random", games=10)
+
+
+def test_deep_cfrs_weights_are_scaled_to_the_legal_actions():
+    deep_cfr = pytest.importorskip("open_spiel.python.pytorch.deep_cfr")
+    game = pyspiel.load_game(TINY)
+    solver = deep_cfr.DeepCFRSolver(game, (8,), (8,), num_iterations=1, num_traversals=20)
+    solver.solve()
+    ours = as_policy(solver)
+    for state, twin in decisions(game, 3):
+        theirs = solver.action_probabilities(state)
+        total = sum(theirs.values())
+        assert total < 0.9
+        assert {action: p / total for action, p in theirs.items()} == answer(ours, state, twin)
+    assert onze_agents.evaluate(ours, "random", games=20).games == 20
+
+
+@pytest.mark.parametrize("weight", [0.0, -0.5, np.nan, np.inf])
+def test_a_row_without_legal_weight_is_refused(weight):
+    game = pyspiel.load_game(TINY)
+    theirs = policies.UniformRandomPolicy(game)
+    theirs.action_probabilities = lambda state: (
+        dict.fromkeys(state.legal_actions(), weight) | {62: 1}
+    )
+    with pytest.raises(OnzeError, match="not all 0"):
+        answer(as_policy(theirs), *next(decisions(game, 1)))
+
+
+def test_agents_need_their_environment_or_to_be_told_what_they_read():
+    game = pyspiel.load_game("onze(variant=tiny)")
+    agents = collections.UserList(tabular_qlearner.QLearner(seat, 63) for seat in range(2))
+    with pytest.raises(OnzeError, match="or give use_observation"):
+        as_policy(agents, game)
+    for ours in (
+        as_policy(agents, game, True),
+        as_policy(agents, rl_environment.Environment(game)),
+    ):
+        assert Options.parse(ours.options).variant == "tiny"
+        assert onze_agents.evaluate(ours, "random", games=4).games == 4
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """The OpenSpiel state's own shortcuts, and the states that users have serialised."""
 
+import base64
 import json
 import pickle
 import random
@@ -13,7 +14,7 @@ pyspiel = pytest.importorskip("pyspiel")
 
 import onze.openspiel  # noqa: E402
 
-SAMPLES = sorted((Path(__file__).parents[1] / "data").glob("openspiel_states_v*.json"))
+DATA = Path(__file__).parents[1] / "data"
 GAMES = [
     "onze",
     "onze(deck=1_1_1_0_1_1_1_0_1_0_1,episode=round)",
@@ -99,9 +100,18 @@ def test_an_impossible_step_changes_nothing():
         assert (state.history(), state.information_state_string(0), state.legal_actions()) == before
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+def test_a_serialised_state_names_nothing_inside_onze():
+    *_, state = walk(pyspiel.load_game(GAMES[1]), 0)
+    attributes = base64.b64decode(state.serialize().partition("__dict__=")[2])
+    assert pickle.loads(attributes)
+    assert b"onze" not in attributes
+
+
+@pytest.mark.parametrize("version", ["v1", "v2", "v3", "v3_parameters", "v4"])
 def test_serialised_states_of_every_version_play_on(version):
-    for sample in json.loads(SAMPLES[version - 1].read_text(encoding="utf-8")):
+    for sample in json.loads(
+        (DATA / f"openspiel_states_{version}.json").read_text(encoding="utf-8")
+    ):
         game, loaded = pyspiel.deserialize_game_and_state(sample["serialized"])
         assert game.options == pyspiel.load_game(sample["game"]).options
         for state in (loaded.clone(), pickle.loads(pickle.dumps(loaded)), loaded):

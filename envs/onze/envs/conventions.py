@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from onze.core.errors import IllegalActionError, OnzeWarning, did_you_mean
+from onze.core.errors import IllegalActionError, OnzeError, OnzeWarning, did_you_mean
 from onze.core.observations import View, observation_bounds
 from onze.core.options import GameOptions, Options, UnknownOptionError
 from onze.core.record import Record
@@ -39,6 +39,15 @@ def parse_options(environment: type, options: Mapping[str, Any]) -> Options:
         else:
             hint = did_you_mean(error.option, argument_names(environment))
         raise UnknownOptionError(error.option, f"unknown option {error.option!r}; {hint}") from None
+
+
+def refuse_change(name: str, value: Any, render_mode: str | None) -> None:
+    """Refuse an assignment to an argument, since the game would go on as before."""
+    if name != "render_mode" or value != render_mode:  # SB3 assigns the mode that it has read
+        raise OnzeError(
+            f"{name} is chosen when the environment is made; make a new one with "
+            f"{name}={value!r:.80}"
+        )
 
 
 def vector_space(kind: str, options: Options) -> spaces.Space[Any]:
@@ -79,6 +88,7 @@ METADATA: dict[str, Any] = {"render_modes": list(MODES), "render_fps": FPS}
 
 class Screen:
     def __init__(self, mode: RenderMode | None, view: View | None, players: int) -> None:
+        self.mode = mode
         self._renderer = None if mode is None else Renderer(mode)
         self._view: Any = None
         if isinstance(view, str):

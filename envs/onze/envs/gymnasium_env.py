@@ -13,7 +13,7 @@ from onze.core.errors import OnzeError
 from onze.core.observations import ObservationKind, View
 from onze.core.options import GameOptions
 from onze.core.record import Record
-from onze.core.user_input import read_action, read_choice, read_integer
+from onze.core.user_input import is_list, read_action, read_choice, read_integer
 from onze.engine.actions import NUM_ACTIONS, WAIT
 from onze.engine.state import Ints, Masks
 from onze.envs.conventions import METADATA, IllegalAction, parse_options
@@ -97,7 +97,7 @@ class OnzeEnv(LearnerEnv, gymnasium.Env[NDArray[np.float32], Any]):
         cards = first_cards(options, self._learner.options)
         deal = seed_from_generator(self, self._learner.started) if seed is None else seed
         observation = self._learner.reset(deal, cards)
-        super().reset(seed=None if seed is None else int(seed))
+        super().reset(seed=None if seed is None else read_integer(seed, "seed"))
         if self.render_mode == "human":
             self.render()
         return observation, self._info()
@@ -163,8 +163,8 @@ class OnzeVectorEnv(LearnerVectorEnv, VectorEnv[Any, Any, Any]):
     """Many games against opponents, as made by `gymnasium.make_vec("onze:Onze-v0", num_envs)`.
 
     Given the same arguments, it returns what a `SyncVectorEnv` of single environments returns, seed
-    for seed, and is far faster. One default differs: an illegal action raises here, and forfeits
-    there. `infos["action_mask"]` holds the legal actions, also under vector wrappers.
+    for seed, and is far faster. `infos["action_mask"]` holds the legal actions, also under vector
+    wrappers.
 
     Args:
         num_envs: The number of games.
@@ -172,7 +172,8 @@ class OnzeVectorEnv(LearnerVectorEnv, VectorEnv[Any, Any, Any]):
             `onze.Pool`; or a list with a policy for each other seat, in playing order.
         seat: The learner's seat. By default it is drawn for each episode.
         observation: "features", "history" or "match_history".
-        illegal_action: "raise" an `onze.IllegalActionError`, or "forfeit" the episode.
+        illegal_action: "forfeit" the episode, or "raise" an `onze.IllegalActionError`. The default
+            is the single environment's, whichever `vectorization_mode` is chosen.
         autoreset_mode: When a finished game restarts. In the default, the step after an ending
             restarts the game and ignores its action.
         render_mode: "ansi" for text, "rgb_array" for pictures, or "human" for a window.
@@ -198,7 +199,7 @@ class OnzeVectorEnv(LearnerVectorEnv, VectorEnv[Any, Any, Any]):
         opponent: Opponent = "random",
         seat: int | None = None,
         observation: ObservationKind = "features",
-        illegal_action: IllegalAction = "raise",
+        illegal_action: IllegalAction = "forfeit",
         autoreset_mode: AutoresetMode | AutoresetName = AutoresetMode.NEXT_STEP,
         render_mode: RenderMode | None = None,
         render_view: View | None = None,
@@ -215,7 +216,7 @@ class OnzeVectorEnv(LearnerVectorEnv, VectorEnv[Any, Any, Any]):
             num_envs, opponent, seat, observation, illegal_action, game, keep_records
         )
         self._set_up(learner, render_mode, render_view)
-        self.num_envs = int(num_envs)
+        self.num_envs = len(learner.seats)
         self.single_observation_space = self._game_observation_space
         self.single_action_space = self._game_action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
@@ -251,8 +252,8 @@ class OnzeVectorEnv(LearnerVectorEnv, VectorEnv[Any, Any, Any]):
                     f"not {only.dtype} of shape {only.shape}"
                 )
         observations = self._learner.reset(self._seed_list(seed), only)
-        if isinstance(seed, int | np.integer):
-            super().reset(seed=int(seed))
+        if np.isscalar(seed):
+            super().reset(seed=read_integer(seed, "seed"))
         if self.render_mode == "human":
             self.render()
         return observations, self._infos()
@@ -334,7 +335,7 @@ class OnzeVectorEnv(LearnerVectorEnv, VectorEnv[Any, Any, Any]):
             seed = seed_from_generator(self, self._learner.started)
         if seed is None:
             return [None] * self.num_envs
-        if not isinstance(seed, list | tuple) and np.ndim(seed) == 0:
+        if not is_list(seed) and np.ndim(seed) == 0:
             first = read_integer(seed, "seed", 0)
             return range(first, first + self.num_envs)
         if len(seed) != self.num_envs:

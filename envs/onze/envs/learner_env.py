@@ -1,7 +1,6 @@
 """What the single-agent environments share, whichever library they serve."""
 
 import functools
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,13 +9,13 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from onze.core.errors import OnzeError, OnzeWarning
+from onze.core.errors import OnzeError
 from onze.core.observations import ObservationKind, View
 from onze.core.options import KEYWORDS
 from onze.core.record import Record
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import Masks
-from onze.envs.conventions import Frame, Screen, vector_space
+from onze.envs.conventions import Frame, Screen, refuse_change, vector_space
 from onze.envs.learner_seat import LearnerGames, LearnerSeat
 from onze.envs.opponents import Opponent
 from onze.rendering import RenderMode
@@ -76,10 +75,12 @@ class LearnerEnv:
 
     def __setattr__(self, name: str, value: Any) -> None:
         # A user's subclass may well have an `episode` or a `reward` of its own.
-        is_fixed = name in _FIXED and type(self).__module__.startswith("onze.")
-        if is_fixed and "_learner" in vars(self) and getattr(self, name, None) is not value:
-            message = f"setting {name} does not change the game: it is chosen when the env is made"
-            warnings.warn(message, OnzeWarning, stacklevel=2)
+        if (
+            name in _FIXED
+            and type(self).__module__.startswith("onze.")
+            and "_learner" in vars(self)
+        ):
+            refuse_change(name, value, self.render_mode)
         super().__setattr__(name, value)
 
     def _draw(self, row: int) -> Frame:

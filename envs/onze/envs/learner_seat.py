@@ -92,6 +92,7 @@ class LearnerSeat(abc.ABC):
         self._seat_is_drawn = seat is None
         seat = read_integer(0 if seat is None else seat, "seat", 0, self.options.num_players - 1)
         self._game_array = GameArray(options, count, [self.observation])
+        count = len(self._game_array.games)
         self.opponents = Opponents(opponent, self._game_array)
         self._logs = (
             [GameLog(self._game_array, row) for row in range(count)] if keep_records else []

@@ -21,7 +21,7 @@ from onze.core.policy import (
     policy_names,
 )
 from onze.core.streams import LEARNER_SEAT, OPPONENT_MOVES, POOL_MEMBER
-from onze.core.user_input import read_number
+from onze.core.user_input import is_list, read_number
 from onze.engine.chance import mix, uniform
 from onze.engine.compiler.jit import compiled, in_place_kernel, kernel
 from onze.engine.rules import actor, offset_from
@@ -81,7 +81,7 @@ def _checked_players(given: Any, options: Mapping[str, Any]) -> Players:
             )
         return player if isinstance(player, str | os.PathLike) else _load(player, options)
 
-    if isinstance(given, Sequence) and not isinstance(given, str | bytes | Policy):
+    if is_list(given) and not isinstance(given, Policy):
         return [checked(player) for player in given]
     return checked(given)
 

@@ -8,14 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onze.core.errors import OnzeError, require
-from onze.core.observations import ObservationKind, observation_layout, observation_size
+from onze.core.game import Game, engine_state
+from onze.core.observations import (
+    ObservationKind,
+    SeenRound,
+    observation_layout,
+    observation_size,
+    round_in_history,
+)
 from onze.core.options import Options
 from onze.core.policy import Policy, checked_rows
+from onze.core.user_input import is_list
 from onze.core.words import move_words, player_names
-from onze.engine.history import EARLIER_ROUNDS, HEADER_LAYOUT
-from onze.engine.state import VALUES, Floats, Masks
-from onze.integrations.openspiel_strings import in_words
-from onze.integrations.reconstruction import features_from_history
+from onze.engine.actions import CARD_OF, OFFSET_OF
+from onze.engine.history import DRAW_SIZE, EARLIER_ROUNDS, HEADER_LAYOUT, HEADER_SIZE
+from onze.engine.state import CHANCE, NO_ACTION, SETTING_ASIDE, VALUES, Card, Floats, Masks
+from onze.integrations.openspiel_state import hidden_arrangement, in_words
 
 if TYPE_CHECKING:
     import pyspiel
@@ -28,7 +36,8 @@ def as_policy(players: Any, game: Any = None, use_observation: bool | None = Non
 
     The wrapped policy gets a state that is made from one seat's observation, and so cannot peek.
     That state gives the mover's legal actions, and its information state and observation as
-    strings and tensors. It refuses all else, such as `history` and `child`.
+    strings and tensors. It refuses all else, such as `history` and `child`. The weights that
+    the policy gives to the legal actions are scaled to a sum of 1.
 
     Args:
         players: A policy for all seats, such as `solver.average_policy()`. Or a list or dict with
@@ -37,14 +46,15 @@ def as_policy(players: Any, game: Any = None, use_observation: bool | None = Non
         game: The game from `pyspiel.load_game("onze", ...)`, or the `rl_environment.Environment`
             that the agents were trained in. It may be left out if the policy has a `game`.
         use_observation: Whether the agents read the observation tensor, and not the information
-            state. By default, what that environment does, or else False.
+            state. That environment tells, so it is needed only for agents without it.
 
     Returns:
         A policy with the game's options. It reads "history" in a round. In a match it reads
         "match_history", and so has information-state strings for the first eight rounds only.
 
     Raises:
-        OnzeError: If the game is not Onze, or there is not one player for each seat.
+        OnzeError: If the game is not Onze, there is not one player for each seat, or nothing tells
+            what the agents read.
 
     Example:
         >>> import pyspiel
@@ -62,8 +72,7 @@ def as_policy(players: Any, game: Any = None, use_observation: bool | None = Non
     game = _onze_game(getattr(players, "game", None) if game is None else game)
     by_seat = _by_seat(players, game.num_players())
     policies = [
-        _seat_policy(player, seat, game, bool(use_observation))
-        for seat, player in enumerate(by_seat)
+        _seat_policy(player, seat, game, use_observation) for seat, player in enumerate(by_seat)
     ]
     return OpenSpielPolicy(game, policies)
 
@@ -92,10 +101,24 @@ class OpenSpielPolicy:
                 continue
             state = _SeenState(self._game, self._layout, observation, mask)
             answer = self._policies[state.current_player()].action_probabilities(state)
-            if not answer:
-                raise OnzeError("the OpenSpiel policy lacks a state; was it made for this game?")
-            probabilities[row, list(answer)] = list(answer.values())
+            probabilities[row] = _scaled_to_legal(answer, mask)
         return probabilities
+
+
+def _scaled_to_legal(answer: Mapping[int, float], mask: Masks) -> Floats:
+    """Some policies, such as Deep CFR's, leave part of their weight on illegal actions."""
+    if not answer:
+        raise OnzeError("the OpenSpiel policy lacks a state; was it made for this game?")
+    legal = np.flatnonzero(mask).tolist()
+    weights = np.zeros(len(mask))
+    weights[legal] = [answer.get(action, 0.0) for action in legal]
+    if not (0 < weights.sum() < np.inf and (weights >= 0).all()):
+        raise OnzeError(
+            f"the OpenSpiel policy gives the legal actions {legal} the weights "
+            f"{weights[legal].tolist()}; they must be finite, not negative and not all 0"
+        )
+    weights /= weights.sum()
+    return weights
 
 
 class _SeenState(pyspiel.State):
@@ -195,7 +218,7 @@ def _onze_game(game: Any) -> Any:
 def _by_seat(players: Any, count: int) -> list[Any]:
     if hasattr(players, "action_probabilities"):
         return [players] * count
-    if isinstance(players, list | tuple):
+    if is_list(players):
         players = dict(enumerate(players))
     if not isinstance(players, Mapping) or set(players) != set(range(count)):
         raise OnzeError(
@@ -205,7 +228,7 @@ def _by_seat(players: Any, count: int) -> list[Any]:
     return [players[seat] for seat in range(count)]
 
 
-def _seat_policy(player: Any, seat: int, game: Any, use_observation: bool) -> Any:
+def _seat_policy(player: Any, seat: int, game: Any, use_observation: bool | None) -> Any:
     from open_spiel.python.rl_agent import AbstractAgent
 
     if hasattr(player, "action_probabilities"):
@@ -214,6 +237,11 @@ def _seat_policy(player: Any, seat: int, game: Any, use_observation: bool) -> An
             raise OnzeError(f"the policy for seat {seat} was made for another game, {own_game}")
         seats, policy = getattr(player, "player_ids", [seat]), player
     elif isinstance(player, AbstractAgent):
+        if use_observation is None:
+            raise OnzeError(
+                "an agent does not tell which tensor it reads: give the rl_environment.Environment "
+                "that it was trained in, in place of the game, or give use_observation"
+            )
         seats = [getattr(player, "player_id", seat)]
         policy = _AgentPolicy(player, seat, game, use_observation)
     else:
@@ -221,3 +249,71 @@ def _seat_policy(player: Any, seat: int, game: Any, use_observation: bool) -> An
     if seat not in seats:
         raise OnzeError(f"the player given for seat {seat} plays only the seats {list(seats)}")
     return policy
+
+
+def features_from_history(options: Options, history: Floats) -> Floats:
+    """A seat's "features" from its "history".
+
+    Features depend only on what the seat has seen, so any deal that agrees with the history will
+    do. One is found by a depth-first search over the hidden cards.
+    """
+    seen = round_in_history(history, options.num_players)
+    seat = -seen.first % options.num_players  # in a game that seat 0 starts
+    start = Game(**options.as_dict())
+    engine_state(start)["scores"][0, : options.num_players] = np.roll(seen.scores, seat)
+    to_try = [(start, step) for step in _next_steps(start, seen)]
+    tried = set()
+    while to_try:
+        parent, step = to_try.pop()
+        game = parent.clone()
+        game.apply(step)
+        view = game.observe(seat, "history")
+        if np.array_equal(view, history):
+            return game.observe(seat, "features")
+        key = hidden_arrangement(game), view.tobytes()
+        if key not in tried and _may_lead_to(view, history, engine_state(game)["draw_count"][0]):
+            tried.add(key)
+            to_try += [(game, step) for step in _next_steps(game, seen)]
+    raise OnzeError("no game of these options gives that observation")
+
+
+def _may_lead_to(view: Floats, history: Floats, draws: int) -> bool:
+    """All draws but the latest are as they will stay, and the rest of a history only fills up."""
+    settled = slice(HEADER_SIZE, HEADER_SIZE + max(int(draws) - 1, 0) * DRAW_SIZE)
+    too_high = view > history
+    too_high[HEADER_LAYOUT["hand"]] = too_high[HEADER_LAYOUT["to_move"]] = False
+    return not too_high.any() and np.array_equal(view[settled], history[settled])
+
+
+def _next_steps(game: Game, seen: SeenRound) -> list[int]:
+    """The likeliest comes last. A good order makes the search quick, and any order is right."""
+    state = engine_state(game)[0]
+    if game.actor != CHANCE:
+        action = seen.draws[state["draw_count"] - 1].action
+        return [action] if action in game.legal_actions() else []
+    to_come = _sightings(seen, int(state["draw_count"]))
+    if state["phase"] == SETTING_ASIDE:
+        wanted = seen.aside
+    else:
+        receiver = (int(state["mover"]) + seen.first) % len(seen.scores)
+        wanted = [card for seat, card in to_come if seat == receiver]
+        if (held := state["hand"][state["mover"]]) in wanted:
+            wanted.remove(held)
+    needed = {card for _, card in to_come}
+
+    def lateness(card: Card) -> int:
+        return wanted.index(card) if card in wanted else len(wanted) + (card in needed)
+
+    return sorted((card for card, _ in game.chance_outcomes()), key=lateness, reverse=True)
+
+
+def _sightings(seen: SeenRound, first_draw: int) -> list[tuple[int, Card]]:
+    """Who is seen with which card from this draw on, in order. Seats count from the viewer."""
+    sightings = [(0, seen.dealt[0])] if first_draw == 0 else []
+    for draw in seen.draws[first_draw:]:
+        sightings += [(draw.seat, draw.card), (draw.seat, draw.redrawn)]
+        if draw.action != NO_ACTION:
+            target = (draw.seat + max(OFFSET_OF[draw.action], 0)) % len(seen.scores)
+            sightings += [(draw.seat, CARD_OF[draw.action]), (draw.seat, draw.actor_card)]
+            sightings += [(target, draw.exposed), (target, draw.target_card)]
+    return [(seat, card) for seat, card in sightings if card > 0]

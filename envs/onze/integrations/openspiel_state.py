@@ -1,0 +1,256 @@
+"""What is inside an OpenSpiel state: the game, its strings, and new cards for those unseen."""
+
+import bisect
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onze.core.game import Game, engine_state, game_at
+from onze.core.observations import KINDS, ObservationKind, observation_layout, observation_size
+from onze.core.options import Options
+from onze.core.user_input import read_integer
+from onze.engine import history, kernels, rules
+from onze.engine.actions import NUM_ACTIONS, contains, listed
+from onze.engine.compiler.intrinsics import COUNT_BITS
+from onze.engine.compiler.jit import compiled, in_place_kernel
+from onze.engine.counts import among, from_copies
+from onze.engine.kernels import ILLEGAL
+from onze.engine.knowledge import only
+from onze.engine.state import (
+    BETWEEN_ROUNDS,
+    CHANCE,
+    MAX_DRAWS,
+    MAX_PLAYERS,
+    REWARD_UNIT,
+    STATE,
+    VALUES,
+    ActionSet,
+    CardCounts,
+    Floats,
+    State,
+    States,
+)
+
+_UNREAD_MASK = np.empty(NUM_ACTIONS, np.int8)
+
+
+class EngineGame:
+    """One call of the engine a step, and the answers kept. `actor` is a seat, `CHANCE` or `OVER`.
+
+    OpenSpiel asks who is to act a dozen times for each decision, which `onze.Game` would work out
+    anew.
+    """
+
+    __slots__ = ("_choices", "_ended_rounds", "_games", "_sizes", "_steps", "actor", "options")
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.actor = CHANCE
+        self._sizes = {kind: observation_size(kind, options) for kind in KINDS}
+        self._games = options.new_games(1)
+        # The cards in the deck while chance is to act, and otherwise the legal actions.
+        self._choices = sum(n << COUNT_BITS * card for card, n in enumerate(options.deck, start=1))
+        self._steps = 0
+        self._ended_rounds: tuple[tuple[int, bytes], ...] = ()  # when, and the engine's state
+
+    def apply(self, step: int) -> None:
+        """Deal a card or take an action. One that is not possible changes nothing."""
+        actor, choices, round_ended = _advance(self._games, step)
+        if actor == ILLEGAL:
+            game_at(self.options, self._games, 0).apply(step)  # raises, and says why
+        self.actor, self._choices = actor, choices
+        self._steps += 1
+        if round_ended:
+            self._ended_rounds += ((self._steps, self._games.tobytes()),)
+
+    def legal_actions(self) -> list[int]:
+        return [] if self.actor < 0 else list(_listed(self._choices))
+
+    def chance_outcomes(self) -> list[tuple[int, float]]:
+        return list(_outcomes(self._choices)) if self.actor == CHANCE else []
+
+    def returns(self) -> list[float]:
+        earned = self._games["returns"][0].tolist()[: self.options.num_players]
+        return [units / REWARD_UNIT for units in earned]
+
+    def observe(self, seat: int, kind: ObservationKind) -> NDArray[np.float32]:
+        if type(seat) is not int or not 0 <= seat < self.options.num_players:
+            seat = read_integer(seat, "seat", 0, self.options.num_players - 1)
+        row = np.empty(self._sizes[kind], np.float32)
+        kernels.observe(self._games, KINDS[kind], seat, row, _UNREAD_MASK)
+        return row
+
+    def recollection(self, seat: int) -> str:
+        """All that a seat has seen, with a line for each round."""
+        present = in_words(self.observe(seat, "history"), "history")
+        earlier = [
+            _round_in_words(self.options, ended, seat)
+            for steps, ended in self._ended_rounds
+            if steps < self._steps
+        ]
+        return "\n".join([*earlier, present])
+
+    def clone(self) -> "EngineGame":
+        twin = EngineGame.__new__(EngineGame)
+        twin.options, twin._sizes = self.options, self._sizes
+        twin.actor, twin._choices = self.actor, self._choices
+        twin._steps, twin._ended_rounds = self._steps, self._ended_rounds
+        twin._games = np.frombuffer(bytearray(self._games.tobytes()), STATE)
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "EngineGame":
+        return self.clone()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, ()  # a serialised state is replayed from its history, so it needs no class
+
+
+_listed = functools.lru_cache(maxsize=4096)(listed)
+
+
+@functools.lru_cache(maxsize=4096)
+def _outcomes(deck: CardCounts) -> list[tuple[int, float]]:
+    copies = [(deck >> COUNT_BITS * card) % 2**COUNT_BITS for card in range(VALUES + 1)]
+    size = sum(copies)
+    return [(card, count / size) for card, count in enumerate(copies) if count]
+
+
+@functools.lru_cache(maxsize=2048)  # every later string of a match repeats the round
+def _round_in_words(options: Options, engine_state: bytes, seat: int) -> str:
+    game = game_at(options, np.frombuffer(engine_state, STATE), 0)
+    return in_words(game.observe(seat, "history"), "history")
+
+
+@compiled
+def _next_deck(game: State) -> CardCounts:
+    return from_copies(game.full_deck) if game.phase == BETWEEN_ROUNDS else from_copies(game.deck)
+
+
+@in_place_kernel
+def _advance(games: States, step: int) -> tuple[int, CardCounts | ActionSet, bool]:
+    """The next actor or ILLEGAL, its choices, and whether a round ended that is not the last."""
+    game = games[0]
+    is_card = rules.actor(game) == CHANCE and 1 <= step <= VALUES
+    if is_card and among(_next_deck(game), only(step)):
+        rules.gather_cards(game)
+        rules.deal(game, step)
+    elif contains(rules.legal_actions(game), step):
+        rules.play(game, step)
+    else:
+        return ILLEGAL, 0, False
+    actor = rules.actor(game)
+    choices = _next_deck(game) if actor == CHANCE else rules.legal_actions(game)
+    return actor, choices, game.phase == BETWEEN_ROUNDS
+
+
+def in_words(observation: Floats, kind: str) -> str:
+    """The entries of a "features" or "history" observation that are not 0, by name.
+
+    A string is made from a row alone, and so leaks no more than the row.
+    """
+    names = _entry_names(kind)
+    places = np.flatnonzero(observation)
+    return " ".join(
+        names[place] if value == 1 else f"{names[place]}={value:.4g}"
+        for place, value in zip(places.tolist(), observation[places].tolist(), strict=True)
+    )
+
+
+@functools.cache
+def _entry_names(kind: str) -> list[str]:
+    if kind == "features":
+        blocks = observation_layout("features")
+    else:
+        blocks = history.HEADER_LAYOUT | {
+            f"draw{draw + 1}.{name}": block
+            for draw in range(MAX_DRAWS)
+            for name, block in history.DRAW_LAYOUT.items()
+        }
+    return [
+        name + suffix
+        for name, block in blocks.items()
+        for suffix in _suffixes(block.stop - block.start)
+    ]
+
+
+def _suffixes(length: int) -> list[str]:
+    """Values are numbered from 1, and anything else from 0."""
+    values = range(1, VALUES + 1)
+    if length == 1:
+        return [""]
+    if length == VALUES:
+        return [f"[{value}]" for value in values]
+    if length == MAX_PLAYERS * VALUES:
+        return [f"[{seat},{value}]" for seat in range(MAX_PLAYERS) for value in values]
+    return [f"[{place}]" for place in range(length)]
+
+
+class _Ways(NamedTuple):
+    """The ways into one arrangement of the hidden cards."""
+
+    steps: list[tuple[bytes, int]]  # the arrangement before, and the card or action
+    running_weights: list[float]
+
+
+def resampled_steps(
+    options: Options, steps: Sequence[int], seat: int, uniform: Callable[[], float]
+) -> list[int]:
+    """An episode that looks the same to the seat, drawn by its chance probability."""
+    drawn = []
+    arrangement = b""
+    for layer in reversed(_lattice(options, tuple(steps), seat)):
+        ways, weights = layer[arrangement]
+        index = bisect.bisect(weights, uniform() * weights[-1], hi=len(weights) - 1)
+        arrangement, step = ways[index]
+        drawn.append(step)
+    return drawn[1:][::-1]  # the first came from the gathering layer, and is no step
+
+
+@functools.lru_cache(maxsize=4)  # a search asks about one position many times
+def _lattice(options: Options, steps: tuple[int, ...], seat: int) -> list[dict[bytes, _Ways]]:
+    """A layer for each step, and a last one that gathers every arrangement under an empty key."""
+    real = Game(**options.as_dict())
+    worlds = {b"": (real.clone(), 1.0)}
+    layers = []
+    for real_step in steps:
+        is_card = real.actor == CHANCE
+        real.apply(real_step)
+        seen = real.observe(seat, "history").tobytes()
+        layer: dict[bytes, _Ways] = {}
+        games = {}
+        for before, (game, weight) in worlds.items():
+            if is_card:
+                outcomes = game.chance_outcomes()
+            elif real_step in game.legal_actions():
+                outcomes = [(real_step, 1.0)]
+            else:
+                continue
+            for step, chance in outcomes:
+                world = game.clone()
+                world.apply(step)
+                if world.observe(seat, "history").tobytes() == seen:
+                    after = hidden_arrangement(world)
+                    games[after] = world
+                    _add_way(layer, after, (before, step), weight * chance)
+        total = sum(ways.running_weights[-1] for ways in layer.values())  # or long matches reach 0
+        worlds = {key: (games[key], layer[key].running_weights[-1] / total) for key in layer}
+        layers.append(layer)
+    gathered: dict[bytes, _Ways] = {}
+    for key, (_, weight) in worlds.items():
+        _add_way(gathered, b"", (key, 0), weight)
+    return [*layers, gathered]
+
+
+def hidden_arrangement(game: Game) -> bytes:
+    """All of the hidden past that bears on the future."""
+    state = engine_state(game)
+    return b"".join(state[field].tobytes() for field in ("hand", "drawn", "deck"))
+
+
+def _add_way(layer: dict[bytes, _Ways], key: bytes, way: tuple[bytes, int], weight: float) -> None:
+    steps, weights = layer.setdefault(key, _Ways([], []))
+    steps.append(way)
+    weights.append(weight + (weights[-1] if weights else 0.0))

@@ -8,7 +8,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers.vector import NormalizeReward, RecordEpisodeStatistics
 
 import onze
-from env_helpers import SOLO_VARIANTS, WAIT, Lowest
+from env_helpers import LEARNER_GAMES, WAIT, Lowest
 from onze import OnzeError
 
 
@@ -30,7 +30,7 @@ def as_lists(value):
 
 @pytest.mark.filterwarnings("ignore:.*forfeits")
 @pytest.mark.parametrize("mode", AutoresetMode)
-@pytest.mark.parametrize("arguments", SOLO_VARIANTS)
+@pytest.mark.parametrize("arguments", LEARNER_GAMES)
 def test_it_gives_what_a_loop_over_single_envs_gives(arguments, mode):
     native = make(4, autoreset_mode=mode, **arguments)
     loop = make(4, vectorization_mode="sync", vector_kwargs={"autoreset_mode": mode}, **arguments)

@@ -52,7 +52,7 @@ class Remembering:
 
 
 # The single-agent environments take an opponent too.
-SOLO_VARIANTS = [*GAMES, {"opponent": onze.Pool({"random": "random", "memory": Remembering()})}]
+LEARNER_GAMES = [*GAMES, {"opponent": onze.Pool({"random": "random", "memory": Remembering()})}]
 
 
 def choose(mask, generator):

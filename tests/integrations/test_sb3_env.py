@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecMoni
 import onze
 import onze.sb3
 import onze_agents
-from env_helpers import SOLO_VARIANTS, WAIT, Lowest
+from env_helpers import LEARNER_GAMES, WAIT, Lowest
 from onze import OnzeError
 from onze.core.errors import OnzeWarning
 
@@ -28,7 +28,7 @@ def test_sb3_accepts_the_single_env():
     check_env(single())
 
 
-@pytest.mark.parametrize("arguments", SOLO_VARIANTS)
+@pytest.mark.parametrize("arguments", LEARNER_GAMES)
 def test_it_gives_what_a_loop_over_single_envs_gives(arguments):
     native, loop = (
         onze.sb3.VecEnv(4, seed=3, **arguments),

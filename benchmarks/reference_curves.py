@@ -14,10 +14,10 @@ from pathlib import Path
 
 from onze.core.files import write_atomically
 from onze.core.options import Options, Variant
-from onze_agents.comparison import reference
-from onze_agents.comparison.curves import CheckpointScore, Curve, mean_curve
-from onze_agents.comparison.scoring import Scoring, logged_checkpoints
+from onze_agents.comparison import benchmark
+from onze_agents.comparison.benchmark import CheckpointScore, Scoring, mean_curve
 from onze_agents.evaluation.exploitability import MAX_HOURS
+from onze_agents.reporting.measurements import Curve
 from onze_agents.storage.run_folder import RunFolder
 from onze_agents.workers.execution import Execution
 
@@ -68,8 +68,7 @@ def trained(variant: Variant, algorithm: str, seed: int, out: Path) -> RunFolder
 
 def scored(variant: Variant, run: RunFolder, workers: int) -> list[CheckpointScore]:
     name = run.folder.name
-    checkpoints = {name: logged_checkpoints(name, run)}
-    scoring = Scoring(checkpoints, Options.parse({"variant": variant}), MAX_HOURS)
+    scoring = Scoring({name: run}, Options.parse({"variant": variant}), MAX_HOURS)
     return scoring.run(Execution(workers, progress=True), any_cores=False)[name]
 
 
@@ -98,11 +97,11 @@ def main() -> None:
     scores: dict[int | None, list[CheckpointScore]] = {
         seed: scored(variant, run, arguments.workers) for seed, run in runs.items()
     }
-    file = reference.curve_file(variant, algorithm)
+    file = benchmark.curve_file(variant, algorithm)
     if arguments.ship:
         versions = runs[1].description()["versions"].items()
         content = {
-            "version": reference.VERSION,
+            "version": benchmark.VERSION,
             "variant": variant,
             "algorithm": algorithm,
             "command": f"python {COMMANDS[variant][algorithm]}",
@@ -112,7 +111,7 @@ def main() -> None:
         }
         write_atomically(file, json.dumps(content, indent=1) + "\n")
     print_curve("Measured now", mean_curve(algorithm, scores))
-    print_curve("Shipped", reference.read_curve(file))
+    print_curve("Shipped", benchmark.read_curve(file))
 
 
 if __name__ == "__main__":

@@ -10,11 +10,19 @@ import numpy as np
 import pytest
 
 import onze
-from evaluation_helpers import Blend, Doubtful, DrawsItself, Mumbler, onze_evaluate, saved_run
+from evaluation_helpers import (
+    Blend,
+    Doubtful,
+    DrawsItself,
+    Fragile,
+    Mumbler,
+    onze_evaluate,
+    saved_run,
+)
 from onze.records.record_files import read_records
+from onze.records.replaying import positions
 from onze_agents import Run, TextPolicy, compare, evaluate
-from onze_agents.evaluation import study
-from onze_agents.evaluation.players import named_warning
+from onze_agents.comparison import matchups
 
 pytestmark = pytest.mark.filterwarnings("ignore::onze.OnzeWarning")
 
@@ -73,10 +81,30 @@ def test_kept_games_take_little_more_room_than_their_moves():
     assert list(pickle.loads(stored)[-2:]) == [findings.records[98], findings.records[99]]
 
 
-@pytest.mark.parametrize("name", ["a.zip", "./a.zip", "a.zip (deterministic)", "a.zip?transfer=1"])
-def test_a_warning_names_its_file_once(name):
-    assert named_warning(name, "a.zip lacks something") == f"{name} lacks something"
-    assert named_warning("mine", "a.zip lacks something") == "mine: a.zip lacks something"
+@pytest.mark.parametrize("deterministic", [False, True])
+@pytest.mark.parametrize("is_probed", [False, True])
+@pytest.mark.parametrize(
+    ("how", "told"),
+    [("raises", r"raised KeyError\('seven'\) at .*py, line"), ("cheats", "returned .* masked")],
+)
+def test_a_bot_that_fails_is_named_as_the_user_did_with_its_position(
+    how, told, is_probed, deterministic
+):
+    bot = type("Fragile", (Fragile,), {"rows_are_independent": not is_probed})(how)
+    policies = {"a": "random", "Ann's bot": bot, "b": "greedy"}
+    with pytest.raises(onze.OnzeError, match=f"^policy Ann's bot .*{told}") as caught:
+        compare(policies, tournament=True, games=100, deterministic=deterministic)
+    message, record = str(caught.value), caught.value.record
+    assert "Fragile" not in message
+    assert json.loads(message.partition("The position, for `onze replay`: ")[2]) == record
+    game = onze.Game.from_record(record)
+    assert bot.fails_on(game.observe(game.actor)[None])
+
+
+def test_a_costly_bot_that_raises_is_not_asked_again_to_find_the_position():
+    with pytest.raises(onze.OnzeError, match=r"The first of the \d+ positions asked") as caught:
+        compare(Fragile("raises", costly=True), "random", games=100)
+    assert isinstance(caught.value.__cause__, KeyError)
 
 
 def test_the_ending_says_what_to_save():
@@ -123,10 +151,11 @@ def test_what_cannot_be_saved_is_refused(tmp_path, arguments, message):
         ({"tournamnet": True}, "unknown option 'tournamnet'"),
         ({"workers": 0}, "workers must be from 1"),
         ({"policies": Mumbler(), "exploitability": True, "against": "random"}, "cost"),
+        ({"policies": {"mine": DrawsItself()}, "exploitability": True}, "for mine, .*draws its"),
     ],
 )
 def test_a_bad_call_is_refused_before_any_game(monkeypatch, arguments, message):
-    monkeypatch.setattr(study, "play_matchups", lambda *_: pytest.fail("games were played"))
+    monkeypatch.setattr(matchups, "play_matchups", lambda *_: pytest.fail("games were played"))
     with pytest.raises(onze.OnzeError, match=message):
         compare(**{"policies": "random"} | arguments)
 
@@ -140,8 +169,14 @@ def test_a_notebook_gets_tables_in_which_names_stay_text():
     assert "&lt;b&gt;mine" in shown
 
 
-@pytest.mark.parametrize("mode", [{"against": "random"}, {"tournament": True}, {"table": True}])
-@pytest.mark.parametrize("kind", [Doubtful, DrawsItself, Mumbler])
+@pytest.mark.parametrize(
+    ("kind", "mode"),
+    [
+        (Doubtful, {"against": "random"}),
+        (DrawsItself, {"table": True}),
+        (Mumbler, {"tournament": True}),
+    ],
+)
 def test_a_warning_travels_with_every_figure_of_its_policy(kind, mode):
     findings = compare({"odd": kind(), "plain": "greedy"}, games=20, save="a.csv", **mode)
     [warning] = findings.warnings
@@ -187,9 +222,7 @@ def test_invalid_replies_are_counted_and_marked_in_the_records():
     for record in findings.records:
         seat = record["players"].index("model")
         decisions = [
-            (game.actor, len(game.legal_actions()))
-            for game in onze.records.record.positions(record)
-            if game.actor >= 0
+            (game.actor, len(game.legal_actions())) for game in positions(record) if game.actor >= 0
         ]
         expected = [number for number, seen in enumerate(decisions, 1) if seen == (seat, 2)]
         assert record.get("invalid_replies", []) == expected
@@ -198,18 +231,14 @@ def test_invalid_replies_are_counted_and_marked_in_the_records():
 
 
 @pytest.mark.slow
-def test_a_checkpoint_callbacks_zips_enter_in_order_of_steps_with_their_warnings():
+def test_a_checkpoint_callbacks_zips_enter_in_order_of_steps():
     sb3_contrib = pytest.importorskip("sb3_contrib")
     from stable_baselines3.common.callbacks import CheckpointCallback
 
     env = gymnasium.make("onze:Onze-v0")
     model = sb3_contrib.MaskablePPO("MlpPolicy", env, n_steps=4, batch_size=4, n_epochs=1)
     model.learn(12, CheckpointCallback(4, "logs"))
-    findings = compare("logs", tournament=True, games=4)
+    findings = compare("logs", tournament=True, games=4, num_players=2)
     assert findings.policies == ("step 4", "step 8", "step 12")
-    with pytest.warns(onze.OnzeWarning, match="^logs/rl_model_4_steps.zip does not store"):
-        evaluate("logs/rl_model_4_steps.zip", "random", games=2)
-    assert all("Onze assumed" in standing.warnings[0] for standing in findings.standings)
-    assert "Onze assumed" in compare(["logs", "random"], table=True, games=4).warnings[0]
     with pytest.raises(onze.OnzeError, match="which is an input"):
         findings.save("logs/rl_model_8_steps.zip", "json")

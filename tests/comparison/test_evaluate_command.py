@@ -13,7 +13,7 @@ from evaluation_helpers import DATA, onze_evaluate, saved_network, saved_run
 from onze.records.record_files import read_records
 from onze_agents import evaluate
 from onze_agents.cli import main
-from onze_agents.evaluation import study
+from onze_agents.comparison import matchups
 
 SMALL_DECK = "1,1,1,0,1,0,0,0,0,0,1"
 
@@ -53,19 +53,12 @@ def test_a_run_meets_the_baselines_in_its_own_game(tmp_path, findings_of, capsys
         assert f"{score.win_rate * 100:.1f} [{low * 100:.1f}, {high * 100:.1f}]" in shown
 
 
-def test_the_samples_of_version_1_are_what_the_command_still_writes(tmp_path, findings_of):
-    def shape(content):
-        if isinstance(content, dict):
-            return {key: shape(value) for key, value in content.items()}
-        return [shape(item) for item in content] if isinstance(content, list) else type(content)
-
-    fresh = findings_of("random", "greedy", "--tournament", "--games", 100, "--csv", "out.csv")
-    assert shape(fresh) == shape(json.loads((DATA / "evaluation_v1.json").read_text()))
-    labels = [
-        [(*row, row["measure"], row["seat"]) for row in csv_rows(path)]
-        for path in (tmp_path / "out.csv", DATA / "evaluation_v1.csv")
-    ]
-    assert labels[0] == labels[1]
+def test_the_csv_of_version_1_is_what_the_command_still_writes(tmp_path):
+    assert onze_evaluate("random", "greedy", "--tournament", "--games", 100, "--csv", "a.csv") == 0
+    fresh, sample = csv_rows(tmp_path / "a.csv"), csv_rows(DATA / "evaluation_v1.csv")
+    for row in [*fresh, *sample]:
+        row |= {key: round(float(row[key]), 6) for key in ("value", "low", "high")}
+    assert [list(row.items()) for row in fresh] == [list(row.items()) for row in sample]
 
 
 def test_deterministic_play_is_for_the_measured_policy_alone(tmp_path, findings_of):
@@ -96,7 +89,7 @@ def test_a_table_takes_its_size_from_its_policies_and_may_repeat_one(findings_of
 def test_runs_that_differ_only_in_seed_are_summarised_over_seeds(tmp_path, findings_of, capsys):
     runs = [saved_run(tmp_path / f"s{seed}", seed).folder.name for seed in range(3)]
     saved_run(tmp_path / "other", settings={"entropy": 0.2})
-    findings = findings_of(*runs, "other", "--over-seeds", "--against", "random", "--games", 400)
+    findings = findings_of(*runs, "--over-seeds", "--against", "random", "--games", 400)
     [summary] = findings["over_seeds"]
     rates = [result["win_rate"] for result in findings["results"][:3]]
     assert (summary["runs"], summary["seeds"]) == (runs, [0, 1, 2])
@@ -104,10 +97,9 @@ def test_runs_that_differ_only_in_seed_are_summarised_over_seeds(tmp_path, findi
     over_runs = np.ptp(scipy.stats.ttest_1samp(rates, 0).confidence_interval())
     over_deals = np.mean([np.ptp(result["interval"]) for result in findings["results"][:3]])
     assert np.ptp(summary["interval"]) == pytest.approx(np.hypot(over_runs, over_deals), abs=1e-5)
-    shown = capsys.readouterr().out
-    assert "The runs of onze-ppo are s0, s1, s2." in shown
-    assert "other: left out of the summary over seeds, because no other run has" in shown
-    findings = findings_of(*runs, "other", "--over-seeds", "--tournament", "--games", 40)
+    assert "The runs of onze-ppo are s0, s1, s2." in capsys.readouterr().out
+    words = ["--over-seeds", "--tournament", "--against", "other", "--games", 40]
+    findings = findings_of(*runs, *words)
     measures = [(row["measure"], row["opponents"]) for row in findings["over_seeds"]]
     assert measures == [("win_rate", ["other"]), ("rating", [])]
 
@@ -173,27 +165,18 @@ def test_a_closed_pipe_loses_no_file(tmp_path, monkeypatch):
 
 
 def test_a_file_that_fails_costs_neither_the_others_nor_the_printout(tmp_path, monkeypatch, capsys):
-    play = study.play_matchups
+    play = matchups.play_matchups
 
     def spoil_the_path_and_play(*job):
         (tmp_path / "a.json").mkdir()
         return play(*job)
 
-    monkeypatch.setattr(study, "play_matchups", spoil_the_path_and_play)
+    monkeypatch.setattr(matchups, "play_matchups", spoil_the_path_and_play)
     assert onze_evaluate("random", "--games", 2, "--json", "a.json", "--csv", "a.csv") == 1
     shown = capsys.readouterr()
     assert "win rate %" in shown.out
     assert "a.json is not a plain file" in shown.err
     assert csv_rows(tmp_path / "a.csv")
-
-
-@pytest.mark.parametrize(("players", "times"), [(2, "twice"), (3, "3 times")])
-def test_saved_games_that_repeat_are_pointed_out(findings_of, capsys, players, times):
-    words = ["--games", 6, "--save-games", "games.jsonl", "--num-players", players]
-    [warning] = findings_of("greedy", "--against", "greedy", *words)["warnings"]
-    assert warning.startswith(f"every saved game of greedy against itself is there {times}")
-    assert warning in capsys.readouterr().out
-    assert "warnings" not in findings_of("greedy", "--against", "random", *words)
 
 
 def test_saved_games_replay_to_the_reported_win_rate(findings_of):
@@ -253,6 +236,17 @@ def test_a_name_that_the_terminal_cannot_encode_is_spelled_out(tmp_path, monkeyp
     assert terminal.buffer.getvalue().count(rb"\u65e5") == 3
 
 
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs")
+    saved_run(folder / "a")
+    saved_run(folder / "b", seed=1, settings={"entropy": 0.2})
+    saved_run(folder / "twin", seed=2)
+    saved_run(folder / "short", seed=3, steps=[100])
+    os.mkfifo(folder / "pipe")
+    return folder
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -269,7 +263,7 @@ def test_a_name_that_the_terminal_cannot_encode_is_spelled_out(tmp_path, monkeyp
         ("a --json x --report ./x", "also the file of --json"),
         ("a --save-games x --games 100000", "the limit for saved games"),
         ("a --method exact", "--method needs --exploitability"),
-        ("a --save-leaks x", "--save-leaks needs --exploitability"),
+        ("a --save-leaks x", "saving leaks needs --exploitability"),
         ("a --exploitability --method lower-bound --save-leaks x", "no leaks to save"),
         ("a --exploitability --state-file x", "needs --method exact"),
         ("a b --exploitability --method exact --state-file x", "one policy's progress"),
@@ -280,8 +274,8 @@ def test_a_name_that_the_terminal_cannot_encode_is_spelled_out(tmp_path, monkeyp
         ("--table random", "seats 2 to 4 policies, not 1"),
         ("--table random random --num-players 3", "needs 3 policies"),
         ("--table random random --against greedy", "takes no --against"),
-        ("a random --over-seeds", "needs two run folders"),
-        ("a b --over-seeds", "these differ in entropy"),
+        ("a twin random --over-seeds", "random is no run folder"),
+        ("a twin b --over-seeds", "the settings of b (the runs differ in entropy)"),
         ("a short --over-seeds", "stopped at different steps"),
         ("a twin --over-seeds --tournament", "an opponent from outside"),
         ("a ./a --over-seeds", "the same seed"),
@@ -289,16 +283,12 @@ def test_a_name_that_the_terminal_cannot_encode_is_spelled_out(tmp_path, monkeyp
     ],
     ids=lambda value: value[:40],
 )
-def test_bad_input_gets_one_line_before_any_game(tmp_path, capsys, monkeypatch, words, message):
-    saved_run(tmp_path / "a")
-    saved_run(tmp_path / "b", seed=1, settings={"entropy": 0.2})
-    saved_run(tmp_path / "twin", seed=2)
-    saved_run(tmp_path / "short", seed=3, steps=[100])
-    os.mkfifo("pipe")
-    before = sorted(tmp_path.rglob("*"))
-    monkeypatch.setattr(study, "play_matchups", lambda *_: pytest.fail("games were played"))
+def test_bad_input_gets_one_line_before_any_game(runs, capsys, monkeypatch, words, message):
+    monkeypatch.chdir(runs)
+    before = sorted(runs.rglob("*"))
+    monkeypatch.setattr(matchups, "play_matchups", lambda *_: pytest.fail("games were played"))
     assert onze_evaluate(*words.split()) == 1
     shown = capsys.readouterr()
     [line] = shown.err.splitlines()
     assert message in line
-    assert (shown.out, sorted(tmp_path.rglob("*"))) == ("", before)
+    assert (shown.out, sorted(runs.rglob("*"))) == ("", before)

@@ -13,8 +13,9 @@ import onze
 import onze_agents
 from evaluation_helpers import onze_evaluate, saved_run
 from onze_agents import compare, reference_curves
-from onze_agents.comparison import reference, scoring
-from onze_agents.comparison.curves import BUDGET
+from onze_agents.comparison import benchmark
+from onze_agents.reporting.measurements import BUDGET
+from onze_agents.storage.run_folder import RunFolder
 from report_page import Page
 
 ROOT = Path(__file__).parents[2]
@@ -34,7 +35,7 @@ def counted_run(
 
 
 def log_exact(folder, values):
-    run = onze_agents.Run(folder)._files
+    run = RunFolder(folder)
     rows = run.progress()
     for row, value in zip(rows[1:], values, strict=True):
         row["exploitability"] = {"value": value, "interval": [value, value], "kind": "exact"}
@@ -52,7 +53,7 @@ def test_a_checkpoint_gets_its_exact_figure_once(tmp_path, monkeypatch):
     assert point.exploitability == pytest.approx(exact, abs=1e-9)
     assert tuple(references) == reference_curves("small")
 
-    monkeypatch.delattr(scoring, "exact_value")
+    monkeypatch.delattr(benchmark, "exact_value")
     assert compare([run], **QUICK).curves == findings.curves
 
 
@@ -66,7 +67,7 @@ def test_a_stop_says_how_to_go_on_and_keeps_what_is_scored(tmp_path, monkeypatch
         return answer
 
     monkeypatch.setenv("ONZE_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(scoring, "exact_value", stopped_once)
+    monkeypatch.setattr(benchmark, "exact_value", stopped_once)
     with pytest.raises(KeyboardInterrupt, match="the same command goes on"):
         compare([run], **QUICK)
     curve = compare([run], **QUICK).curves[0]
@@ -114,15 +115,20 @@ def test_the_figure_is_that_of_the_last_checkpoint_within_the_budget(tmp_path):
     assert "10,000,0000.2000" in page.text
 
 
-def test_seeds_with_unequal_checkpoints_are_cut_and_warned_of(tmp_path):
-    runs = [counted_run(tmp_path / str(seed), seed, [1, 2, 3]) for seed in range(2)]
+@pytest.mark.parametrize("decisions", [[100, 150, 300], [100, 200, 300, 301]])
+def test_seeds_whose_checkpoints_do_not_pair_up_are_refused_until_they_do(tmp_path, decisions):
+    runs = []
+    for seed, counts in enumerate([[100, 200, 300], decisions]):
+        run = saved_run(tmp_path / str(seed), seed, counts, variant="small")
+        run.write_progress([row | {"decisions": row["steps"]} for row in run.progress()])
+        runs.append(log_exact(run.folder, [0.1] * len(counts)))
+    with pytest.raises(onze.OnzeError, match="delete the checkpoint files that have no partner"):
+        compare(runs, **QUICK)
     for run in runs:
-        log_exact(run, [0.3, 0.2, 0.1])
-    onze_agents.Run(runs[1]).checkpoints[1].unlink()  # so 1 meets 2, and 2 meets 3
-    findings = compare(runs, **QUICK)
-    assert len(findings.curves[0].points) == 2
-    assert "very different numbers of decisions" in findings.warnings[0]
-    assert "only the first 2 of each" in findings.warnings[1]
+        for steps in {100, 200, 300} ^ set(decisions):
+            RunFolder(run).checkpoint_file(steps).unlink(missing_ok=True)
+    points = compare(runs, **QUICK).curves[0].points
+    assert {point.decisions for point in points} == {100, 200, 300} & set(decisions)
 
 
 def test_every_seed_must_be_within_the_budget(tmp_path):
@@ -175,14 +181,14 @@ def script():
     return runpy.run_path(str(ROOT / "benchmarks" / "reference_curves.py"))
 
 
-@pytest.mark.parametrize("variant", reference.ALGORITHMS)
+@pytest.mark.parametrize("variant", benchmark.ALGORITHMS)
 def test_the_shipped_curves_follow_the_protocol_and_stand_in_the_manual(variant, script):
     manual = (ROOT / "docs" / "benchmark.md").read_text(encoding="utf-8")
     for curve in reference_curves(variant):
         assert curve.seeds == tuple(script["SEEDS"][variant])
         assert curve.command == f"python {script['COMMANDS'][variant][curve.name]}"
         assert (ROOT / shlex.split(curve.command)[1]).exists()
-        stored = json.loads(reference.curve_file(variant, curve.name).read_text())
+        stored = json.loads(benchmark.curve_file(variant, curve.name).read_text())
         for run in stored["runs"]:
             assert len(run["checkpoints"]) == len(curve.points)
             for score in run["checkpoints"]:
@@ -198,7 +204,7 @@ def test_the_nfsp_script_makes_a_run_that_can_be_scored(tmp_path, script):
     pytest.importorskip("open_spiel.python.pytorch.nfsp")
     flags = ["--variant=tiny", "--decisions=50", "--checkpoints=1", f"--out={tmp_path / 'run'}"]
     subprocess.run([sys.executable, ROOT / "benchmarks" / "nfsp.py", *flags], check=True)
-    [score] = script["scored"]("tiny", onze_agents.Run(tmp_path / "run")._files, 1)
+    [score] = script["scored"]("tiny", RunFolder(tmp_path / "run"), 1)
     assert 50 <= score["decisions"] < 60
     assert 0 < score["exploitability"] < 1
 

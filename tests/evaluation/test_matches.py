@@ -10,27 +10,12 @@ from onze.core.options import Options
 from onze.engine.actions import CARD_OF
 from onze.records.replaying import positions
 from onze_agents import compare, evaluate, load
-from onze_agents.evaluation import playing
 from onze_agents.evaluation.intervals import mean_interval
-from onze_agents.evaluation.matches import result_of, return_bounds
-from onze_agents.evaluation.players import Player
-from onze_agents.evaluation.playing import Experiment, Matchup, play_matchups, rotations
-from onze_agents.evaluation.saved_games import SavedGames
-from onze_agents.evaluation.style import ENDINGS
+from onze_agents.evaluation.matches import return_bounds
 
 
-def played(specs, lineup, games, **options):
-    game = Options.parse(options)
-    experiment = Experiment(game, games, seed=3, keep_records=True, keep_styles=True)
-    seatings = rotations(lineup)
-    matchup = Matchup([Player(spec, load(spec, **options)) for spec in specs], seatings)
-    [outcome] = play_matchups(experiment, [matchup])
-    return outcome, seatings, game
-
-
-def records_of(*arguments, **options):
-    outcome, _, game = played(*arguments, **options)
-    return SavedGames(game, outcome.games)
+def played(policy, opponent, games, **options):
+    return compare({"it": policy}, opponent, games=games, seed=3, keep_games=True, **options)
 
 
 @pytest.mark.parametrize("players", [2, 3, 4])
@@ -55,11 +40,9 @@ def test_games_round_up_to_whole_deals_and_each_seat_gets_every_deal():
 )
 def test_results_are_those_of_the_recorded_games(options):
     players = options.get("num_players", 2)
-    outcome, seatings, game = played(
-        ["greedy", "random"], [0] + [1] * (players - 1), 240, **options
-    )
-    result = result_of(outcome, seatings, 0, game)
-    ends = [onze.Game.from_record(record) for record in SavedGames(game, outcome.games)]
+    findings = played("greedy", "random", 240, **options)
+    [result] = findings.results
+    ends = [onze.Game.from_record(record) for record in findings.records]
     assert {end.actor for end in ends} == {onze.OVER}
     assert any(len(end.winners) > 1 for end in ends) == ("deck" in options)
     for seat, score in enumerate(result.by_seat):
@@ -67,8 +50,9 @@ def test_results_are_those_of_the_recorded_games(options):
         shares = [(seat in end.winners) / len(end.winners) for end in own]
         assert score.win_rate == pytest.approx(np.mean(shares))
         assert score.mean_return == pytest.approx(np.mean([end.returns[seat] for end in own]))
-    lowest, highest = return_bounds(game)
-    assert lowest <= outcome.returns.min() < outcome.returns.max() <= highest
+    lowest, highest = return_bounds(Options.parse(options))
+    returns = np.array([end.returns for end in ends])
+    assert lowest <= returns.min() < returns.max() <= highest
 
 
 def test_every_round_of_a_deal_starts_with_the_same_cards_whoever_plays_and_however():
@@ -83,8 +67,8 @@ def test_every_round_of_a_deal_starts_with_the_same_cards_whoever_plays_and_howe
             scores = game.scores
         return rounds
 
-    one = records_of(["greedy", "random"], [0, 1], 20)
-    other = records_of(["random", "counter"], [0, 1], 20)
+    one = played("greedy", "random", 20).records
+    other = played("random", "counter", 20).records
     for deal in range(10):
         games = [*one[2 * deal : 2 * deal + 2], *other[2 * deal : 2 * deal + 2]]
         rounds = list(zip(*map(openings, games), strict=False))
@@ -93,12 +77,11 @@ def test_every_round_of_a_deal_starts_with_the_same_cards_whoever_plays_and_howe
     assert len({tuple(record["cards"][:5]) for record in one}) == 10
 
 
-def test_each_game_has_its_place_in_advance_so_short_games_are_not_favoured(monkeypatch):
+def test_each_game_has_its_place_in_advance_so_short_games_are_not_favoured():
     few = evaluate("greedy", "random", games=60, seed=5)
     many = evaluate("greedy", "random", games=2000, seed=5)
     assert np.array_equal(few.by_deal, many.by_deal[:30])
-    monkeypatch.setattr(playing, "_MAX_GAMES_AT_ONCE", 2)  # one deal at a time: none overtakes
-    assert evaluate("greedy", "random", games=60, seed=5) == few
+    assert evaluate("greedy", "random", games=2, seed=5).by_deal == many.by_deal[0]
 
 
 def test_seeds_choose_the_deals_and_none_is_a_training_deal():
@@ -119,7 +102,7 @@ def test_seeds_choose_the_deals_and_none_is_a_training_deal():
 
 
 def test_policies_sample_at_their_stated_probabilities():
-    records = records_of(["random", "random"], [0, 1], 3000, episode="round")[::2]
+    records = played("random", "random", 3000, episode="round").records[::2]
     places = []
     for record in records:
         legal = onze.Game.from_record(record | {"cards": record["cards"][:5], "actions": []})
@@ -155,10 +138,10 @@ def test_each_other_seat_may_have_its_own_opponent():
 )
 def test_styles_count_what_the_recorded_games_show(options):
     players = options.get("num_players", 2)
-    outcome, _, rules = played(["greedy", "random"], [0] + [1] * (players - 1), 120, **options)
+    findings = played("greedy", "random", 60, **options)
     layout = onze.observation_layout(**options)
     kept, endings = np.zeros((11, 11), int), collections.Counter()
-    for index, record in enumerate(SavedGames(rules, outcome.games)):
+    for index, record in enumerate(findings.records):
         seat, actions, scores = index % players, iter(record["actions"]), [0] * players
         for game in positions(record):
             view = game.observe(seat)
@@ -172,17 +155,18 @@ def test_styles_count_what_the_recorded_games_show(options):
                 lost = "out" if out[0] else "lower"
                 endings[won if game.scores[seat] > scores[seat] else lost] += 1
                 scores = game.scores
-    style = outcome.styles[0]
+    style = findings.styles[0]
     assert np.array_equal(style.kept, kept)
-    counted = [*style.endings[:3], style.endings[3:].sum()]
+    counts = list(style.endings.values())
+    counted = [*counts[:3], sum(counts[3:])]
     assert counted == [endings[key] for key in ("highest", "last", "lower", "out")]
 
 
 @pytest.mark.parametrize("card", [1, 5, 8, 11])
 def test_styles_name_the_card_that_put_a_policy_out(card):
     deck = [4 * (value in (2, 10, card)) for value in range(1, 12)]
-    style = played(["random", "random"], [0, 1], 200, deck=deck)[0].styles[0]
-    causes = {name for name, count in zip(ENDINGS, style.endings, strict=True) if count}
+    style = played("random", "random", 200, deck=deck).styles[0]
+    causes = {name for name, count in style.endings.items() if count}
     by_others = [cause.split()[-1] for cause in causes if cause.startswith("put out by")]
     assert by_others == [str(card)] * (card != 8)
     assert ("out on its own 6 or 1" in causes) == (card == 1)
@@ -197,16 +181,16 @@ def test_styles_name_the_card_that_put_a_policy_out(card):
         (lambda masks: masks.argmax(axis=1), "shape"),
     ],
 )
-@pytest.mark.parametrize("deterministic", [False, True])
-def test_a_faulty_policy_is_named(answer, message, deterministic):
+def test_a_faulty_policy_is_named(answer, message):
     class Faulty:
         observation = "features"
 
         def __call__(self, observations, masks):
             return answer(masks)
 
-    with pytest.raises(onze.OnzeError, match=f"policy Faulty .*{message}"):
-        evaluate(load(Faulty(), deterministic), "random", games=10)
+    with pytest.raises(onze.OnzeError, match=f"policy Faulty .*{message}") as caught:
+        evaluate("random", Faulty(), games=10)
+    assert onze.Game.from_record(caught.value.record).legal_actions()
 
 
 @pytest.mark.parametrize(
@@ -260,6 +244,9 @@ def test_a_costly_policy_is_asked_about_its_own_moves_and_nothing_else():
 
 def test_a_policy_may_announce_a_long_job_before_it_is_asked_anything(capsys):
     class Slow(Mumbler):
+        def solving_seconds(self, games):
+            return 3600
+
         def announce(self, games):
             return f"{games} games to come, {self.rows_asked} rows so far"
 

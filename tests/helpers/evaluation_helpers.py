@@ -54,12 +54,34 @@ class Mumbler:
 
     def __init__(self, **options):
         self.invalid_replies = self.rows_asked = 0
+        self.last_invalid = np.zeros(0, bool)
 
     def __call__(self, observations, masks):
         self.last_invalid = masks.sum(axis=1) == 2
         self.invalid_replies += int(self.last_invalid.sum())
         self.rows_asked += len(masks)
         return masks / masks.sum(axis=1, keepdims=True)
+
+
+class Fragile:
+    """Plays at random, but raises or moves illegally when it holds a 7 and is behind."""
+
+    observation = "features"
+
+    def __init__(self, how, costly=False):
+        self._how, self.calls_are_costly = how, costly
+        self._layout = onze.observation_layout()
+
+    def fails_on(self, observations):
+        own, other = observations[:, self._layout["points_needed"]][:, :2].T
+        return (observations[:, self._layout["hand"]][:, 6] > 0) & (own > other)
+
+    def __call__(self, observations, masks):
+        fails = self.fails_on(observations)
+        if self._how == "raises" and fails.any():
+            raise KeyError("seven")
+        weights = np.where(fails[:, None], ~masks, masks)
+        return weights / weights.sum(axis=1, keepdims=True)
 
 
 class DiesOnce:

@@ -58,7 +58,7 @@ def work(address, folder):
     try:
         evaluate(faulty, "random", games=100, ray=address)
     except OnzeError as error:
-        seen["error"] = str(error)
+        seen["error"] = [str(error), error.record["deal"]]
     (folder / "seen.json").write_text(json.dumps(seen))
 
 

@@ -16,7 +16,7 @@ from onze.core.options import Options
 from onze.engine import history
 from onze_agents import load, save
 from onze_agents.loading.onnx_export import ModulePolicy
-from onze_agents.policies.row_independence import row_dependence
+from onze_agents.policies.checks import row_dependence
 from onze_agents.policies.samples import sample_decisions
 
 torch = pytest.importorskip("torch")

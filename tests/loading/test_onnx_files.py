@@ -17,7 +17,7 @@ from onze_agents import evaluate, load
 from onze_agents.loading.load import resolve
 from onze_agents.loading.onnx_policy import runtime, with_header
 from onze_agents.loading.stored import write_copy
-from onze_agents.policies.row_independence import row_dependence
+from onze_agents.policies.checks import row_dependence
 
 onnx = pytest.importorskip("onnx")
 helper, FLOAT = onnx.helper, onnx.TensorProto.FLOAT

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from evaluation_helpers import Blend, DiesOnce, Mumbler, network, write_bot
-from onze import OnzeError
-from onze_agents import evaluate
+from evaluation_helpers import Blend, DiesOnce, Fragile, Mumbler, network, write_bot
+from onze import Game, OnzeError
+from onze_agents import compare, evaluate
 from onze_agents.workers.execution import Execution
 
 
@@ -29,6 +29,35 @@ def test_workers_change_nothing_in_the_result():
     alone, shared = (evaluate(network(), "counter", games=1000, workers=n) for n in (1, 2))
     assert shared == alone
     assert np.array_equal(shared.by_deal, alone.by_deal)
+
+
+@pytest.mark.slow
+def test_torchs_threads_change_nothing_in_a_result():
+    torch = pytest.importorskip("torch")
+    generator = torch.Generator().manual_seed(0)
+    matrices = [torch.randn(size, generator=generator) for size in [(8, 20_000), (20_000, 63)]]
+
+    def product(_):
+        return torch.matmul(*matrices).numpy().tobytes()
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        alone, shared = (list(Execution(workers).map(product, range(2))) for workers in (1, 2))
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(before)
+    assert alone == shared
+
+
+@pytest.mark.parametrize("how", ["raises", "cheats"])
+def test_a_bot_that_fails_in_a_worker_is_named_with_its_position(how):
+    bot = Fragile(how, costly=True)  # so that no check finds the fault before a worker does
+    with pytest.raises(OnzeError, match=r"^policy mine (raised|returned)") as caught:
+        compare({"mine": bot}, "random", games=100, workers=2)
+    game = Game.from_record(caught.value.record)
+    assert caught.value.record["players"][game.actor] == "mine"
+    assert how == "raises" or bot.fails_on(game.observe(game.actor)[None])
 
 
 def test_invalid_replies_are_counted_across_workers():
@@ -81,11 +110,7 @@ list(Execution(workers=2).map(work, range(2)))
 
 
 @pytest.mark.slow
-def test_a_policy_that_fails_in_a_worker_or_cannot_get_there_is_named():
-    faulty = Blend(skill=2)
-    faulty.calls_are_costly = True  # so that no check finds the fault before a worker does
-    with pytest.raises(OnzeError, match=r"^policy Blend returned negative probabilities$"):
-        evaluate(faulty, "random", games=100, workers=2)
+def test_a_policy_that_cannot_get_to_a_worker_is_refused():
     locked = Blend()
     locked.lock = threading.Lock()
     with pytest.raises(OnzeError, match="cannot be pickled"):
@@ -140,4 +165,6 @@ def test_two_ray_nodes_give_the_same_results_though_a_worker_is_killed():
     for job in ("evaluation", "exploitability", "command", "reloaded"):
         here, on_the_cluster = seen[job]
         assert on_the_cluster == here
-    assert seen["error"] == "policy Blend returned negative probabilities"
+    message, deal = seen["error"]
+    assert message.startswith("policy Blend returned negative probabilities")
+    assert deal >= 0

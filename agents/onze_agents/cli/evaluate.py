@@ -6,9 +6,8 @@ import sys
 from onze.core.words import printable
 from onze_agents.cli import flag_types
 from onze_agents.cli.game_flags import add_game_flags, game_options
-from onze_agents.comparison.comparing import BASELINES, NotSavedError, compare
-from onze_agents.comparison.findings import FileKind
-from onze_agents.comparison.request import FILE_FLAGS
+from onze_agents.comparison import BASELINES, compare
+from onze_agents.comparison.findings import FILE_FLAGS, FileKind, NotSavedError
 from onze_agents.evaluation.exploitability import MAX_HOURS, METHODS
 
 _FILE_CONTENTS: dict[FileKind, str] = {

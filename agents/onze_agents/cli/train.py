@@ -9,8 +9,8 @@ from onze.core.errors import OnzeError, OnzeWarning, require
 from onze.core.words import printable
 from onze_agents.cli import flag_types
 from onze_agents.cli.game_flags import add_game_flags, game_options
-from onze_agents.comparison.comparing import NotSavedError, compare
-from onze_agents.comparison.findings import Findings
+from onze_agents.comparison import compare
+from onze_agents.comparison.findings import Findings, NotSavedError
 from onze_agents.storage.run_folder import Progress, RunFolder
 from onze_agents.training.run import Run
 from onze_agents.training.settings import ALGORITHMS, FIELDS

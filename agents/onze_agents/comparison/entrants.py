@@ -9,8 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from onze.core.errors import OnzeError
 from onze.core.policy import Deterministic, Policy
 from onze.core.words import printable
-from onze_agents.evaluation.players import DETERMINISTIC_SUFFIX, name_of
-from onze_agents.evaluation.seed_groups import RunEntry
+from onze_agents.evaluation.games import name_of
 from onze_agents.loading.load import Spec, path_of, resolve, split_spec
 from onze_agents.loading.stored import checkpoints_in
 from onze_agents.storage.run_folder import RunFolder
@@ -65,7 +64,7 @@ class Entrants:
 
         for (name, spec), policy in zip(measured, loaded, strict=False):
             if deterministic:
-                name, policy = name + DETERMINISTIC_SUFFIX, Deterministic(policy)
+                name, policy = f"{name} (deterministic)", Deterministic(policy)
             self._add(name, spec, policy)
         self.names = list(self.policies)
 
@@ -82,15 +81,15 @@ class Entrants:
         self.policies[name], self._specs[name] = policy, spec
         return name
 
-    def measured_runs(self) -> dict[str, RunEntry]:
+    def measured_runs(self) -> dict[str, RunFolder]:
         """The measured policies that were given as run folders."""
-        runs = {}
-        for name, path in self._paths.items():
-            if name in self.names and RunFolder(path).exists():
-                spec = self._specs[name]
-                parameters = split_spec(spec)[1] if isinstance(spec, str) else {}
-                runs[name] = RunEntry(RunFolder(path), parameters)
-        return runs
+        runs = {name: RunFolder(path) for name, path in self._paths.items() if name in self.names}
+        return {name: run for name, run in runs.items() if run.exists()}
+
+    def parameters(self) -> dict[str, Mapping[str, Any]]:
+        """What follows the question mark in each policy that was given as text."""
+        texts = {name: spec for name, spec in self._specs.items() if isinstance(spec, str)}
+        return {name: split_spec(text)[1] for name, text in texts.items()}
 
     def source_runs(self, *, with_opponents: bool = True) -> dict[str, RunFolder]:
         """Each run that an entrant comes from. One that entered whole has the entrant's name."""

@@ -4,7 +4,7 @@ import dataclasses
 import importlib
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal, TypeAlias, get_args
@@ -13,15 +13,24 @@ from onze.core.errors import OnzeError
 from onze.core.files import check_outputs, write_atomically
 from onze.core.user_input import read_choice, read_file_path
 from onze.records.record_files import write_records
-from onze_agents.evaluation.measurements import Measurements
-from onze_agents.evaluation.playing import SavedGame
-from onze_agents.reporting import json_format, markup, printout, spreadsheet, verdict
+from onze_agents.evaluation.games import SavedGame
+from onze_agents.reporting import exports, tables, verdict
+from onze_agents.reporting.exports import FigureRow
 from onze_agents.reporting.history import History
-from onze_agents.reporting.spreadsheet import FigureRow
+from onze_agents.reporting.measurements import Measurements
 
 FileKind: TypeAlias = Literal["json", "csv", "report", "games", "leaks"]
+FilePath: TypeAlias = str | os.PathLike[str]
+Files: TypeAlias = FilePath | Sequence[FilePath] | Mapping[FileKind, FilePath]
 
 FILE_KINDS: tuple[FileKind, ...] = get_args(FileKind)
+FILE_FLAGS: dict[FileKind, str] = {
+    "json": "--json",
+    "csv": "--csv",
+    "report": "--report",
+    "games": "--save-games",
+    "leaks": "--save-leaks",
+}
 _KINDS_BY_SUFFIX: dict[str, FileKind] = {
     ".json": "json",
     ".csv": "csv",
@@ -54,7 +63,7 @@ class Findings(Measurements):
         over_seeds: A `SeedSummary` for each group of runs and each measure.
         group_differences: A `GroupDifference` for each pair of those groups and each measure.
         curves: With `reference`, a `Curve` for each run or group of seeds, then the reference ones.
-        warnings: Everything that may make a figure wrong or misleading. Each row has its own too.
+        warnings: Every note on how to read the figures. Each row has its own too.
         records: The record of every game, if `keep_games` was on. Each is built afresh when it
             is read, so take `list(findings.records)` if you mean to change them.
 
@@ -77,11 +86,11 @@ class Findings(Measurements):
 
     def as_dict(self) -> dict[str, Any]:
         """The content of the JSON file, as plain dicts and lists."""
-        return json_format.as_dict(self)
+        return exports.as_dict(self)
 
     def rows(self) -> list[FigureRow]:
         """The lines of the CSV file, one dict for each figure. `pandas.DataFrame` takes them."""
-        return list(spreadsheet.figure_rows(self))
+        return list(exports.figure_rows(self))
 
     def save(self, path: str | os.PathLike[str], kind: FileKind | None = None) -> None:
         """Write one file, whole or not at all. It replaces a file of the same name.
@@ -99,13 +108,13 @@ class Findings(Measurements):
             ImportError: If a report is asked for without the `plot` extra.
         """
         file = read_file_path(path, "path")
-        kind = kind_of(file) if kind is None else read_choice(kind, "kind", FILE_KINDS)
+        kind = _kind_of(file) if kind is None else read_choice(kind, "kind", FILE_KINDS)
         check_outputs({"save": file}, self._inputs)
         file = file.resolve()  # through a link, not over it
         if kind == "json":
             write_atomically(file, json.dumps(self.as_dict(), indent=2) + "\n")
         elif kind == "csv":
-            write_atomically(file, spreadsheet.as_csv(self))
+            write_atomically(file, exports.as_csv(self))
         elif kind == "report":
             write_atomically(file, report_module().page(self, self._histories))
         elif kind == "games":
@@ -126,13 +135,48 @@ class Findings(Measurements):
         return records
 
     def __repr__(self) -> str:
-        return printout.as_text(self)
+        return tables.as_text(self)
 
     def _repr_html_(self) -> str:
-        return markup.for_notebook(self)
+        return tables.for_notebook(self)
 
 
-def kind_of(path: Path) -> FileKind:
+class NotSavedError(OnzeError):
+    """The work was done, but a file could not be written.
+
+    Attributes:
+        findings: All that was found, so that it can be printed or saved elsewhere.
+    """
+
+    findings: Findings
+
+
+def files_of(save: Files) -> list[tuple[FileKind, Path]]:
+    if isinstance(save, Mapping):
+        return [
+            (read_choice(kind, "a key of save", FILE_KINDS), read_file_path(path, "save"))
+            for kind, path in save.items()
+        ]
+    given = save if isinstance(save, Sequence) and not isinstance(save, str) else [save]
+    paths = [read_file_path(path, "save") for path in given]
+    return [(_kind_of(path), path) for path in paths]
+
+
+def save_all(findings: Findings, files: Sequence[tuple[FileKind, Path]]) -> None:
+    """One file that fails costs neither the others nor the findings."""
+    failures = []
+    for kind, path in files:
+        try:
+            findings.save(path, kind)
+        except (OnzeError, OSError) as error:
+            failures.append(str(error))
+    if failures:
+        not_saved = NotSavedError("; ".join(failures))
+        not_saved.findings = findings
+        raise not_saved
+
+
+def _kind_of(path: Path) -> FileKind:
     if path.suffix.lower() not in _KINDS_BY_SUFFIX:
         raise OnzeError(f"{path} must end in .json, .csv, .html or .jsonl, to say what it is for")
     return _KINDS_BY_SUFFIX[path.suffix.lower()]

@@ -1,1 +1,1 @@
-"""Matches, statistics and exploitability."""
+"""Matches and their statistics."""

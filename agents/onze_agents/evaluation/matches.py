@@ -1,6 +1,7 @@
 """One policy against others: seats rotate over the same deals, and the deal is the unit."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from typing import Unpack, cast
 
@@ -9,9 +10,18 @@ import numpy as np
 from onze.core.errors import OnzeError
 from onze.core.options import GameOptions, Options
 from onze.engine.state import VALUES, Floats, Ints
+from onze_agents.evaluation.games import (
+    Experiment,
+    Matchup,
+    Outcome,
+    checked_player,
+    name_of,
+    play_matchups,
+    player_warnings,
+    rotations,
+    warn_about,
+)
 from onze_agents.evaluation.intervals import Interval, mean_interval
-from onze_agents.evaluation.players import examined, invalid_replies_warning, name_of, warn_about
-from onze_agents.evaluation.playing import Experiment, Matchup, Outcome, play_matchups, rotations
 from onze_agents.loading.load import Spec, resolve
 from onze_agents.workers.execution import Execution
 
@@ -45,7 +55,7 @@ class Result(Score):
         by_seat: A `Score` for the games in each seat. Seat 0 moves first.
         by_deal: The win rate on each deal. One seed gives any policies the same deals, so the
             difference of two such arrays is a paired comparison.
-        warnings: What may make these figures wrong. Each starts with the name of the policy or
+        warnings: Notes on how to read these figures. Each starts with the name of the policy or
             the opponent that it is about.
         invalid_replies: How many of the policy's moves were made at random, because a language
             model gave no valid reply.
@@ -85,7 +95,9 @@ def evaluate(
 
     Raises:
         OnzeError: If an argument is bad, a policy cannot be loaded or was made for another game,
-            or a policy's answer is no distribution over the legal actions.
+            or a policy's answer depends on more than its row, other than by drawing its own move.
+            Also if a policy raises or answers with no distribution over the legal actions: the
+            error then has that position as its attribute `record`.
 
     Example:
         >>> from onze_agents import evaluate
@@ -103,18 +115,14 @@ def evaluate(
         raise OnzeError(f"give one opponent or a list of {others}, not of {len(specs) - 1}")
     experiment = Experiment(game, games, seed, execution)
     players = [
-        examined(name_of(spec), loaded, game, execution)
+        checked_player(name_of(spec), loaded, experiment)
         for spec, loaded in zip(specs, policies, strict=True)
     ]
     warn_about(players)
     seatings = rotations(range(game.num_players) if one_each else [0] + [1] * others)
     [outcome] = play_matchups(experiment, [Matchup(players, seatings)])
 
-    notes: list[str] = []
-    for number, player in enumerate(players):
-        notes += player.warnings
-        if invalid := outcome.invalid_replies[number]:
-            notes.append(invalid_replies_warning(player.name, invalid, outcome.moves[number]))
+    notes = itertools.chain(*map(player_warnings, players, outcome.moves, outcome.invalid_replies))
     result = result_of(outcome, seatings, 0, game)
     return dataclasses.replace(result, warnings=tuple(dict.fromkeys(notes)))
 

@@ -21,7 +21,7 @@ from onze.core.user_input import read_file_path, read_integer
 from onze.core.words import printable
 from onze.records.record_files import read_records, write_records
 from onze.records.replaying import record_from_seed
-from onze_agents.evaluation.players import name_of
+from onze_agents.evaluation.games import name_of
 from onze_agents.interactive.decisions import (
     Adviser,
     default_policy,

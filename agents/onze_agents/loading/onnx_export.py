@@ -20,7 +20,7 @@ from onze.core.user_input import read_choice, read_file_path
 from onze.engine.state import Floats, Masks
 from onze.integrations.sb3_policy import Model, ModelPolicy, as_policy, is_sb3_model, stated_options
 from onze_agents.loading.onnx_policy import messages_in, read_onnx, runtime, with_header
-from onze_agents.policies.row_independence import check_row_independence
+from onze_agents.policies.checks import check_row_independence
 from onze_agents.policies.samples import Decisions, is_deterministic, sample_decisions
 from onze_agents.storage.checkpoint import check_fits
 

@@ -13,10 +13,9 @@ import numpy as np
 from onze.core.errors import require
 from onze.core.words import printable
 from onze.engine.state import VALUES, Floats
-from onze_agents.comparison.curves import BUDGET, Curve
-from onze_agents.evaluation.measurements import Measurements, Style
 from onze_agents.reporting.history import Curves, Panel
-from onze_agents.reporting.wording import curve_in_words, even_share
+from onze_agents.reporting.measurements import BUDGET, Curve, Measurements, Style, even_share
+from onze_agents.reporting.tables import curve_in_words
 
 matplotlib = require("matplotlib", "plot")
 figures = require("matplotlib.figure", "plot")

@@ -16,12 +16,11 @@ from onze.engine.actions import CARD_OF
 from onze.engine.sight import HIDDEN
 from onze.rendering.scene import moments
 from onze_agents.evaluation.exploitability import Exploitability, Leak
-from onze_agents.evaluation.measurements import Measurements, Style
 from onze_agents.reporting import charts
 from onze_agents.reporting.history import History, curves_by_name
-from onze_agents.reporting.markup import results_html
+from onze_agents.reporting.measurements import Measurements, Style, even_share
+from onze_agents.reporting.tables import game_in_words, results_html
 from onze_agents.reporting.verdict import verdict
-from onze_agents.reporting.wording import even_share, game_in_words
 
 jinja2 = require("jinja2", "plot")
 

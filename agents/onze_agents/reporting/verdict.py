@@ -4,15 +4,15 @@ import statistics
 from collections.abc import Sequence
 
 from onze.core.words import joined
-from onze_agents.comparison.curves import Curve
 from onze_agents.evaluation.exploitability import Exploitability
-from onze_agents.evaluation.measurements import (
+from onze_agents.reporting.measurements import (
+    Curve,
     Difference,
     GroupDifference,
     MatchupResult,
     Measurements,
+    even_share,
 )
-from onze_agents.reporting.wording import even_share
 
 _MOST_SENTENCES = 3
 _MOST_NAMED = 3  # in one list; more are counted

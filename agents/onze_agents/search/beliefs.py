@@ -27,7 +27,7 @@ from onze.engine.state import (
     States,
 )
 from onze_agents.loading.load import Spec, resolve
-from onze_agents.policies.row_independence import check_row_independence
+from onze_agents.policies.checks import check_row_independence
 from onze_agents.search.worlds import Worlds, first_player, possible_worlds
 
 MAX_COUNT = 1_000_000

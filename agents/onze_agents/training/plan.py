@@ -12,7 +12,7 @@ from onze.core.options import Options
 from onze.core.policy import Policy, is_costly, policy_names
 from onze_agents.loading.load import Spec, resolve, split_spec
 from onze_agents.loading.stored import stored_file
-from onze_agents.policies.row_independence import row_dependence
+from onze_agents.policies.checks import row_dependence
 from onze_agents.policies.samples import FINGERPRINT_TOLERANCE, fingerprint
 from onze_agents.storage.run_folder import RunFolder
 from onze_agents.training.settings import ALGORITHMS, SELF, Settings, read_setting, settings_of

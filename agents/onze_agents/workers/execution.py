@@ -1,9 +1,17 @@
-"""Where a job runs, and whether it shows progress."""
+"""Where a job runs: in this process or, through joblib, in local workers or on a Ray cluster."""
 
+import contextlib
 import dataclasses
 import functools
+import os
+import pickle
 import sys
-from collections.abc import Callable, Iterable, Iterator
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from pathlib import Path
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -17,6 +25,9 @@ Chunk = TypeVar("Chunk")
 Answer = TypeVar("Answer")
 
 MAX_WORKERS = 1024
+_ATTEMPTS = 3  # at one chunk, before a dying worker is blamed on the job
+_TASKS_PER_WORKER = 50  # beyond that chunks share a task, since each costs a millisecond to send
+_PARENT_CHECK_SECONDS = 0.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,19 +55,22 @@ class Execution:
         task = functools.partial(_on_one_thread, function)
         if self.in_this_process:
             return map(task, chunks)
-        from onze_agents.workers import pools  # joblib is slow to import
-
         if self.ray is not None:
-            return pools.on_cluster(task, chunks, self.ray)
-        return pools.in_processes(task, list(chunks), self.workers)
+            return _on_cluster(task, chunks, self.ray)
+        return _in_processes(task, list(chunks), self.workers)
 
     def progress_bar(self, description: str, total: float, unit: str, **look: Any) -> "tqdm[Any]":
         return progress_bar(description, total, unit, self.progress, **look)
 
 
 def _on_one_thread(function: Callable[[Chunk], Answer], chunk: Chunk) -> Answer:
-    # The rounding of a matrix product may depend on how many threads share it.
-    with _thread_pools(len(sys.modules)).limit(limits=1):
+    """The rounding of a matrix product may depend on how many threads share it."""
+    with contextlib.ExitStack() as restore:
+        # torch has a BLAS library built in, which threadpoolctl cannot reach.
+        if (torch := sys.modules.get("torch")) and (threads := torch.get_num_threads()) > 1:
+            torch.set_num_threads(1)
+            restore.callback(torch.set_num_threads, threads)
+        restore.enter_context(_thread_pools(len(sys.modules)).limit(limits=1))
         return function(chunk)
 
 
@@ -64,3 +78,91 @@ def _on_one_thread(function: Callable[[Chunk], Answer], chunk: Chunk) -> Answer:
 def _thread_pools(modules_imported: int) -> ThreadpoolController:
     """Finding them takes milliseconds, so look again only after an import."""
     return ThreadpoolController()
+
+
+class _Reloads:
+    """Counts the jobs before which a module was imported anew. Kept workers have its old code."""
+
+    def __init__(self) -> None:
+        self._specs: dict[str, object] = {}
+        self._count = 0
+
+    def count(self) -> int:
+        # Every import and every reload gives a module a new spec.
+        specs = {
+            name: getattr(module, "__spec__", None) for name, module in sys.modules.copy().items()
+        }
+        if any(self._specs.get(name, spec) is not spec for name, spec in specs.items()):
+            self._count += 1
+        self._specs |= specs
+        return self._count
+
+
+_RELOADS = _Reloads()
+
+
+def _in_processes(
+    task: Callable[[Chunk], Answer], chunks: Sequence[Chunk], workers: int
+) -> Iterator[Answer]:
+    # joblib keeps its workers from one job to the next, unless `initargs` have changed.
+    variables = {name: value for name, value in os.environ.items() if name.startswith("ONZE_")}
+    surroundings = (_RELOADS.count(), Path.cwd(), tuple(sys.path), variables)
+    settings = {
+        "backend": "loky",
+        "n_jobs": workers,
+        "batch_size": max(len(chunks) // (workers * _TASKS_PER_WORKER), 1),
+        "initializer": _start_worker,
+        "initargs": (os.getpid(), surroundings),
+    }
+    done = failures = 0
+    while done < len(chunks):
+        try:
+            for answer in _through_joblib(task, chunks[done:], **settings):
+                done, failures = done + 1, 0
+                yield answer
+        except BrokenExecutor as error:
+            failures += 1
+            if failures == _ATTEMPTS:
+                cause = " ".join(str(error).split())
+                raise OnzeError(f"workers failed {failures} times in a row: {cause}") from error
+
+
+def _start_worker(parent: int, surroundings: object) -> None:
+    # On Windows a launcher may stand between the two, and an orphan keeps its parent's number.
+    if os.name == "posix":
+        threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+
+
+def _end_with(parent: int) -> None:
+    """A parent that is killed outright cannot end its workers."""
+    while os.getppid() == parent:
+        time.sleep(_PARENT_CHECK_SECONDS)
+    os._exit(1)
+
+
+def _on_cluster(
+    task: Callable[[Chunk], Answer], chunks: Iterable[Chunk], address: str
+) -> Iterator[Answer]:
+    from onze_agents.workers.ray_backend import RayTasks, connect  # an extra
+
+    connect(address)
+    backend = RayTasks(_RELOADS.count())
+    yield from _through_joblib(task, chunks, n_jobs=-1, backend=backend, batch_size=1)
+
+
+def _through_joblib(
+    task: Callable[[Chunk], Answer], chunks: Iterable[Chunk], **settings: Any
+) -> Iterator[Answer]:
+    import joblib  # slow to import
+
+    # No memory maps: they are read-only, so numba would compile every kernel again for them.
+    pool = joblib.Parallel(return_as="generator", max_nbytes=None, **settings)
+    answers = pool(joblib.delayed(task)(chunk) for chunk in chunks)
+    try:
+        for answer in answers:  # noqa: UP028 (`yield from` would close it before the filter below)
+            yield answer
+    except pickle.PicklingError as error:
+        raise OnzeError("the policy cannot be pickled, so it cannot go to a worker") from error
+    finally:
+        with warnings.catch_warnings(action="ignore"):  # about chunks left undone after Ctrl-C
+            answers.close()

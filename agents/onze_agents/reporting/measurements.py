@@ -8,12 +8,13 @@ from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
 from onze.core.options import GameOptions
-from onze_agents.comparison.curves import Curve
 from onze_agents.evaluation.exploitability import Exploitability
 from onze_agents.evaluation.intervals import Interval
 from onze_agents.evaluation.matches import Result
 
 Mode: TypeAlias = Literal["against", "tournament", "table"]
+
+BUDGET = 10_000_000  # of the benchmark, in decisions
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -122,7 +123,7 @@ class SeedSummary:
         opponents: Whom a win rate is against. It is empty for the other measures.
         mean: The mean over the runs.
         interval: Its 95% interval, which allows for the seeds and for the luck of the deals.
-        warnings: What may make this figure wrong, and which policies were left out.
+        warnings: The warnings of these runs and opponents.
     """
 
     group: str
@@ -161,6 +162,57 @@ class GroupDifference:
     warnings: tuple[str, ...] = ()
 
 
+@dataclasses.dataclass(frozen=True)
+class CurvePoint:
+    """The same checkpoint of every seed.
+
+    Attributes:
+        decisions: How many moves the engine had played for training, on average.
+        most_decisions: The largest such count of any seed, which the budget applies to.
+        cpu_seconds: The processor time of that training on average, or None if it was not logged.
+        exploitability: The mean of the seeds' exact exploitability.
+        interval: A 95% interval for that mean over seeds. For one run it holds the proven bounds,
+            and says nothing about another seed.
+        by_seed: Each seed's own exploitability.
+    """
+
+    decisions: int
+    most_decisions: int
+    cpu_seconds: float | None
+    exploitability: float
+    interval: Interval
+    by_seed: tuple[float, ...]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Curve:
+    """How the exact exploitability of one run, or of a group of seeds, fell as it trained.
+
+    Attributes:
+        name: The run, the group or the reference algorithm.
+        seeds: The seeds, in the order of each point's `by_seed`.
+        points: A `CurvePoint` for each checkpoint after the start, oldest first.
+        is_reference: Whether it comes with Onze.
+        command: For a reference curve, the command that trained each seed.
+        machine: For a reference curve, the processor that its times are from.
+        warnings: Empty, since a curve that would mislead is refused.
+    """
+
+    name: str
+    seeds: tuple[int | None, ...]
+    points: tuple[CurvePoint, ...]
+    is_reference: bool = False
+    command: str = ""
+    machine: str = ""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def at_budget(self) -> CurvePoint | None:
+        """The benchmark's figure: the last point within ten million decisions, if there is one."""
+        within = [point for point in self.points if point.most_decisions <= BUDGET]
+        return within[-1] if within else None
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
 class Measurements:
     """Every figure of a comparison. `Findings` describes the fields, and prints and saves them."""
@@ -181,3 +233,7 @@ class Measurements:
     group_differences: tuple[GroupDifference, ...] = ()
     curves: tuple[Curve, ...] = ()
     warnings: tuple[str, ...] = ()
+
+
+def even_share(measured: Measurements) -> float:
+    return 1 / measured.options["num_players"]

@@ -5,14 +5,15 @@ import onze
 from bot_helpers import OPTION_SETS
 from onze import OnzeError
 from onze.core.options import Options
-from onze_agents import load
-from onze_agents.policies.row_independence import check_row_independence, row_dependence
+from onze_agents import evaluate, exploitability, load
+from onze_agents.policies.checks import check_row_independence, row_dependence
 from onze_agents.policies.scripted import RandomPolicy
 from onze_agents.search.ismcts import IsmctsPolicy
 
 GAME = Options.parse({})
 SMALL = Options.parse({"episode": "round", "deck": [1, 1, 1, 0, 1, 1, 1, 0, 1, 0, 1]})
 WIDTH = len(onze.Game().observe(0))
+NEEDED = onze.observation_layout()["points_needed"]
 WEIGHTS = np.random.default_rng(0).normal(0, 0.1, (WIDTH, 63)).astype(np.float32)
 
 
@@ -56,6 +57,20 @@ def remembers_the_last_call(bot, rows, masks):
     return softmax(logits, masks)
 
 
+def remembers_and_takes_the_best(bot, rows, masks):
+    bot.memory = bot.memory / 4 + rows[len(rows) // 3] @ WEIGHTS * 3
+    return argmax(rows @ WEIGHTS + bot.memory, masks)
+
+
+def when_behind(misbehave):
+    def answer(bot, rows, masks):
+        own, other = rows[:, NEEDED][:, :2].T
+        usual = softmax(rows @ WEIGHTS, masks)
+        return np.where((own > other)[:, None], misbehave(bot, rows, masks), usual)
+
+    return answer
+
+
 def normalises_over_the_batch(bot, rows, masks):
     return softmax((rows - rows.mean(axis=0)) @ WEIGHTS / 10, masks)
 
@@ -86,22 +101,62 @@ def reuses_a_buffer(bot, rows, masks):
 @pytest.mark.parametrize(
     ("answer", "cause"),
     [
-        (samples, "from one call to the next"),
         (drops_out, "from one call to the next"),
         (remembers_the_last_call, "from one call to the next"),
+        (remembers_and_takes_the_best, "from one call to the next|other rows"),
         (samples_from_a_fresh_seed, "other rows or their order"),
         (normalises_over_the_batch, "other rows or their order"),
         (recurs_along_the_batch, "other rows or their order"),
         (plays_otherwise_when_alone, "other rows or their order"),
-        (fails_when_alone, "in a batch of 1 it fails"),
+        (fails_when_alone, r"must return probabilities of shape \(1, 63\)"),
         (scales_in_place, "writes into the observations"),
-        (reuses_a_buffer, "overwrites an answer"),
     ],
 )
-def test_each_form_of_dependence_is_refused(answer, cause, game):
-    for policy in (Bot(answer), load(Bot(answer), deterministic=True)):
-        with pytest.raises(OnzeError, match=f"{cause}.*return probabilities"):
-            check_row_independence(policy, game)
+def test_a_dependence_that_spoils_a_win_rate_is_refused_everywhere(answer, cause, game):
+    with pytest.raises(OnzeError, match=cause):
+        check_row_independence(load(Bot(answer), deterministic=True), game)
+    with pytest.raises(OnzeError, match=f"Bot .*({cause})"):
+        evaluate(Bot(answer), "random", **game.as_dict())
+
+
+@pytest.mark.filterwarnings("ignore::onze.OnzeWarning")
+@pytest.mark.parametrize(
+    ("answer", "cause", "notes"),
+    [
+        (samples, "draws its own moves", 1),
+        (when_behind(samples), "draws its own moves", 1),
+        (reuses_a_buffer, "overwrites an answer", 0),
+    ],
+)
+def test_other_dependence_spoils_only_the_use_of_probabilities(answer, cause, notes):
+    with pytest.raises(OnzeError, match=f"{cause}.*return probabilities"):
+        check_row_independence(Bot(answer), GAME)
+    assert len(evaluate(Bot(answer), "random", games=2).warnings) == notes
+
+
+@pytest.mark.parametrize("chance", [0.01, 0.1, 0.5])
+def test_a_bot_that_draws_is_not_mistaken_for_a_worse_one_however_seldom_it_draws(chance):
+    def explores(bot, rows, masks):
+        at_random = bot.dice.random((len(rows), 1)) < chance
+        return np.where(at_random, samples(bot, rows, masks), argmax(rows @ WEIGHTS, masks))
+
+    bot = Bot(explores)
+    found = {row_dependence(bot, GAME) for _ in range(10)}
+    assert found - {None} == {row_dependence(Bot(samples), GAME)}
+
+
+@pytest.mark.parametrize(
+    "misbehave", [drops_out, samples_from_a_fresh_seed, recurs_along_the_batch]
+)
+def test_a_dependence_that_shows_only_in_later_rounds_is_found(misbehave):
+    with pytest.raises(OnzeError, match="must answer from each row alone"):
+        evaluate(Bot(when_behind(misbehave)), "random")
+
+
+def test_a_bot_that_draws_only_when_it_is_behind_gets_no_exploitability():
+    deck = [1, 1, 1, 0, 1, 0, 1, 0, 0, 0, 1]
+    with pytest.raises(OnzeError, match="draws its own moves"):
+        exploitability(Bot(when_behind(samples)), "exact", deck=deck)
 
 
 @pytest.mark.parametrize("head", [softmax, argmax])
@@ -152,15 +207,16 @@ def test_a_subclass_of_a_trusted_policy_is_probed():
     assert row_dependence(Sampling(), GAME)
 
 
-def test_the_probe_shows_one_score_and_one_pair_of_cards_aside():
+def test_a_policy_that_solves_on_demand_is_shown_only_a_few_rounds():
     layout, seen = onze.observation_layout("history"), set()
 
-    class Watcher(RandomPolicy):
+    class Solver(RandomPolicy):
         observation = "history"
+        solving_seconds = announce = staticmethod(lambda games: 0)
 
         def __call__(self, rows, masks):
             seen.update((*row[layout["scores"]], *row[layout["aside"]]) for row in rows)
             return masks / masks.sum(axis=1, keepdims=True)
 
-    assert row_dependence(Watcher(), GAME) is None
-    assert len(seen) == 1
+    assert row_dependence(Solver(), GAME) is None
+    assert 1 < len(seen) <= 8

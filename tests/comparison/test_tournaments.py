@@ -5,10 +5,9 @@ import pytest
 
 from evaluation_helpers import Blend
 from onze_agents import compare, evaluate
-from onze_agents.evaluation import study
-from onze_agents.evaluation.differences import cycles, paired_difference
-from onze_agents.evaluation.playing import Outcome
-from onze_agents.evaluation.ratings import bradley_terry
+from onze_agents.comparison import matchups
+from onze_agents.comparison.matchups import bradley_terry, cycles, paired_difference
+from onze_agents.evaluation.games import Outcome
 from onze_agents.workers.execution import Execution
 
 
@@ -88,14 +87,14 @@ def test_a_tournament_flags_a_cycle(monkeypatch):
     """No three simple policies are known to go round, so the outcomes here are made up."""
     beats = {("rock", "scissors"), ("scissors", "paper"), ("paper", "rock")}
 
-    def made_up(experiment, matchups):
-        for players, seatings in matchups:
+    def made_up(experiment, planned):
+        for players, seatings in planned:
             first, second = (player.name for player in players)
             winner = int(not ((first, second) in beats or second == "loser"))
             shares = np.tile(seatings == winner, (50, 1, 1)).astype(float)
             yield Outcome(shares, 2 * shares - 1, [0, 0], [0, 0], [], [])
 
-    monkeypatch.setattr(study, "play_matchups", made_up)
+    monkeypatch.setattr(matchups, "play_matchups", made_up)
     policies = dict.fromkeys(["rock", "paper", "scissors", "loser"], "random")
     findings = compare(policies, tournament=True, games=100, styles=False)
     assert "go round in a circle" in findings.verdict

@@ -1,4 +1,4 @@
-"""Figures over training seeds: each group's mean, and whether two groups really differ.
+"""Groups of runs that differ only in their seed: their means, and whether two really differ.
 
 The run is the unit. All the runs meet the same deals, and luck that they share does not show in
 their spread. So each interval joins two independent margins: one over runs and one over deals.
@@ -7,24 +7,120 @@ their spread. So each interval joins two independent margins: one over runs and 
 import collections
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from onze.core.words import joined
+from onze.core.errors import OnzeError
+from onze.core.words import joined, printable
 from onze.engine.state import Floats
 from onze_agents.evaluation import intervals
+from onze_agents.evaluation.games import named_warning
 from onze_agents.evaluation.intervals import Interval
-from onze_agents.evaluation.measurements import GroupDifference, Measurements, SeedSummary
-from onze_agents.evaluation.players import named_warning
-from onze_agents.evaluation.seed_groups import SeedGroup
+from onze_agents.reporting.measurements import GroupDifference, Measurements, SeedSummary
+from onze_agents.storage.run_folder import RunFolder
 
+# These change what a run logs or how fast it goes, and not what is trained.
+_NOT_OF_THE_RECIPE = ("seed", "device", "threads", "eval_games", "log_exploitability")
+_STEPS_TOLERANCE = 0.01  # a training loop that stops between episodes overshoots a little
 _BOUNDS = {
     "win_rate": (0, 1),
     "rating": (-math.inf, math.inf),
     "exploitability_lower_bound": (-math.inf, math.inf),  # an exploiter may lose
 }
+
+_Recipe = dict[str, Any]
+
+
+class SeedGroup(NamedTuple):
+    name: str
+    seeds: dict[str, int | None]  # by the name of each run
+
+
+def seed_groups(
+    runs: Mapping[str, RunFolder], parameters: Mapping[str, Mapping[str, Any]]
+) -> list[SeedGroup]:
+    """The runs of each recipe, and after them each run that is alone, under its own name.
+
+    `parameters` holds those that a run was loaded with, such as `deterministic`.
+    """
+    recipes: list[_Recipe] = []
+    members: list[dict[str, int | None]] = []
+    for name, run in runs.items():
+        recipe = _recipe(run, parameters.get(name, {}))
+        if recipe not in recipes:
+            recipes.append(recipe)
+            members.append({})
+        seeds, seed = members[recipes.index(recipe)], run.description()["settings"].get("seed")
+        for other in seeds:
+            if seeds[other] == seed:
+                raise OnzeError(
+                    f"{other} and {name} have the same settings and the same seed, {seed}"
+                )
+        seeds[name] = seed
+
+    shared = [recipe for recipe, seeds in zip(recipes, members, strict=True) if len(seeds) > 1]
+    groups = [SeedGroup(_name(recipe, shared), members[recipes.index(recipe)]) for recipe in shared]
+    for group in groups:
+        _check_lengths({name: runs[name] for name in group.seeds})
+    return groups + [SeedGroup(next(iter(seeds)), seeds) for seeds in members if len(seeds) == 1]
+
+
+def whole_groups(
+    names: Sequence[str], runs: Mapping[str, RunFolder], parameters: Mapping[str, Mapping[str, Any]]
+) -> list[SeedGroup]:
+    """As `seed_groups`, but no policy may be left over: a mean without it may be a mistake."""
+    groups = seed_groups(runs, parameters)
+    alone = [group.name for group in groups if len(group.seeds) == 1]
+    if others := [name for name in names if name not in runs]:
+        fault = f"{others[0]} is no run folder"
+    elif alone:
+        recipes = [_recipe(run, parameters.get(name, {})) for name, run in runs.items()]
+        fault = f"no other run has the settings of {alone[0]}"
+        if differing := _differing_keys(recipes):
+            fault += f" (the runs differ in {joined(differing)})"
+    else:
+        return groups
+    raise OnzeError(
+        f"a summary over seeds takes run folders that differ only in seed, and {fault}; "
+        "leave it out, or give it as an opponent with against (--against)"
+    )
+
+
+def _recipe(run: RunFolder, parameters: Mapping[str, Any]) -> _Recipe:
+    description = run.description()
+    recipe = description["options"] | description["settings"] | dict(parameters)
+    recipe = {key: value for key, value in recipe.items() if key not in _NOT_OF_THE_RECIPE}
+    return recipe | {"algorithm": description["algorithm"]}
+
+
+def _check_lengths(runs: Mapping[str, RunFolder]) -> None:
+    steps = {name: max(run.checkpoints(), default=0) for name, run in runs.items()}
+    shortest, *_, longest = sorted(steps, key=steps.__getitem__)
+    if steps[shortest] < (1 - _STEPS_TOLERANCE) * steps[longest]:
+        raise OnzeError(
+            f"{shortest} and {longest} have the same settings, but stopped at different steps, "
+            f"{steps[shortest]:,} and {steps[longest]:,}; finish the shorter, with "
+            "`onze train --resume` or your own loop's `run.add`, or leave it out"
+        )
+
+
+def _differing_keys(recipes: Sequence[_Recipe]) -> list[str]:
+    keys = sorted({key for recipe in recipes for key in recipe})
+    return [
+        key
+        for key in keys
+        if any(key not in recipe or recipe[key] != recipes[0].get(key) for recipe in recipes)
+    ]
+
+
+def _name(recipe: _Recipe, recipes: Sequence[_Recipe]) -> str:
+    """The algorithm, and the settings in which the groups of that algorithm differ."""
+    algorithm = recipe["algorithm"]
+    relatives = [other for other in recipes if other["algorithm"] == algorithm]
+    settings = [f"{key}={recipe[key]}" for key in _differing_keys(relatives) if key in recipe]
+    return printable(f"{algorithm} ({', '.join(settings)})" if settings else algorithm)
 
 
 class _Measure(NamedTuple):
@@ -41,9 +137,7 @@ class _Figure(NamedTuple):
     by_deal: Floats | None = None
 
 
-def summaries(
-    groups: Sequence[SeedGroup], measured: Measurements, left_out: Sequence[str] = ()
-) -> tuple[SeedSummary, ...]:
+def summaries(groups: Sequence[SeedGroup], measured: Measurements) -> tuple[SeedSummary, ...]:
     """Each group's win rate against each opponent outside it, its rating and its exploitability."""
     rows = []
     for group in groups:
@@ -64,7 +158,7 @@ def summaries(
                         float(max(mean - margin, lowest)),
                         float(min(mean + margin, highest)),
                     ),
-                    warnings=(*_warnings(figures), *group.warnings, *left_out),
+                    warnings=_warnings(figures),
                 )
             )
     return tuple(rows)
@@ -83,29 +177,12 @@ def _figures(group: SeedGroup, measured: Measurements) -> dict[_Measure, list[_F
             if standing.policy in runs and standing.rating is not None and standing.rating_interval:
                 figure = _Figure(standing.rating, standing.rating_interval, standing.warnings)
                 found[_Measure("rating")].append(figure)
-    if len(_methods([group], measured)) == 1:
-        for name in runs:
-            result = measured.exploitability[name]
+    for name in runs:
+        if result := measured.exploitability.get(name):
             warnings = [named_warning(name, text) for text in result.warnings]
             figure = _Figure(result.value, result.interval, warnings)
             found[_Measure(f"exploitability_{result.kind}")].append(figure)
     return {measure: figures for measure, figures in found.items() if len(figures) == len(runs)}
-
-
-def _methods(groups: Iterable[SeedGroup], measured: Measurements) -> set[str]:
-    """Of the runs' exploitability. Two lower bounds by different methods differ for that alone."""
-    results = measured.exploitability
-    return {results[name].method for group in groups for name in group.seeds if name in results}
-
-
-def mixed_method_warnings(groups: Sequence[SeedGroup], measured: Measurements) -> list[str]:
-    methods = sorted(map(repr, _methods(groups, measured)))
-    if len(methods) < 2:
-        return []
-    return [
-        f"the runs' exploitability was measured by the methods {joined(methods)}, and only figures "
-        "of one method are averaged or compared; name one method for all"
-    ]
 
 
 class _Contrast(NamedTuple):
@@ -145,12 +222,10 @@ def _against_outsiders(
         lead = float(np.mean(samples[0]) - np.mean(samples[1]))
         if measure.name == "win_rate":
             deal_margin = _paired_margin(_mean_by_deal(ours) - _mean_by_deal(theirs))
-        elif len(_methods([first, second], measured)) > 1:
-            continue
         else:
             lead = -lead  # less exploitable is better
             deal_margin = math.hypot(_mean_margin(ours), _mean_margin(theirs))
-        warnings = (*_warnings(ours + theirs), *first.warnings, *second.warnings)
+        warnings = _warnings(ours + theirs)
         yield _Contrast((first.name, second.name), measure, lead, samples, deal_margin, warnings)
 
 
@@ -167,7 +242,7 @@ def _head_to_head(first: SeedGroup, second: SeedGroup, measured: Measurements) -
         lead=float(gaps.mean()),
         samples=(gaps.mean(axis=(1, 2)).tolist(), gaps.mean(axis=(0, 2)).tolist()),
         deal_margin=_paired_margin(gaps.mean(axis=(0, 1))),
-        warnings=(*dict.fromkeys(warnings), *first.warnings, *second.warnings),
+        warnings=tuple(dict.fromkeys(warnings)),
     )
 
 

@@ -1,16 +1,15 @@
-import dataclasses
-import itertools
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from evaluation_helpers import saved_network, saved_run
-from onze_agents import Exploitability, Run, compare
-from onze_agents.evaluation import seeds
+from onze import OnzeError
+from onze_agents import Run, compare, comparison
+from onze_agents.comparison import seeds
+from onze_agents.comparison.seeds import SeedGroup
 from onze_agents.evaluation.intervals import mean_interval
-from onze_agents.evaluation.measurements import MatchupResult, Measurements
-from onze_agents.evaluation.seed_groups import SeedGroup
+from onze_agents.reporting.measurements import MatchupResult, Measurements
 from onze_agents.reporting.verdict import verdict
 
 
@@ -91,20 +90,22 @@ def test_in_a_tournament_one_lucky_seed_does_not_carry_its_group(skills, real):
     assert ("strong really differs from weak" in told) == real
 
 
-@pytest.mark.parametrize(
-    ("methods", "summaries", "differences"), [("ssss", 2, 1), ("ssll", 2, 0), ("sssl", 1, 0)]
-)
-def test_lower_bounds_of_different_methods_are_not_mixed(methods, summaries, differences):
-    bounds = {
-        "s": Exploitability(0.2, (0.19, 0.21), "lower_bound", 32, "solved_bound"),
-        "l": Exploitability(0.05, (0.04, 0.06), "lower_bound", 10_000, "lower_bound"),
-    }
-    groups = [group("a", 2), group("b", 2)]
-    results = dict(zip(["a0", "a1", "b0", "b1"], map(bounds.get, methods), strict=True))
-    measured = dataclasses.replace(measurements("against", {}), exploitability=results)
-    assert len(seeds.summaries(groups, measured)) == summaries
-    assert len(seeds.group_differences(groups, measured)) == differences
-    assert bool(seeds.mixed_method_warnings(groups, measured)) == ("l" in methods)
+def test_exploitability_is_averaged_only_if_one_method_measures_every_run(tmp_path, monkeypatch):
+    game = {"episode": "round", "deck": [1, 1, 1, 0, 1, 0, 0, 0, 0, 0, 1]}
+    runs = [saved_run(tmp_path / str(seed), seed, **game).folder for seed in range(2)]
+    plan, automatic = comparison.plan_exploitability, iter(["exact", "estimate"])
+
+    def as_if_one_were_slower(policy, options, method, **limits):
+        return plan(policy, options, next(automatic) if method == "auto" else method, **limits)
+
+    monkeypatch.setattr(comparison, "plan_exploitability", as_if_one_were_slower)
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(OnzeError, match=r"methods estimate and exact.*choose one with `method`"):
+        compare(runs, over_seeds=True, exploitability=True)
+    findings = compare(runs, over_seeds=True, exploitability=True, method="exact")
+    [summary] = findings.over_seeds
+    values = [result.value for result in findings.exploitability.values()]
+    assert (summary.measure, summary.mean) == ("exploitability_exact", np.mean(values))
 
 
 def test_equal_settings_form_one_group_and_no_two_groups_share_a_name(tmp_path):
@@ -117,17 +118,19 @@ def test_equal_settings_form_one_group_and_no_two_groups_share_a_name(tmp_path):
     assert [summary.group for summary in findings.over_seeds] == ["mine", "mine (clip=None)"]
 
 
-def test_own_runs_of_unequal_length_are_compared_with_a_warning(tmp_path):
+def test_runs_of_a_users_own_loop_form_groups_once_they_are_about_as_long(tmp_path):
     runs = {}
-    for seed, (algorithm, steps) in enumerate([("a", 1000), ("a", 950), ("b", 500), ("b", 500)]):
-        run = Run.create(tmp_path / str(seed), algorithm, seed, eval_games=0)
+    for seed, (rate, steps) in enumerate([(0.1, 1000), (0.1, 950), (0.2, 500), (0.2, 503)]):
+        run = Run.create(tmp_path / str(seed), "mine", seed, settings={"lr": rate}, eval_games=0)
         run.add(saved_network(tmp_path / "network", seed), steps=steps)
-        runs[f"{algorithm}{seed}"] = run
+        runs[f"s{seed}"] = run
+    with pytest.raises(OnzeError, match="s1 and s0 have the same settings, but stopped at diff"):
+        compare(runs, "random", over_seeds=True, games=2)
+    runs["s1"].add(tmp_path / "network", steps=1000)
     findings = compare(runs, "random", over_seeds=True, games=2)
-    [warning] = findings.warnings
-    assert warning.startswith("a1 and a0 have the same settings, but stopped at different steps")
-    assert [summary.warnings for summary in findings.over_seeds] == [(warning,), ()]
-    assert findings.group_differences[0].warnings == (warning,)
+    groups = [(summary.group, summary.seeds) for summary in findings.over_seeds]
+    assert groups == [("mine (lr=0.1)", (0, 1)), ("mine (lr=0.2)", (2, 3))]
+    assert (len(findings.group_differences), findings.warnings) == (1, ())
 
 
 def test_groups_are_named_by_what_sets_them_apart(tmp_path, monkeypatch):
@@ -138,23 +141,9 @@ def test_groups_are_named_by_what_sets_them_apart(tmp_path, monkeypatch):
         for name, recipe in recipes.items()
         for seed in range(2)
     ]
-    findings = compare([*runs, "greedy"], "random", over_seeds=True, games=20)
+    findings = compare(runs, "random", over_seeds=True, games=20)
     names = ["onze-ppo (entropy=0.02)", "onze-ppo (entropy=0.2)", "mine"]
     assert [summary.group for summary in findings.over_seeds] == names
     assert [row.real for row in findings.group_differences] == [False] * 3
     assert "Differences between groups" in str(findings)
     assert len(findings.as_dict()["group_differences"]) == 3
-    left_out = ("greedy: left out of the summary over seeds, because it is no run folder",)
-    assert findings.warnings == findings.over_seeds[0].warnings == left_out
-
-
-def test_the_runs_of_a_users_own_loop_form_groups(tmp_path):
-    runs = []
-    for number, (rate, seed) in enumerate(itertools.product((0.1, 0.2), (0, 1))):
-        run = Run.create(tmp_path / str(number), "mine", seed, settings={"lr": rate}, eval_games=0)
-        run.add(saved_network(tmp_path / "network", number), steps=1000 + number)
-        runs.append(run)
-    findings = compare(runs, "random", over_seeds=True, games=20)
-    groups = [(summary.group, summary.seeds) for summary in findings.over_seeds]
-    assert groups == [("mine (lr=0.1)", (0, 1)), ("mine (lr=0.2)", (0, 1))]
-    assert len(findings.group_differences) == 1

@@ -1,21 +1,25 @@
-"""A comparison's figures in rows and columns of text, for the terminal and for HTML alike."""
+"""A comparison's figures in rows and columns, for the terminal, a notebook and the report alike."""
 
-from collections.abc import Iterator
+import io
+from collections.abc import Iterator, Sequence
+from html import escape
 from typing import NamedTuple
 
-from onze_agents.comparison.curves import BUDGET, Curve
+import rich.box
+import rich.console
+import rich.table
+
+from onze.core.options import Options
+from onze_agents.evaluation.exploitability import Exploitability
 from onze_agents.evaluation.matches import Score
-from onze_agents.evaluation.measurements import Measurements
-from onze_agents.reporting.wording import (
-    curve_in_words,
-    even_share,
-    figure,
-    measure_in_words,
-    method_in_words,
-    percent,
-)
+from onze_agents.reporting.measurements import BUDGET, Curve, Measurements, even_share
+from onze_agents.reporting.verdict import verdict
 
 _OPPONENTS_PER_GRID = 4  # of the pairwise results, so that they fit a terminal
+_UNLIMITED_WIDTH = 10_000  # a figure cut to fit would mislead
+_LEAKS_TOLD = 3
+# A rule under the header and no other lines, in ASCII so that any pipe takes it.
+_RULED_HEADER = rich.box.Box("    \n    \n -- \n" + "    \n" * 5, ascii=True)
 
 
 class Grid(NamedTuple):
@@ -27,7 +31,91 @@ class Grid(NamedTuple):
     is_detail: bool = False  # a page folds it away
 
 
-def result_grids(measured: Measurements) -> Iterator[Grid]:
+def as_text(measured: Measurements) -> str:
+    opening = [game_in_words(measured)]
+    for name, result in measured.exploitability.items():
+        opening += _exploitability_lines(name, result)
+    paragraphs = [
+        "\n".join(opening),
+        *map(_grid_text, _result_grids(measured)),
+        "\n".join(_cycles_in_words(measured)),
+        "\n".join(f"Warning: {warning}" for warning in measured.warnings),
+    ]
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def _exploitability_lines(name: str, result: Exploitability) -> list[str]:
+    lines = [f"Exploitability of {name}: {result}"]
+    if result.reason:
+        lines.append(f"  {_method_in_words(result)}")
+    if result.by_seat:
+        gains = ", ".join(f"{gain:+z.4f}" for gain in result.by_seat)
+        margin = f" (each to within {result.by_seat_margin:.4f})"
+        lines.append(
+            f"  Gain in each seat: {gains}{margin if result.by_seat_margin > 5e-5 else ''}"
+        )
+    for number, leak in enumerate(result.leaks[:_LEAKS_TOLD], start=1):
+        lines.append(f"  Leak {number}: {leak}")
+    return lines
+
+
+def _grid_text(grid: Grid) -> str:
+    layout = rich.table.Table(box=_RULED_HEADER, show_edge=False, pad_edge=False)
+    for column, heading in enumerate(grid.header):
+        layout.add_column(heading, justify="left" if column < grid.name_columns else "right")
+    for row in grid.rows:
+        layout.add_row(*row)
+    text = io.StringIO()
+    # Without markup and emoji codes, a name is printed as it is.
+    rich.console.Console(
+        file=text,
+        width=_UNLIMITED_WIDTH,
+        color_system=None,
+        force_jupyter=False,
+        markup=False,
+        emoji=False,
+    ).print(layout)
+    return "\n".join(filter(None, [grid.title, text.getvalue().rstrip(), grid.note]))
+
+
+def for_notebook(measured: Measurements) -> str:
+    """HTML that needs no extra and no style sheet."""
+    parts = [f"<p><b>{escape(game_in_words(measured))}.</b> {escape(verdict(measured))}</p>"]
+    parts += [f"<p><b>Warning:</b> {escape(warning)}</p>" for warning in measured.warnings]
+    parts.append(results_html(measured))
+    # Jupyter would read two dollar signs in a name as a formula.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def results_html(measured: Measurements) -> str:
+    grids = list(_result_grids(measured))
+    if measured.exploitability:
+        grids.append(_exploitability_grid(measured))
+    parts = [_grid_html(grid) for grid in grids if not grid.is_detail]
+    parts += [f'<p class="warning">{escape(cycle)}</p>' for cycle in _cycles_in_words(measured)]
+    if details := "".join(_grid_html(grid) for grid in grids if grid.is_detail):
+        parts.append(f"<details><summary>Every matchup in detail</summary>{details}</details>")
+    return "\n".join(parts)
+
+
+def _grid_html(grid: Grid) -> str:
+    title = f"<h3>{escape(grid.title)}</h3>" if grid.title else ""
+    header = _row_html("th", grid.header, grid.name_columns)
+    body = "\n".join(_row_html("td", row, grid.name_columns) for row in grid.rows)
+    notes = "".join(f'<p class="note">{escape(line)}</p>' for line in grid.note.splitlines())
+    table = f"<table><thead>{header}</thead><tbody>{body}</tbody></table>"
+    return f'{title}<div class="scroll">{table}</div>{notes}'
+
+
+def _row_html(tag: str, cells: list[str], name_columns: int) -> str:
+    html = [f'<{tag} style="text-align:left">{escape(c)}</{tag}>' for c in cells[:name_columns]]
+    for cell in cells[name_columns:]:
+        value, bracket, interval = escape(cell).partition(" [")
+        html.append(f'<{tag} class="figure">{value}<small>{bracket}{interval}</small></{tag}>')
+    return f"<tr>{''.join(html)}</tr>"
+
+
+def _result_grids(measured: Measurements) -> Iterator[Grid]:
     """All but the exploitability, which the terminal tells in sentences."""
     if measured.standings:
         yield _standings(measured)
@@ -63,11 +151,11 @@ def _benchmark_row(curve: Curve) -> list[str]:
     seconds = "" if point.cpu_seconds is None else f"{point.cpu_seconds:,.0f}"
     score = f"{point.exploitability:.4f}"
     if len(curve.seeds) > 1:
-        score = figure(point.exploitability, point.interval, ".4f")
+        score = _figure(point.exploitability, point.interval, ".4f")
     return [*opening, f"{point.decisions:,}", seconds, score]
 
 
-def exploitability_grid(measured: Measurements) -> Grid:
+def _exploitability_grid(measured: Measurements) -> Grid:
     rows = []
     for name, result in measured.exploitability.items():
         gains = ", ".join(f"{gain:+z.4f}" for gain in result.by_seat)
@@ -78,7 +166,7 @@ def exploitability_grid(measured: Measurements) -> Grid:
     results = measured.exploitability.values()
     if any(result.kind == "lower_bound" for result in results):
         notes.append("A lower bound holds at 95% confidence, and the truth may lie above it.")
-    notes += dict.fromkeys(method_in_words(result) for result in results if result.reason)
+    notes += dict.fromkeys(_method_in_words(result) for result in results if result.reason)
     header = ["policy", "method", "exploitability", "gain in each seat"]
     return Grid("Exploitability", header, rows, 2, "\n".join(notes))
 
@@ -87,8 +175,8 @@ _SCORE_HEADER = ["games", "win rate %", "mean return"]
 
 
 def _score_cells(score: Score) -> list[str]:
-    mean_return = figure(score.mean_return, score.return_interval, "+z.3f")
-    return [f"{score.games:,}", percent(score.win_rate, score.interval), mean_return]
+    mean_return = _figure(score.mean_return, score.return_interval, "+z.3f")
+    return [f"{score.games:,}", _percent(score.win_rate, score.interval), mean_return]
 
 
 def _intervals_note(measured: Measurements) -> str:
@@ -121,7 +209,7 @@ def _differences(measured: Measurements) -> Grid:
             row.policy,
             row.other,
             ", ".join(row.opponents) or "each other",
-            figure(row.difference, row.interval, "+z.1f", 100),
+            _figure(row.difference, row.interval, "+z.1f", 100),
             "real" if row.real else "unclear",
         ]
         for row in measured.differences
@@ -141,9 +229,9 @@ def _standings(measured: Measurements) -> Grid:
     for standing in measured.standings:
         name = standing.policy
         row = [f"#{ranks[name]}", name, f"{standing.games:,}"]
-        row.append(percent(standing.win_rate, standing.interval))
+        row.append(_percent(standing.win_rate, standing.interval))
         if standing.rating is not None and standing.rating_interval:
-            row.append(figure(standing.rating, standing.rating_interval, "+z.0f"))
+            row.append(_figure(standing.rating, standing.rating_interval, "+z.0f"))
         behind = [ranks[d.other] for d in measured.differences if d.policy == name and d.real]
         rows.append([*row, _spans(sorted(behind))])
     header = ["", "policy", "games", "win rate %"]
@@ -170,7 +258,7 @@ def _pairwise(measured: Measurements) -> Iterator[Grid]:
     for result in measured.results:
         pair = result.policy, result.opponents[0]
         mark = "*" if frozenset(pair) in real else ""
-        cells[pair] = mark + percent(result.win_rate, result.interval)
+        cells[pair] = mark + _percent(result.win_rate, result.interval)
     note = (
         f"{measured.results[0].games:,} games a cell. * marks a real difference: "
         "from paired deals, allowing for the number of pairs."
@@ -192,11 +280,11 @@ def _over_seeds(measured: Measurements) -> Grid:
     rows = []
     for row in measured.over_seeds:
         if row.measure == "win_rate":
-            mean = percent(row.mean, row.interval)
+            mean = _percent(row.mean, row.interval)
         else:
-            mean = figure(row.mean, row.interval, "+z.0f" if row.measure == "rating" else ".4f")
+            mean = _figure(row.mean, row.interval, "+z.0f" if row.measure == "rating" else ".4f")
         seeds = ", ".join(map(str, row.seeds))
-        rows.append([row.group, measure_in_words(row.measure, row.opponents), seeds, mean])
+        rows.append([row.group, _measure_in_words(row.measure, row.opponents), seeds, mean])
     members = {row.group: ", ".join(row.runs) for row in measured.over_seeds}
     notes = ["95% intervals for the spread over training runs and for the luck of the deals."]
     notes += [f"The runs of {group} are {runs}." for group, runs in members.items()]
@@ -207,13 +295,57 @@ def _group_differences(measured: Measurements) -> Grid:
     rows = []
     for row in measured.group_differences:
         if row.measure.startswith("exploitability"):
-            gap = figure(row.difference, row.interval, "+z.4f")
+            gap = _figure(row.difference, row.interval, "+z.4f")
         else:
-            gap = figure(row.difference, row.interval, "+z.1f", 100)
-        measure = measure_in_words(row.measure, row.opponents)
+            gap = _figure(row.difference, row.interval, "+z.1f", 100)
+        measure = _measure_in_words(row.measure, row.opponents)
         rows.append([row.group, row.other, measure, gap, "real" if row.real else "unclear"])
     note = "Welch's test over seeds. These intervals are widened so that all hold together at 95%."
     if any(row.measure.endswith("lower_bound") for row in measured.group_differences):
         note += "\nAn exploiter that gains less does not prove a group less exploitable."
     header = ["group", "ahead of", "measure", "by", "difference"]
     return Grid("Differences between groups", header, rows, 3, note)
+
+
+def _figure(value: float, interval: Sequence[float], form: str, scale: float = 1) -> str:
+    """A value with its interval, as in "52.8 [51.8, 53.8]"."""
+    middle, low, high = (f"{number * scale:{form}}" for number in (value, *interval))
+    return f"{middle} [{low}, {high}]"
+
+
+def _percent(value: float, interval: Sequence[float]) -> str:
+    return _figure(value, interval, ".1f", 100)
+
+
+def game_in_words(measured: Measurements) -> str:
+    options = dict(measured.options)
+    defaults = Options.parse({"num_players": options["num_players"]}).as_dict()
+    game = f"{options['num_players']}-player {options.pop('episode')}"
+    unusual = [f"{name}={value}" for name, value in options.items() if value != defaults[name]]
+    return ", ".join([game, *unusual, f"seed {measured.seed}"])
+
+
+def _cycles_in_words(measured: Measurements) -> list[str]:
+    return [
+        f"Cycle: {' beats '.join([*cycle, cycle[0]])}. No single ranking describes these."
+        for cycle in measured.cycles
+    ]
+
+
+def curve_in_words(curve: Curve) -> str:
+    return f"{curve.name} (reference)" if curve.is_reference else curve.name
+
+
+def _method_in_words(result: Exploitability) -> str:
+    return f"Method: {result.method}, because {result.reason}."
+
+
+def _measure_in_words(measure: str, opponents: Sequence[str]) -> str:
+    """One of the measures of a summary over seeds."""
+    return {
+        "win_rate": f"win rate % against {', '.join(opponents)}",
+        "head_to_head": "win rate % against each other",
+        "exploitability_exact": "exploitability, exact",
+        "exploitability_estimate": "exploitability, estimated",
+        "exploitability_lower_bound": "an exploiter's gain",  # its mean is no bound
+    }.get(measure, measure)

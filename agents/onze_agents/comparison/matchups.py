@@ -1,0 +1,289 @@
+"""Who meets whom in each mode, and what their games show: differences, standings and styles."""
+
+import collections
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import cast
+
+import numpy as np
+
+from onze.core.errors import OnzeError
+from onze.core.options import GameOptions
+from onze.engine.state import Floats, Ints
+from onze_agents.comparison.entrants import Entrants
+from onze_agents.evaluation.games import (
+    Experiment,
+    Matchup,
+    Outcome,
+    PlayedGame,
+    Player,
+    SavedGames,
+    play_matchups,
+    player_warnings,
+    rotations,
+)
+from onze_agents.evaluation.intervals import LEVEL, joint_level, mean_interval
+from onze_agents.evaluation.matches import result_of
+from onze_agents.evaluation.style import ENDINGS, StyleCounts
+from onze_agents.reporting.measurements import (
+    Difference,
+    MatchupResult,
+    Measurements,
+    Mode,
+    Standing,
+    Style,
+    WinRate,
+)
+from onze_agents.workers.execution import Execution
+
+MAX_TOTAL_GAMES = 100_000_000  # each deal's result is kept for the paired comparisons
+MAX_RECORDS = 200_000  # their moves are held in memory
+ELO_SCALE = 400 / math.log(10)
+_RESAMPLES = 1000
+# Each policy is also given this much of a win over each other, so a whitewash has a finite rating.
+_IMAGINED_WINS = 0.5
+_NEWTON_STEPS = 200
+
+_Warnings = Mapping[str, tuple[str, ...]]  # by player
+
+
+def pairings(mode: Mode, entrants: Entrants, experiment: Experiment) -> list[tuple[str, ...]]:
+    """The players of each matchup. Outside a table, the second fills all the other seats."""
+    found: list[tuple[str, ...]]
+    if mode == "table":
+        found = [tuple(entrants.names)]
+    elif mode == "against":
+        found = list(itertools.product(entrants.names, entrants.opponents))
+    elif experiment.options.num_players == 2:  # one matchup serves both sides
+        found = list(itertools.combinations(entrants.policies, 2))
+    else:
+        found = list(itertools.permutations(entrants.policies, 2))
+    total = experiment.games * len(found)
+    limit = MAX_RECORDS if experiment.keep_records else MAX_TOTAL_GAMES
+    if total > limit:
+        purpose = "saved games" if experiment.keep_records else "one evaluation"
+        raise OnzeError(f"that is {total:,} games, and the limit for {purpose} is {limit:,}")
+    return found
+
+
+def play(
+    mode: Mode,
+    tables: Sequence[tuple[str, ...]],
+    players: Mapping[str, Player],
+    experiment: Experiment,
+    names: Sequence[str],
+) -> tuple[Measurements, SavedGames]:
+    """Play the `tables` that `pairings` gave. `names` are the players that are measured."""
+    options = experiment.options
+    if mode == "table":
+        seatings = np.array(list(itertools.permutations(range(options.num_players))))
+    else:
+        seatings = rotations([0] + [1] * (options.num_players - 1))
+    matchups = [Matchup([players[name] for name in table], seatings) for table in tables]
+    all_sides_count = mode == "table" or (mode == "tournament" and options.num_players == 2)
+
+    results: list[MatchupResult] = []
+    games: list[PlayedGame] = []
+    totals = {name: _Totals() for name in players}
+    for table, outcome in zip(tables, play_matchups(experiment, matchups), strict=True):
+        games += outcome.games
+        for side, name in enumerate(table):
+            totals[name].add(outcome, seatings, side)
+            if side == 0 or all_sides_count:
+                result = vars(result_of(outcome, seatings, side, options))
+                opponents = (*table[:side], *table[side + 1 :])
+                results.append(MatchupResult(**result, policy=name, opponents=opponents))
+
+    warnings = {
+        name: player_warnings(players[name], total.moves, total.invalid_replies)
+        for name, total in totals.items()
+    }
+    results = [
+        dataclasses.replace(row, warnings=_about([row.policy, *row.opponents], warnings))
+        for row in results
+    ]
+    has_styles = experiment.keep_styles and results
+    measured = Measurements(
+        mode=mode,
+        policies=tuple(players if mode == "tournament" else names),
+        options=cast(GameOptions, options.as_dict()),
+        seed=experiment.seed,
+        results=tuple(results),
+        styles=tuple(totals[name].style(name, warnings) for name in players) if has_styles else (),
+        warnings=_about(players, warnings),
+    )
+    if mode == "tournament":
+        measured = _with_standings(measured, warnings, experiment.execution)
+    else:
+        measured = _with_differences(measured, warnings)
+    return measured, SavedGames(options, games)
+
+
+class _Totals:
+    """One player's counts over all its matchups."""
+
+    def __init__(self) -> None:
+        self.matchups = self.moves = self.invalid_replies = 0
+        self._counts = StyleCounts()
+        self._wins: Floats = np.zeros(1)  # (deals, seats)
+
+    def add(self, outcome: Outcome, seatings: Ints, side: int) -> None:
+        self.matchups += 1
+        self.moves += outcome.moves[side]
+        self.invalid_replies += outcome.invalid_replies[side]
+        if outcome.styles:
+            seated = seatings == side
+            self._counts += outcome.styles[side]
+            self._wins = self._wins + (outcome.shares * seated).sum(axis=1) / seated.sum(axis=0)
+
+    def style(self, name: str, warnings: _Warnings) -> Style:
+        by_seat = self._wins.T / self.matchups
+        return Style(
+            policy=name,
+            kept=self._counts.kept.tolist(),
+            endings=dict(zip(ENDINGS, self._counts.endings.tolist(), strict=True)),
+            by_seat=tuple(WinRate(float(wins.mean()), mean_interval(wins)) for wins in by_seat),
+            warnings=warnings[name],
+        )
+
+
+def _about(names: Iterable[str], warnings: _Warnings) -> tuple[str, ...]:
+    return tuple(text for name in dict.fromkeys(names) for text in warnings[name])
+
+
+def paired_difference(by_deal: Mapping[str, Floats], comparisons: int) -> Difference:
+    """Compare two policies' win rates, deal by deal, as one of several `comparisons`."""
+    policy, other = sorted(by_deal, key=lambda name: -by_deal[name].mean())
+    gaps = by_deal[policy] - by_deal[other]
+    low, high = mean_interval(gaps, -1, 1, joint_level(comparisons))
+    return Difference(policy, other, max(float(gaps.mean()), 0.0), (low, high), real=low > 0)
+
+
+def _differences(
+    pairs: Sequence[Mapping[str, Floats]],
+    warnings: _Warnings,
+    opponents: tuple[str, ...] = (),
+    families: int = 1,
+) -> tuple[Difference, ...]:
+    """`families` counts the lists like this one whose intervals must all hold together."""
+    return tuple(
+        dataclasses.replace(
+            paired_difference(pair, families * len(pairs)),
+            opponents=opponents,
+            warnings=_about([*pair, *opponents], warnings),
+        )
+        for pair in pairs
+    )
+
+
+def _every_pair(by_deal: Mapping[str, Floats]) -> list[dict[str, Floats]]:
+    return [dict(pair) for pair in itertools.combinations(by_deal.items(), 2)]
+
+
+def _with_differences(measured: Measurements, warnings: _Warnings) -> Measurements:
+    """Between the policies that met the same opponent, or that sat at one table."""
+    families: dict[tuple[str, ...], dict[str, Floats]] = collections.defaultdict(dict)
+    for row in measured.results:
+        families[() if measured.mode == "table" else row.opponents][row.policy] = row.by_deal
+    differences: tuple[Difference, ...] = ()
+    for opponents, by_deal in families.items():
+        differences += _differences(_every_pair(by_deal), warnings, opponents, len(families))
+    return dataclasses.replace(measured, differences=differences)
+
+
+def _with_standings(
+    measured: Measurements, warnings: _Warnings, execution: Execution
+) -> Measurements:
+    names = measured.policies
+    cells = {(row.policy, row.opponents[0]): row for row in measured.results}
+    overall = {a: np.mean([cells[a, b].by_deal for b in names if b != a], axis=0) for a in names}
+    games = measured.results[0].games * (len(names) - 1)
+    standings = [
+        Standing(name, games, float(wins.mean()), mean_interval(wins), warnings=warnings[name])
+        for name, wins in overall.items()
+    ]
+    if measured.options["num_players"] == 2:
+        no_games = np.zeros_like(overall[names[0]])
+        grid = [[no_games if a == b else cells[a, b].by_deal for b in names] for a in names]
+        ratings, intervals = bradley_terry(np.array(grid), measured.seed, execution)
+        standings = [
+            dataclasses.replace(standing, rating=rating, rating_interval=tuple(ends))
+            for standing, rating, ends in zip(
+                standings, ratings.tolist(), intervals.tolist(), strict=True
+            )
+        ]
+    duels = [
+        {a: cells[a, b].by_deal, b: cells[b, a].by_deal}
+        for a, b in itertools.combinations(names, 2)
+    ]
+    head_to_head = _differences(duels, warnings)
+    real_wins = [(duel.policy, duel.other) for duel in head_to_head if duel.real]
+    return dataclasses.replace(
+        measured,
+        results=tuple(cells[a, b] for a, b in itertools.permutations(names, 2)),
+        differences=_differences(_every_pair(overall), warnings),
+        standings=tuple(sorted(standings, key=lambda standing: -standing.win_rate)),
+        head_to_head=head_to_head,
+        cycles=tuple(map(tuple, cycles(real_wins))),
+    )
+
+
+def cycles(wins: Iterable[tuple[str, str]]) -> list[list[str]]:
+    """Among (winner, loser) pairs, a shortest cycle through each policy that lies on one."""
+    beaten = collections.defaultdict(list)
+    for winner, loser in wins:
+        beaten[winner].append(loser)
+    found: list[list[str]] = []
+    for start in list(beaten):
+        if any(start in cycle for cycle in found):
+            continue
+        paths, reached = collections.deque([[start]]), {start}
+        while paths and start not in beaten[paths[0][-1]]:
+            path = paths.popleft()
+            paths.extend([*path, name] for name in beaten[path[-1]] if name not in reached)
+            reached.update(beaten[path[-1]])
+        if paths:
+            found.append(paths[0])
+    return found
+
+
+def bradley_terry(by_deal: Floats, seed: int, execution: Execution) -> tuple[Floats, Floats]:
+    """Ratings on the Elo scale that average 0, and their intervals from a bootstrap over deals.
+
+    `by_deal[a, b]` is a's win rate against b on each deal, and 0 where a is b.
+    """
+    count, _, deals = by_deal.shape
+    generator = np.random.default_rng(seed)
+    flat = by_deal.reshape(-1, deals)
+    others = 1 - np.eye(count)
+    ratings = _fit(by_deal.sum(axis=2) + _IMAGINED_WINS * others)
+    resampled = []
+    with execution.progress_bar("ratings", _RESAMPLES, " resamples", leave=False) as bar:
+        for _ in range(_RESAMPLES):
+            # One draw of deals serves every pair, because every pair played the same deals.
+            times = np.bincount(generator.integers(deals, size=deals), minlength=deals)
+            wins = (flat @ times.astype(flat.dtype)).reshape(count, count)
+            imagined = generator.gamma(_IMAGINED_WINS, size=wins.shape) * others
+            resampled.append(_fit(wins + imagined))
+            bar.update()
+    tail = (1 - LEVEL) / 2
+    return ratings, np.quantile(resampled, [tail, 1 - tail], axis=0).T
+
+
+def _fit(wins: Floats) -> Floats:
+    """Maximise the likelihood by Newton's method."""
+    played = wins + wins.T
+    strengths = np.zeros(len(wins))
+    for _ in range(_NEWTON_STEPS):
+        expected = 1 / (1 + np.exp(strengths[None, :] - strengths[:, None]))
+        slope = (wins - played * expected).sum(axis=1)
+        weights = played * expected * expected.T
+        # Only differences are determined. The added ones hold the mean at 0.
+        step = np.linalg.solve(np.diag(weights.sum(axis=1)) - weights + 1, slope)
+        size = np.abs(step).max()
+        strengths += step / max(size, 1)
+        if size < 1e-6:
+            break
+    return strengths * ELO_SCALE

@@ -27,7 +27,9 @@ torch.manual_seed(0)
 GAMES, ROLLOUT, EPOCHS, MINIBATCH = 512, 16, 2, 1024
 
 # TorchRL restarts finished games itself, and takes the mask from the info.
-games = gymnasium.make_vec("onze:Onze-v0", GAMES, opponent="random", autoreset_mode="Disabled")
+games = gymnasium.make_vec(
+    "onze:Onze-v0", GAMES, opponent="random", autoreset_mode="Disabled", illegal_action="raise"
+)
 env = GymWrapper(games, categorical_action_encoding=True)
 mask_spec = Composite(action_mask=Binary(shape=(GAMES, 63), dtype=torch.int8), shape=(GAMES,))
 env.set_info_dict_reader(default_info_dict_reader(["action_mask"], mask_spec))

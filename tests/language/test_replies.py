@@ -106,6 +106,7 @@ def test_a_move_with_a_target_and_a_value(reply):
         "Not the 5.",
         "I won't play 7",
         "I will not play\n7",
+        "I won't\nplay 7",
         "I must avoid:\n7",
         "I won't play... 7.",
         "Worst move: 5",

@@ -120,7 +120,7 @@ def _last_words(text: str, is_closed: bool) -> re.Match[str]:
     # "So 5" and "The 5" may have been cut off, and "I won't play:" may stand on the line above.
     fills_line = not beginning and (ending["decision"] or not ending["lead"])
     is_whole = is_closed or fills_line or ending["label"]
-    runs_on = re.search(r"(?::|\b(?:or|not|play))$", previous)
+    runs_on = re.search(r"(?::|n't|\b(?:or|not|never|play))$", previous)
     is_introduced = re.fullmatch(_LEAD, re.split("[.,!?] ", previous)[-1] + " ")
     if not is_whole or (runs_on and not is_introduced):
         raise OnzeError(_NO_MOVE)

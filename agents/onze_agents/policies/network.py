@@ -37,7 +37,6 @@ class NetworkPolicy:
     ) -> None:
         self.observation = one_of(observation, "observation", tuple(KINDS))
         self.options = options.as_dict()
-        self.figure_warnings: tuple[str, ...] = ()
         self._activation = one_of(activation, "activation", ACTIVATIONS)
         self._size = observation_size(observation, options)
         self.inputs = np.arange(self._size) if inputs is None else inputs

@@ -113,8 +113,7 @@ def _read_seen(row: Floats, players: int) -> _Seen:
 def _merged(worlds: Worlds, generator: np.random.Generator) -> Worlds:
     """Of the worlds with the same hidden cards keep one, drawn by weight, with all their weight."""
     games, weights = worlds
-    hidden = np.column_stack([games["hand"], games["aside"]]).astype(np.int64)
-    keys = hidden @ HIDDEN ** np.arange(hidden.shape[1])
+    keys = kernels.hidden_cards(games)
     order = np.argsort(generator.exponential(size=len(weights)) / weights)  # a race: first wins
     _, first, group = np.unique(keys[order], return_index=True, return_inverse=True)
     totals = np.bincount(group, weights[order]).astype(np.float64)

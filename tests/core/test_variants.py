@@ -7,6 +7,7 @@ import onze_agents
 from linear_program import SequenceForm
 from onze.core.options import VARIANTS, Options
 from onze_agents.cli import main
+from scripted_games import DATA
 
 MEANINGS = {
     "tiny": {"episode": "round", "deck": [2, 0, 0, 0, 1, 0, 0, 0, 2, 0, 2], "aside_face_up": False},
@@ -53,11 +54,11 @@ def test_a_record_may_name_its_variant():
     assert game.record()["options"] == onze.Game(variant="small").options
 
 
-def test_a_variant_leaves_nothing_for_a_checkpoint_to_fill_in(tmp_path):
-    onze_agents.solve(variant="tiny").save(tmp_path / "tiny.safetensors")
-    assert onze_agents.evaluate(tmp_path / "tiny.safetensors", "random", 8, variant="tiny").games
+def test_a_variant_leaves_nothing_for_a_checkpoint_to_fill_in():
+    checkpoint = DATA / "table_v1.safetensors"
+    assert onze_agents.load(checkpoint).options["episode"] == "round"
     with pytest.raises(onze.OnzeError, match="was made for"):
-        onze_agents.load(tmp_path / "tiny.safetensors", variant="round")
+        onze_agents.load(checkpoint, variant="round")
 
 
 def test_a_policy_may_name_the_variant_that_it_was_made_for():

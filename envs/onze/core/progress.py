@@ -32,7 +32,8 @@ def progress_bar(
     description: str, total: float | None, unit: str, shown: bool, **look: Any
 ) -> "tqdm[Any]":
     """A context manager with `update(amount)`. `look` takes tqdm's further arguments."""
-    settings = {"desc": description, "total": total, "unit": unit, "delay": _QUIET_SECONDS} | look
+    settings: dict[str, Any] = {"desc": description, "total": total, "unit": unit}
+    settings |= {"delay": _QUIET_SECONDS} | look
     if not shown or sys.stderr is None:
         return tqdm(disable=True, **settings)
     if sys.stderr.isatty() or "ipykernel" in sys.modules:
@@ -52,7 +53,8 @@ class _Lines(tqdm):  # type: ignore[type-arg]
 
     def __init__(self, **settings: Any) -> None:
         self._timer = Timer(_SECONDS_BETWEEN_LINES)
-        super().__init__(**settings | {"ncols": 0, "leave": False, "position": 0})
+        settings |= {"ncols": 0, "leave": False, "position": 0}
+        super().__init__(**settings)
 
     def display(self, msg: str | None = None, pos: int | None = None) -> None:
         if msg is None and self._timer.is_due():

@@ -20,7 +20,7 @@ QUICK = {"games": 3000, "hidden": [64], "progress": False, **TINY}
 @pytest.fixture(scope="module")
 def round_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("distilled") / "round.safetensors"
-    onze_agents.distil(path, steps=200, **QUICK)
+    onze_agents.distil(path, steps=400, **QUICK)
     return path
 
 

@@ -3,6 +3,7 @@
 import collections
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 import types
@@ -19,7 +20,7 @@ import onze.sb3
 import onze_agents
 from evaluation_helpers import saved_network, some_decisions
 from onze_agents import Run
-from training_helpers import SIX_CARDS, files, resume, tiny_run
+from training_helpers import SIX_CARDS, files, resume, stop_at, tiny_run, weights
 
 
 def assert_same_play(policy, other):
@@ -56,26 +57,70 @@ def test_added_files_give_curves_tournaments_seeds_and_a_report(tmp_path):
     assert "my-dqn" in (tmp_path / "report.html").read_text()
 
 
-def test_a_zip_gains_the_options_of_its_run(tmp_path):
+@pytest.fixture
+def normalised(tmp_path):
+    """A model, which is also in saved/model.zip, and the spec that names its statistics."""
+    model = new_model(VecNormalize(onze.sb3.VecEnv(8, **SIX_CARDS))).learn(64)
+    (tmp_path / "saved").mkdir()
+    model.save(tmp_path / "saved/model.zip")
+    model.get_env().save(tmp_path / "saved/env.pkl")
+    return model, f"{tmp_path}/saved/model.zip?statistics={tmp_path}/saved/env.pkl"
+
+
+def test_a_zip_is_added_only_to_a_run_of_its_own_game(tmp_path):
     model, run = new_model(), Run.create(tmp_path / "run", eval_games=0, **SIX_CARDS)
     model.save(tmp_path / "model.zip")
     run.add(tmp_path / "model.zip", 5)
     assert onze_agents.load(run.checkpoints[5]).options == run.options
     assert_same_play(run.policy, onze.sb3.as_policy(model))
+    other = Run.create(tmp_path / "other", eval_games=0)
+    for network in (tmp_path / "model.zip", f"{tmp_path}/model.zip?transfer=true", model):
+        with pytest.raises(onze.OnzeError, match=r"made for|trained on|without \?transfer"):
+            other.add(network, 5)
+    assert not other.checkpoints
+
+
+def test_a_zip_is_added_with_its_normaliser_or_refused(tmp_path, normalised):
+    (model, spec), run = normalised, Run.create(tmp_path / "run", eval_games=0, **SIX_CARDS)
+    with pytest.raises(onze.OnzeError, match=r"VecNormalize.*\?statistics="):
+        run.add(tmp_path / "saved/model.zip", 64)
+    run.add(spec, 64)
+    shutil.rmtree(tmp_path / "saved")
+    assert_same_play(run.policy, onze.sb3.as_policy(model))
+
+
+def test_a_zip_as_the_opponent_is_kept_with_its_game_and_its_normaliser(tmp_path, normalised):
+    model, spec = normalised
+    with pytest.raises(onze.OnzeError, match="VecNormalize"):
+        tiny_run(tmp_path / "cut", opponent=tmp_path / "saved/model.zip")
+    settings = {"opponent": f"{spec}&deterministic=true", "steps": 512, "resume": "auto"}
+    whole = tiny_run(tmp_path / "whole", **settings)
+    assert whole.options == onze.Game(**SIX_CARDS).options
+    tiny_run(tmp_path / "cut", stop_at(256), **settings)
+    shutil.rmtree(tmp_path / "saved")
+    assert weights(tiny_run(tmp_path / "cut", **settings)) == weights(whole)
+    kept = onze_agents.load(tmp_path / "cut/opponent.checkpoint")
+    assert_same_play(kept, onze.sb3.as_policy(model))
+
+
+def test_an_older_run_goes_on_against_the_bare_zip_that_it_kept(tmp_path, normalised):
+    bare = new_model()
+    bare.set_parameters(normalised[0].get_parameters())
+    bare.save(tmp_path / "bare.zip")
+    tiny_run(tmp_path / "run", stop_at(256), opponent=tmp_path / "bare.zip", steps=512)
+    shutil.copy(tmp_path / "saved/model.zip", tmp_path / "run/opponent.checkpoint")
+    assert max(resume(tmp_path / "run").checkpoints) == 512
 
 
 @pytest.mark.slow
-def test_a_live_model_is_stored_with_its_normaliser_and_a_reopened_run_goes_on(tmp_path):
-    model = new_model(VecNormalize(onze.sb3.VecEnv(8, **SIX_CARDS))).learn(64)
-    run = Run.create(tmp_path / "run", eval_games=0, **SIX_CARDS)
+def test_a_live_model_is_stored_with_its_normaliser_and_a_reopened_run_goes_on(
+    tmp_path, normalised
+):
+    model, run = normalised[0], Run.create(tmp_path / "run", eval_games=0, **SIX_CARDS)
     run.add(model, model.num_timesteps)
-    assert_same_play(run.policy, onze.sb3.as_policy(model))
-
     Run(run.folder).add(run.checkpoints[64], 65)
     assert [file.suffix for file in run.checkpoints.values()] == [".onnx", ".onnx"]
-    model.save(tmp_path / "model.zip")
-    with pytest.raises(onze.OnzeError, match="VecNormalize"):
-        run.add(tmp_path / "model.zip", 66)
+    assert_same_play(run.policy, onze.sb3.as_policy(model))
 
 
 def test_any_mapping_or_sequence_is_stored_as_what_it_holds(tmp_path):

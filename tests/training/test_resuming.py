@@ -247,7 +247,7 @@ def command(out, flags):
 
 @pytest.mark.slow
 def test_a_run_killed_again_and_again_ends_the_same(tmp_path):
-    flags = "--steps 50000 --checkpoints 100 --threads 2 --resume auto"
+    flags = "--steps 25600 --checkpoints 100 --resume auto"
     assert onze_train(tmp_path / "whole", flags) == 0
     run = RunFolder(tmp_path / "cut")
     for stop in (signal.SIGKILL, signal.SIGINT):

@@ -120,7 +120,7 @@ def test_a_policy_without_an_exploitability_still_gets_its_report(tmp_path, caps
 @each_algorithm
 def test_the_seed_decides_the_weights(tmp_path, algorithm):
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
-        tiny_run(tmp_path / name, algorithm=algorithm, seed=seed, steps=512, checkpoints=1)
+        tiny_run(tmp_path / name, algorithm=algorithm, seed=seed, steps=512, threads=2)
     assert weights(tmp_path / "a") == weights(tmp_path / "b") != weights(tmp_path / "c")
 
 

@@ -228,12 +228,12 @@ class _WorkClock(event.Listener):
     """Seconds by the clock and of the processor, without those in which numba compiles or loads."""
 
     def __init__(self) -> None:
-        self._origin = np.zeros(2)
+        self._origin: Floats = np.zeros(2)
         self._origin = self.read()
         self._pauses: list[Floats] = []  # the reading at the start of each; they nest
 
     def read(self) -> Floats:
-        return np.array([time.perf_counter(), time.process_time()]) - self._origin
+        return np.array([time.perf_counter(), time.process_time()] - self._origin)
 
     def on_start(self, _: object) -> None:
         self._pauses.append(self.read())

@@ -1,19 +1,25 @@
 """From what a user asked for, and what a stopped run recorded, to all that decides a run."""
 
 import dataclasses
+import json
 import math
 import os
+import tempfile
+import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from onze.core.errors import OnzeError
+from onze.core.files import parse_json_object
 from onze.core.options import Options
-from onze.core.policy import Policy, is_costly, policy_names
+from onze.core.policy import Policy, is_costly, policy_names, unwrapped
 from onze_agents.loading.load import Spec, resolve, split_spec
-from onze_agents.loading.stored import stored_file
+from onze_agents.loading.stored import stored_file, write_copy
 from onze_agents.policies.checks import row_dependence
+from onze_agents.policies.network import NetworkPolicy
 from onze_agents.policies.samples import FINGERPRINT_TOLERANCE, fingerprint
+from onze_agents.storage.checkpoint import write_checkpoint
 from onze_agents.storage.run_folder import RunFolder
 from onze_agents.training.settings import ALGORITHMS, SELF, Settings, read_setting, settings_of
 
@@ -27,9 +33,19 @@ _RECORD_TYPES = {"source": str, "parameters": str, "fingerprint": float | None}
 class Opponent:
     policy: Policy
     file: Path | None  # that it was read from
-    # For run.json: "source" is "name", "copy" or "object". "parameters" is the end of its spec,
-    # from the question mark on. "fingerprint" is a sum over its answers, or null.
+    # For run.json: "source" is "name", "copy" or "object". "parameters" is the end of a spec
+    # for the copy, from the question mark on. "fingerprint" is a sum over its answers, or null.
     record: dict[str, Any]
+
+    def keep_copy(self, run: RunFolder) -> None:
+        """Its own run may train on, and its files may move."""
+        if self.file is None:
+            return
+        policy = unwrapped(self.policy)
+        if isinstance(policy, NetworkPolicy):  # a zip too, with its game and its normaliser
+            write_checkpoint(run.opponent_file, policy.to_checkpoint())
+        else:
+            write_copy(self.file, policy, run.opponent_file)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -142,11 +158,13 @@ def _is_installed(spec: Spec) -> bool:
 def _load_opponent(spec: Spec, given_options: Mapping[str, Any]) -> tuple[Opponent, Options]:
     """The opponent, and the game's options, of which it fills in those that are left out."""
     [policy], options = resolve([spec], given_options)
-    file, name = stored_file(spec), _opponent_name(spec)
+    file, (_, parameters) = stored_file(spec), split_spec(_opponent_name(spec))
+    parameters.take("statistics")  # the copy holds them
+    query = "&".join(f"{name}={value}" for name, value in parameters.items())
     source = "name" if isinstance(spec, str) else "object"
     record: dict[str, Any] = {
         "source": "copy" if file else source,
-        "parameters": name.removeprefix(split_spec(name)[0]),
+        "parameters": f"?{query}" if query else "",
         "fingerprint": None,
     }
     # Asking may cost money, or give changing answers.
@@ -168,13 +186,14 @@ def _same_opponent(run: RunFolder, given: Spec | None, options: Options) -> Oppo
 
     is_named_again = given is None or _opponent_name(given) == name
     if is_named_again and record["source"] == "copy" and run.opponent_file.exists():
-        given = f"{run.opponent_file}{record['parameters']}"
-    if given is None and record["source"] == "object":
+        found = _load_copy(run, record["parameters"], options)
+    elif given is None and record["source"] == "object":
         raise OnzeError(
             f"run {run.folder} trained against the Python object {name}; resume it with "
             "`onze_agents.train`, and give the same opponent"
         )
-    found = _load_again(run, name if given is None else given, options)
+    else:
+        found = _load_again(run, name if given is None else given, options)
     old, new = record["fingerprint"], found.record["fingerprint"]
     if old is None or new is None:
         is_same = is_named_again and old == new
@@ -203,6 +222,24 @@ def _unrecorded_opponent(
     if spec != name and (_is_installed(name) or _is_installed(spec)):
         raise OnzeError(f"run {run.folder} has opponent={name!r}, not {_opponent_name(spec)!r}")
     return _load_again(run, spec, options)
+
+
+def _load_copy(run: RunFolder, parameters: str, options: Options) -> Opponent:
+    if not zipfile.is_zipfile(run.opponent_file):
+        return _load_again(run, f"{run.opponent_file}{parameters}", options)
+    # An older run kept a zip, and played its bare network whatever that was trained on. To go on
+    # as it began, it needs the zip without the traces of training for which `load` may refuse it.
+    with tempfile.TemporaryDirectory() as scratch:
+        bare = Path(scratch, "opponent.zip")
+        try:
+            with zipfile.ZipFile(run.opponent_file) as old, zipfile.ZipFile(bare, "w") as new:
+                data = parse_json_object(old.read("data").decode(), "its data")
+                untrained = {"_last_obs": None, "_last_original_obs": None, "num_timesteps": 0}
+                new.writestr("data", json.dumps(data | untrained))
+                new.writestr("policy.pth", old.read("policy.pth"))
+        except (zipfile.BadZipFile, KeyError, ValueError) as error:
+            raise OnzeError(f"{run.opponent_file} is damaged: {error}") from None
+        return _load_again(run, f"{bare}{parameters}", options)
 
 
 def _load_again(run: RunFolder, spec: Spec, options: Options) -> Opponent:

@@ -13,16 +13,17 @@ from onze.core.errors import OnzeError
 from onze.core.files import write_atomically
 from onze.core.observations import ObservationKind
 from onze.core.options import GameOptions, Options
-from onze.core.policy import Policy
+from onze.core.policy import Policy, warnings_of
 from onze.core.streams import MONITORING_SEED
 from onze.core.user_input import read_integer, read_number, read_path, read_switch
 from onze_agents.evaluation.exploitability import exploitability
 from onze_agents.evaluation.matches import evaluate
 from onze_agents.loading.load import load, resolve
 from onze_agents.loading.onnx_export import save
-from onze_agents.loading.stored import stored_file
+from onze_agents.loading.onnx_policy import OnnxPolicy
+from onze_agents.loading.specs import split_spec
+from onze_agents.loading.stored import stored_file, write_copy
 from onze_agents.policies.network import NetworkPolicy
-from onze_agents.policies.table import TablePolicy
 from onze_agents.storage.checkpoint import SUFFIX, write_checkpoint
 from onze_agents.storage.run_folder import (
     ONNX_SUFFIX,
@@ -152,7 +153,8 @@ class Run:
 
         Args:
             network: A torch module or a MaskablePPO model, as `save` takes them, or the path of a
-                checkpoint, an ONNX file or a MaskablePPO zip. It is copied as it is now.
+                checkpoint, an ONNX file or a MaskablePPO zip, which may end in ?statistics=PATH. It
+                is copied as it is now.
             steps: How long it has trained. This must be more than at the last call.
             decisions: How many moves the engine has played for your training so far: those of all
                 seats, and any that you tried on copies of a game. The benchmark needs this count.
@@ -340,16 +342,26 @@ def _as_checkpoint(network: Any, scratch: Path, observation: Any, options: Optio
         save(network, onnx, observation, **options.as_dict())
         return onnx
 
-    path = read_path(network, "network")
-    source = stored_file(path)
-    if source is None or not path.exists():
-        raise OnzeError(f"checkpoint {path} does not exist")
-    [policy], _ = resolve([source], options.as_dict())
+    name, source = os.fsdecode(network), stored_file(network)
+    if source is None:
+        raise OnzeError(f"checkpoint {name} does not exist")
+    _, parameters = split_spec(name)
+    parameters.take("statistics")  # a checkpoint can hold those
+    if parameters:
+        raise OnzeError(
+            f"a run's checkpoint must play without ?{min(parameters)}=; in place of {name}, add a "
+            "torch module that gives the probabilities that you mean"
+        )
+    [policy], _ = resolve([network], options.as_dict())
     if policy.observation != observation:
-        raise OnzeError(f"{path} reads {policy.observation!r}, and the run {observation!r}")
-    if isinstance(policy, NetworkPolicy):  # a zip too, which gains the game's options
+        raise OnzeError(f"{name} reads {policy.observation!r}, and the run {observation!r}")
+    if warnings := warnings_of(policy):  # a row of progress could not carry them
+        raise OnzeError(
+            f"{name} may not play as it was trained, so add the live model: {warnings[0]}"
+        )
+    if isinstance(policy, NetworkPolicy):  # a zip too, with its game and its normaliser
         write_checkpoint(safetensors, policy.to_checkpoint())
         return safetensors
-    copy = safetensors if isinstance(policy, TablePolicy) else onnx
-    copy.write_bytes(source.read_bytes())
+    copy = onnx if isinstance(policy, OnnxPolicy) else safetensors
+    write_copy(source, policy, copy)
     return copy

@@ -10,7 +10,6 @@ from typing import Literal, Unpack
 import numpy as np
 
 from onze.core.errors import OnzeError, require
-from onze.core.files import write_atomically
 from onze.core.user_input import plain_name, read_file_path, read_path, read_switch
 from onze_agents.storage.run_folder import Progress, RunFolder, fresh_folder
 from onze_agents.training.plan import FREE_ON_RESUME, Plan, plan_new, plan_resumed
@@ -92,8 +91,8 @@ def train(
             run = run or fresh_folder()
             stack.enter_context(run.locked())
             run.start({"command": words} | plan.description(), overwrite)
-        if plan.opponent and plan.opponent.file:  # its own run may train on, and its file may move
-            write_atomically(run.opponent_file, plan.opponent.file.read_bytes())
+        if plan.opponent:
+            plan.opponent.keep_copy(run)
 
         for row in stack.enter_context(contextlib.closing(loop.checkpoints(run))):
             answer = callback(copy.deepcopy(row)) if callback else None

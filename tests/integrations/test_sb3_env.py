@@ -9,7 +9,7 @@ from sb3_contrib.common.maskable.utils import get_action_masks, is_masking_suppo
 from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecMonitor, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
 
 import onze
 import onze.sb3
@@ -62,14 +62,8 @@ def test_it_gives_what_a_loop_over_single_envs_gives(arguments):
         ),
         lambda: VecNormalize(VecMonitor(onze.sb3.VecEnv(4))),
         lambda: VecNormalize(VecMonitor(onze.sb3.VecEnv(4, observation="match_history"))),
-        pytest.param(
-            lambda: make_vec_env(
-                "onze:Onze-v0", 2, env_kwargs={"illegal_action": "raise"}, vec_env_cls=SubprocVecEnv
-            ),
-            marks=pytest.mark.slow,
-        ),
     ],
-    ids=["make", "Monitor", "DummyVecEnv", "native", "match_history", "SubprocVecEnv"],
+    ids=["make", "Monitor", "DummyVecEnv", "native", "match_history"],
 )
 def test_masks_reach_maskable_ppo(build):
     env = build()

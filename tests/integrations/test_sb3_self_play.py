@@ -81,6 +81,12 @@ class Scaled(VecEnvWrapper):
         return observations * self.factor, *rest
 
 
+class Recording(Pool):
+    def add(self, name, member, weight=None):
+        super().add(name, member, weight)
+        self.latest = member
+
+
 class Opponents(BaseCallback):
     """Notes whom each finished episode was against."""
 
@@ -239,14 +245,15 @@ def test_an_env_whose_opponent_is_a_model_can_be_pickled():
     ids=["native", "Gymnasium", "DummyVecEnv", "SubprocVecEnv"],
 )
 def test_self_play_faces_the_model_as_it_was_before_the_rollout(build):
-    model, self_play, opponents = new_model(build()), SelfPlay(), Opponents()
+    self_play = SelfPlay(pool=Recording())
+    model, opponents = new_model(build()), Opponents()
     model.learn(1, [self_play, opponents])
     rows = decisions()
     expected = as_policy(model)(*rows)
     model.learn(1, [self_play, opponents], reset_num_timesteps=False)
     assert set(opponents.met) == {"self"}
     pool = model.get_env().get_attr("opponent")[-1]
-    assert np.array_equal(pool._members["self"](*rows), expected)
+    assert np.array_equal(pool.latest(*rows), expected)
     model.get_env().close()
     assert as_policy(model, episode="round").observation == "features"
 

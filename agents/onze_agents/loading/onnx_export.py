@@ -18,7 +18,8 @@ from onze.core.options import GameOptions, Options, check_options
 from onze.core.policy import Policy, ask, own_options
 from onze.core.user_input import read_choice, read_file_path
 from onze.engine.state import Floats, Masks
-from onze.integrations.sb3_policy import Model, ModelPolicy, as_policy, is_sb3_model, stated_options
+from onze.envs.opponents import Model
+from onze.integrations.sb3_policy import ModelPolicy, as_policy, is_sb3_model, stated_options
 from onze_agents.loading.onnx_policy import messages_in, read_onnx, runtime, with_header
 from onze_agents.policies.checks import check_row_independence
 from onze_agents.policies.samples import Decisions, is_deterministic, sample_decisions
@@ -79,7 +80,9 @@ def save(
     require("onnxscript", "train")
     runtime()
     stated = stated_options(options)
-    original: Any = as_policy(network, **stated) if is_sb3_model(network) else network
+    original: Any = network
+    if is_sb3_model(original):
+        original = as_policy(original, **stated)
     if isinstance(original, ModelPolicy):
         module, forward = original.network, _sb3_forward(original)
     elif isinstance(original, torch.nn.Module):

@@ -18,7 +18,7 @@ from onze.core.errors import OnzeError, closest, did_you_mean
 from onze.core.options import NAMES, Options, UnknownOptionError
 from onze.core.policy import ENTRY_POINT_GROUP, Policy, policy_names
 from onze.core.user_input import plain_name, read_integer, read_number, read_path, read_switch
-from onze.integrations.sb3_policy import Model
+from onze.envs.opponents import Model
 
 Spec: TypeAlias = str | os.PathLike[str] | Policy | Model
 

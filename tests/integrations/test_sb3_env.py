@@ -103,7 +103,7 @@ def test_sb3s_ways_of_reaching_single_envs(build):
     assert not env.has_attr("compute_reward")
     env.set_attr("note", 5)
     assert env.get_attr("note") == [5] * 3
-    with pytest.warns(OnzeWarning, match="setting seat"):
+    with pytest.raises(OnzeError, match="seat is chosen when"):
         env.set_attr("seat", 0)
     with pytest.raises(IndexError):
         env.get_attr("opponent", 3)

@@ -16,7 +16,7 @@ from onze.core.options import Options
 from onze.engine import history
 from onze_agents import load, save
 from onze_agents.loading.onnx_export import ModulePolicy
-from onze_agents.policies.checks import row_dependence
+from onze_agents.policies.checks import check_row_independence, row_dependence
 from onze_agents.policies.samples import sample_decisions
 
 torch = pytest.importorskip("torch")
@@ -249,8 +249,9 @@ def test_the_row_check_finds_torchs_usual_slips():
     dropout, batch_norm = Residual().eval(), Residual().eval()
     dropout.block[3].train()
     batch_norm.block[1].train()
-    for module in (dropout, batch_norm):
-        assert "eval() mode" in row_dependence(ModulePolicy(module, "features"), GAME)
+    assert "eval() mode" in row_dependence(ModulePolicy(dropout, "features"), GAME)
+    with pytest.raises(OnzeError, match=r"eval\(\) mode|when training"):
+        check_row_independence(ModulePolicy(batch_norm, "features"), GAME)
     for build in (Recurrent, Transformer):
         policy = ModulePolicy(build(batch_first=False).eval(), "history")
         assert "along the batch's axis" in row_dependence(policy, GAME)

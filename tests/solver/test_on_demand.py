@@ -10,6 +10,7 @@ import onze
 import onze_agents
 from exploitability_helpers import round_of
 from onze.engine import history
+from onze_agents.cli import main
 from onze_agents.solver.perfect import PerfectPolicy
 
 SIX_CARDS = round_of(2, 3, 5, 7, 10, 11)
@@ -52,6 +53,16 @@ def test_it_is_silent_in_a_quiet_job_and_in_an_env(policy, slow_parts_in_a_termi
     env.reset(seed=0)
     onze_agents.evaluate(policy, "random", 500, progress=False, **SIX_CARDS)
     assert capsys.readouterr() == ("", "")
+
+
+def test_a_command_shows_the_solving(policy, slow_parts_in_a_terminal, tmp_path, capsys):
+    spec = "perfect"
+    if not isinstance(policy, PerfectPolicy):
+        policy.save(spec := str(tmp_path / "solution"))
+    slow_parts_in_a_terminal()
+    game = ["--episode=round", "--deck=0,1,1,0,1,0,1,0,0,1,1"]
+    assert main(["evaluate", spec, "--against=random", "--games=10", *game]) == 0
+    assert "solve: " in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("drawn", [10, 5])

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 import onze
 from onze.core.errors import MissingExtraError, OnzeError, OnzeWarning
+from onze.core.progress import call_with_progress
 from onze.core.words import printable
 from onze_agents.cli.process import forgiving_output, signals_as_interrupts
 
@@ -42,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     prefix = f"onze {words[0]}"
     with forgiving_output() as stdout, signals_as_interrupts() as signals, _plain_warnings(prefix):
         try:
-            _run(words)
+            call_with_progress(True, _run, words)
         except (OnzeError, MissingExtraError, OSError) as error:
             _say(prefix, str(error))
             return 1

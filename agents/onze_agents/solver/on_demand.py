@@ -16,7 +16,7 @@ from onze.core.files import MEGABYTE
 from onze.core.observations import cards_in, observation_size
 from onze.core.options import Options
 from onze.core.policy import checked_rows
-from onze.core.progress import progress_bar
+from onze.core.progress import CALLER_SHOWS_PROGRESS, progress_bar
 from onze.core.words import counted
 from onze.engine import history
 from onze.engine.actions import WAIT
@@ -79,7 +79,7 @@ class OnDemandPolicy(abc.ABC):
     observation = "history"
     ignores_draw_order = True
 
-    def __init__(self, options: Options, progress: bool = False) -> None:
+    def __init__(self, options: Options, progress: bool | None = None) -> None:
         check_solvable(options)
         self.options = options.as_dict()
         self._game = options
@@ -154,6 +154,9 @@ class OnDemandPolicy(abc.ABC):
             f"{counted(games, 'game')}"
         )
 
+    def _shows_progress(self) -> bool:
+        return CALLER_SHOWS_PROGRESS.get() if self._progress is None else self._progress
+
     def _checked(self, observations: Any, masks: Any) -> tuple[NDArray[np.float32], Masks]:
         return checked_rows(observations, masks, observation_size("history", self._game))
 
@@ -169,7 +172,8 @@ class OnDemandPolicy(abc.ABC):
         is_slow = rough_seconds(self._game, 1, _SOLVES_FOR_PLAY) > 1
         look = {"delay": 0} if is_slow and not self._parts_met.issuperset(groups) else {}
         self._parts_met.update(groups)
-        with progress_bar("solve", len(groups), "part", self._progress, leave=False, **look) as bar:
+        shown = self._shows_progress()
+        with progress_bar("solve", len(groups), "part", shown, leave=False, **look) as bar:
             for (scores, aside), rows in groups.items():
                 indices, lowest = part_tree(self._game, aside).find(observations, rows)
                 if not np.array_equal(indices != NOWHERE, masks[rows]):

@@ -51,7 +51,8 @@ class PerfectPolicy(OnDemandPolicy):
     cache. Later releases will keep that tolerance, but may give other probabilities.
 
     Args:
-        progress: Whether to show a progress bar while it solves.
+        progress: Whether to show a progress bar while it solves. By default it does so only in a
+            command, or in a job that shows progress itself.
         **options: The game's options.
 
     Raises:
@@ -60,8 +61,11 @@ class PerfectPolicy(OnDemandPolicy):
 
     rows_are_independent = True
 
-    def __init__(self, *, progress: bool | str = False, **options: Unpack[GameOptions]) -> None:
-        super().__init__(Options.parse(options), read_switch(progress, "progress"))
+    def __init__(
+        self, *, progress: bool | str | None = None, **options: Unpack[GameOptions]
+    ) -> None:
+        shown = None if progress is None else read_switch(progress, "progress")
+        super().__init__(Options.parse(options), shown)
         self._payoffs_by_start: dict[Scores, Floats] = {}
 
     def action_values(self, observations: NDArray[np.float32], masks: Masks) -> ActionValues:
@@ -124,7 +128,7 @@ class PerfectPolicy(OnDemandPolicy):
 
     @functools.cached_property
     def _values(self) -> MatchValues:
-        return match_values(self._game, Execution(progress=self._progress))
+        return match_values(self._game, Execution(progress=self._shows_progress()))
 
     def _payoffs(self, scores: Scores) -> Floats:
         if scores not in self._payoffs_by_start:

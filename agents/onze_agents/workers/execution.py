@@ -18,7 +18,7 @@ from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from onze.core.errors import OnzeError
-from onze.core.progress import progress_bar
+from onze.core.progress import call_with_progress, progress_bar
 from onze.core.user_input import read_integer
 
 Chunk = TypeVar("Chunk")
@@ -52,7 +52,7 @@ class Execution:
 
     def map(self, function: Callable[[Chunk], Answer], chunks: Iterable[Chunk]) -> Iterator[Answer]:
         """Yield `function(chunk)` in the chunks' order. A chunk whose worker dies is run again."""
-        task = functools.partial(_on_one_thread, function)
+        task = functools.partial(call_with_progress, self.progress, _on_one_thread, function)
         if self.in_this_process:
             return map(task, chunks)
         if self.ray is not None:

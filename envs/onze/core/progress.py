@@ -2,12 +2,27 @@
 
 import sys
 import time
-from typing import Any
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
 _QUIET_SECONDS = 2  # shorter work shows no bar
 _SECONDS_BETWEEN_LINES = 10
+
+Result = TypeVar("Result")
+
+# For long work that no argument reaches, such as a policy's solving in the middle of a job.
+CALLER_SHOWS_PROGRESS = ContextVar("caller_shows_progress", default=False)
+
+
+def call_with_progress(shown: bool, function: Callable[..., Result], *arguments: Any) -> Result:
+    token = CALLER_SHOWS_PROGRESS.set(shown)
+    try:
+        return function(*arguments)
+    finally:
+        CALLER_SHOWS_PROGRESS.reset(token)
 
 
 class Timer:

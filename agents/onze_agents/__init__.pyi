@@ -2,6 +2,7 @@ from .comparison import compare as compare
 from .comparison.benchmark import reference_curves as reference_curves
 from .comparison.findings import Findings as Findings
 from .comparison.findings import NotSavedError as NotSavedError
+from .compiling import precompile as precompile
 from .distillation import distil as distil
 from .evaluation.exploitability import Exploitability as Exploitability
 from .evaluation.exploitability import Leak as Leak

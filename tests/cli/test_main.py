@@ -1,10 +1,9 @@
-"""What holds for every command, shown on a stand-in for one."""
+"""What holds for every command, shown on one whose work is replaced."""
 
 import os
 import signal
 import subprocess
 import sys
-import types
 import warnings
 
 import pytest
@@ -16,9 +15,8 @@ from onze_agents import cli
 @pytest.fixture
 def run_as_command(monkeypatch):
     def run(work):
-        module = types.SimpleNamespace(add_arguments=lambda _: None, run=lambda _: work())
-        monkeypatch.setitem(sys.modules, "onze_agents.cli.solve", module)
-        return cli.main(["solve"])
+        monkeypatch.setattr("onze_agents.precompile", work)
+        return cli.main(["compile"])
 
     return run
 
@@ -63,7 +61,7 @@ def test_kill_ends_a_command_as_ctrl_c_does(run_as_command, capsys):
             raise KeyboardInterrupt("stopped, and saved") from None
 
     assert run_as_command(work) == 128 + signal.SIGTERM
-    assert capsys.readouterr().err == "\nonze solve: stopped, and saved\n"
+    assert capsys.readouterr().err == "\nonze compile: stopped, and saved\n"
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 
@@ -73,4 +71,19 @@ def test_a_warning_of_onze_is_one_plain_line(run_as_command, capsys):
         warnings.warn("mind this", OnzeWarning, stacklevel=2)
 
     assert run_as_command(work) == 0
-    assert capsys.readouterr().err == "onze solve: warning: mind this\n"
+    assert capsys.readouterr().err == "onze compile: warning: mind this\n"
+
+
+@pytest.mark.slow
+def test_after_onze_compile_no_command_pauses_to_compile(tmp_path):
+    def notices(*words):
+        variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "ONZE_QUIET_COMPILING": ""}
+        code = "import sys, onze_agents.cli; sys.exit(onze_agents.cli.main())"
+        command = [sys.executable, "-c", code, *words]
+        done = subprocess.run(command, env=variables, check=True, capture_output=True, text=True)
+        return done.stderr.count("onze: compiling")
+
+    assert notices("compile") == 1
+    assert notices("evaluate", "ppo", "ismcts", "--games", "20") == 0
+    assert notices("evaluate", "greedy", "--exploitability", "--variant", "small") == 0
+    assert notices("solve", "--variant", "tiny") == 0

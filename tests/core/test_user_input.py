@@ -17,7 +17,7 @@ from onze.core.user_input import (
     read_path,
     read_switch,
 )
-from onze_agents.cli.game_flags import add_game_flags, game_options
+from onze_agents.cli.flags import add_game_options, game_options
 
 
 def read_kind(value, name):
@@ -104,7 +104,7 @@ def test_limits_hold_for_text_too():
 
 def test_the_games_flags_read_values_in_the_same_way():
     parser = argparse.ArgumentParser(exit_on_error=False)
-    add_game_flags(parser)
+    add_game_options(parser)
     words = ["--num-players", "3.0", "--target-score", "1e1", "--episode", "Round", "--deck", "1 2"]
     expected = {"num_players": 3, "target_score": 10, "episode": "round", "deck": [1, 2]}
     assert game_options(parser.parse_args(words)) == expected

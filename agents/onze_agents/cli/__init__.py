@@ -1,9 +1,9 @@
-"""The `onze` command. Each subcommand is a module with `add_arguments` and `run`."""
+"""The `onze` command. Each subcommand has a function `add_NAME`, which adds its flags."""
 
 import argparse
 import contextlib
 import errno
-import importlib
+import pkgutil
 import signal
 import sys
 import warnings
@@ -16,16 +16,17 @@ from onze.core.progress import call_with_progress
 from onze.core.words import printable
 from onze_agents.cli.process import forgiving_output, signals_as_interrupts
 
-COMMANDS = {
-    "train": "train a policy, by self-play or against an opponent",
-    "evaluate": "measure policies: win rates, tournaments, exploitability, reports",
-    "solve": "solve a two-player round or match",
-    "distil": "teach a network to play as the solved game does",
-    "play": "take a seat at the table",
-    "replay": "step through a recorded game, or write it as a GIF",
-    "advise": "give each move's chance of winning where a record stops",
-    "review": "grade the moves of a recorded game",
-    "cache": "show or clear the cache of solved rounds",
+COMMANDS = {  # each one's module and summary
+    "train": ("train", "train a policy, by self-play or against an opponent"),
+    "evaluate": ("evaluate", "measure policies: win rates, tournaments, exploitability, reports"),
+    "solve": ("solve", "solve a two-player round or match"),
+    "distil": ("solve", "teach a network to play as the solved game does"),
+    "play": ("games", "take a seat at the table"),
+    "replay": ("games", "step through a recorded game, or write it as a GIF"),
+    "advise": ("games", "give each move's chance of winning where a record stops"),
+    "review": ("games", "grade the moves of a recorded game"),
+    "cache": ("caches", "show or clear the cache of solved rounds"),
+    "compile": ("caches", "compile now, as for a container image or before a cluster job"),
 }
 _DESCRIPTION = "Train, measure, solve and play Onze, a card game of deduction for 2 to 4 players."
 _CLOSED_PIPE = errno.EPIPE, errno.EINVAL  # the second is what Windows says
@@ -61,14 +62,13 @@ def _run(words: list[str]) -> None:
     parser = _Parser(prog="onze", description=_DESCRIPTION, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=onze.__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, summary in COMMANDS.items():
+    for name, (module, summary) in COMMANDS.items():
         flags = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if name == words[0]:  # import only what this command needs
-            command = importlib.import_module(f"{__name__}.{name}")
-            command.add_arguments(flags)
+            pkgutil.resolve_name(f"{__name__}.{module}:add_{name}")(flags)
     arguments = parser.parse_args(words)
     arguments.words = words
-    command.run(arguments)
+    arguments.run(arguments)
 
 
 def _say(prefix: str, message: str) -> None:

@@ -4,8 +4,7 @@ import argparse
 import sys
 
 from onze.core.words import printable
-from onze_agents.cli import flag_types
-from onze_agents.cli.game_flags import add_game_flags, game_options
+from onze_agents.cli import flags
 from onze_agents.comparison import BASELINES, compare
 from onze_agents.comparison.findings import FILE_FLAGS, FileKind, NotSavedError
 from onze_agents.evaluation.exploitability import MAX_HOURS, METHODS
@@ -19,13 +18,14 @@ _FILE_CONTENTS: dict[FileKind, str] = {
 }
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_evaluate(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(run=_evaluate)
     _add_matchup_flags(parser)
     _add_exploitability_flags(parser)
     place = parser.add_argument_group("where to work").add_mutually_exclusive_group()
     place.add_argument(
         "--workers",
-        type=flag_types.integer,
+        type=flags.integer,
         metavar="N",
         help="local processes (default: 1 for matches, every core for a long exploitability job)",
     )
@@ -37,11 +37,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         files.add_argument(
             flag,
             dest=f"{kind}_file",
-            type=flag_types.file_path,
+            type=flags.file_path,
             metavar="FILE",
             help=_FILE_CONTENTS[kind],
         )
-    add_game_flags(parser)
+    flags.add_game_options(parser)
 
 
 def _add_matchup_flags(parser: argparse.ArgumentParser) -> None:
@@ -70,14 +70,14 @@ def _add_matchup_flags(parser: argparse.ArgumentParser) -> None:
     add("--over-seeds", action="store_true", help="summarise runs that differ only in seed")
     add(
         "--games",
-        type=flag_types.integer,
+        type=flags.integer,
         default=10_000,
         metavar="N",
         help="for each matchup (default: 10000)",
     )
     add(
         "--seed",
-        type=flag_types.integer,
+        type=flags.integer,
         default=0,
         metavar="S",
         help="chooses the deals (default: 0)",
@@ -95,33 +95,33 @@ def _add_exploitability_flags(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--method",
-        type=flag_types.choice(METHODS),
+        type=flags.choice(METHODS),
         choices=METHODS,
         default="auto",
         help="default: auto, the best within quick reach",
     )
     add(
         "--samples",
-        type=flag_types.integer,
+        type=flags.integer,
         metavar="N",
         help="deals of an estimate, or games of a lower bound",
     )
     add("--rough", action="store_true", help="settle for a rougher figure, in about a minute")
     add(
         "--state-file",
-        type=flag_types.file_path,
+        type=flags.file_path,
         metavar="FILE",
         help="where --method exact keeps its progress (default: in this folder, until it is done)",
     )
     add(
         "--max-hours",
-        type=flag_types.number,
+        type=flags.number,
         metavar="H",
         help=f"refuse a job that would take longer on one core (default: {MAX_HOURS:g})",
     )
 
 
-def run(arguments: argparse.Namespace) -> None:
+def _evaluate(arguments: argparse.Namespace) -> None:
     files = {kind: path for kind in FILE_FLAGS if (path := getattr(arguments, f"{kind}_file"))}
     try:
         findings = compare(
@@ -145,7 +145,7 @@ def run(arguments: argparse.Namespace) -> None:
             command=["onze", *arguments.words],
             workers=arguments.workers,
             ray=arguments.ray,
-            **game_options(arguments),
+            **flags.game_options(arguments),
         )
     except NotSavedError as error:
         print(error.findings)

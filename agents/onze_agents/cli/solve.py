@@ -1,4 +1,4 @@
-"""`onze solve`: the value of a two-player round or match, and a policy that achieves it."""
+"""The commands about the solved game: `solve` and `distil`."""
 
 import argparse
 import math
@@ -6,50 +6,46 @@ import math
 from onze.core.errors import OnzeError
 from onze.core.files import check_outputs
 from onze.core.words import printable
-from onze_agents.cli import flag_types
-from onze_agents.cli.game_flags import add_game_flags, game_options
+from onze_agents.cli import flags
+from onze_agents.distillation import GAMES, HIDDEN, SCORES, STEPS, distil
 from onze_agents.solver import solve
 from onze_agents.solver.match_values import MAX_ITERATIONS, TOLERANCE
 
+_NUMBERS = {
+    "games": (GAMES, "the rounds that are played to find positions"),
+    "scores": (SCORES, "in a match, the pairs of scores to solve for each pair of cards aside"),
+    "steps": (STEPS, "the updates of the network"),
+    "seed": (0, "chooses all that is random"),
+}
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+
+def add_solve(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(run=_solve)
     parser.epilog = (
         "Here --episode defaults to round. After a kill, the same command goes on where it stopped."
     )
     add = parser.add_argument
-    add("--out", type=flag_types.file_path, metavar="FILE", help="save the policy as a checkpoint")
+    add("--out", type=flags.file_path, metavar="FILE", help="save the policy as a checkpoint")
     add("--overwrite", action="store_true", help="replace that file if it exists")
     add(
         "--tolerance",
-        type=flag_types.number,
+        type=flags.number,
         default=TOLERANCE,
         metavar="X",
         help=f"the exploitability to reach over the whole episode (default: {TOLERANCE})",
     )
     add(
         "--max-iterations",
-        type=flag_types.integer,
+        type=flags.integer,
         default=MAX_ITERATIONS,
         metavar="N",
         help=f"stop each subgame there in any case (default: {MAX_ITERATIONS})",
     )
-    add_worker_flags(parser)
-    add_game_flags(parser)
+    flags.add_workers(parser)
+    flags.add_game_options(parser)
 
 
-def add_worker_flags(parser: argparse.ArgumentParser) -> None:
-    place = parser.add_mutually_exclusive_group().add_argument
-    place(
-        "--workers",
-        type=flag_types.integer,
-        default=1,
-        metavar="N",
-        help="local processes (default: 1)",
-    )
-    place("--ray", metavar="ADDRESS", help="use every core of the Ray cluster at HOST:PORT")
-
-
-def run(arguments: argparse.Namespace) -> None:
+def _solve(arguments: argparse.Namespace) -> None:
     if arguments.out:
         check_outputs({"--out": arguments.out})
         if arguments.out.exists() and not arguments.overwrite:
@@ -59,7 +55,7 @@ def run(arguments: argparse.Namespace) -> None:
         max_iterations=arguments.max_iterations,
         workers=arguments.workers,
         ray=arguments.ray,
-        **game_options(arguments),
+        **flags.game_options(arguments),
     )
     kind = "exact" if solution.options["episode"] == "round" else "a proven upper bound"
     margin = solution.exploitability + abs(solution.value - round(solution.value, 6))
@@ -75,3 +71,34 @@ def run(arguments: argparse.Namespace) -> None:
 def _rounded_up(bound: float) -> str:
     """To six places. The inner rounding keeps a bound of 1e-17 at 0."""
     return f"{math.ceil(round(bound * 1e6, 6)) / 1e6:.6f}"
+
+
+def add_distil(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(run=_distil)
+    parser.epilog = (
+        "Here --episode defaults to round. After a kill, the same command goes on where it stopped."
+    )
+    add = parser.add_argument
+    file = flags.file_path
+    add("--out", type=file, required=True, metavar="FILE", help="the checkpoint to write")
+    add("--overwrite", action="store_true", help="replace that file if it exists")
+    add("--start", type=file, metavar="FILE", help="start from a network distilled for a round")
+    for name, (default, meaning) in _NUMBERS.items():
+        meaning += f" (default: {default})"
+        add(f"--{name}", type=flags.integer, default=default, metavar="N", help=meaning)
+    add(
+        "--hidden",
+        type=flags.integers,
+        default=HIDDEN,
+        metavar="SIZES",
+        help=f"the sizes of the hidden layers (default: {','.join(map(str, HIDDEN))})",
+    )
+    flags.add_workers(parser)
+    flags.add_game_options(parser)
+
+
+def _distil(arguments: argparse.Namespace) -> None:
+    names = *_NUMBERS, "hidden", "start", "overwrite", "workers", "ray"
+    settings = {name: getattr(arguments, name) for name in names}
+    distil(arguments.out, **settings, **flags.game_options(arguments))
+    print(f"Saved as {printable(str(arguments.out))}")

@@ -7,8 +7,7 @@ from typing import Any
 
 from onze.core.errors import OnzeError, OnzeWarning, require
 from onze.core.words import printable
-from onze_agents.cli import flag_types
-from onze_agents.cli.game_flags import add_game_flags, game_options
+from onze_agents.cli import flags
 from onze_agents.comparison import compare
 from onze_agents.comparison.findings import Findings, NotSavedError
 from onze_agents.storage.run_folder import Progress, RunFolder
@@ -27,10 +26,11 @@ _FLAG_FORMS: dict[Any, dict[str, Any]] = {
 }
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_train(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(run=_train)
     add = parser.add_argument
-    add("--out", type=flag_types.path, metavar="FOLDER", help="default: a new one in runs/")
-    add("--config", type=flag_types.file_path, metavar="FILE.toml", help="flags override it")
+    add("--out", type=flags.path, metavar="FOLDER", help="default: a new one in runs/")
+    add("--config", type=flags.file_path, metavar="FILE.toml", help="flags override it")
     existing = parser.add_mutually_exclusive_group().add_argument
     going_on = "go on with the run in --out; with 'auto', start it if there is none"
     existing("--resume", nargs="?", const=True, default=False, metavar="auto", help=going_on)
@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, field in FIELDS.items():
         meaning = f"{field.metadata['help']} ({_defaults_in_words(name)})"
         group.add_argument("--" + name.replace("_", "-"), help=meaning, **_FLAG_FORMS[field.type])
-    add_game_flags(parser)
+    flags.add_game_options(parser)
 
 
 def _defaults_in_words(name: str) -> str:
@@ -53,7 +53,7 @@ def _defaults_in_words(name: str) -> str:
     return "; ".join(parts)
 
 
-def run(arguments: argparse.Namespace) -> None:
+def _train(arguments: argparse.Namespace) -> None:
     if arguments.report:  # before the training, not after it
         require("matplotlib", "plot")
         require("jinja2", "plot")
@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace) -> None:
         overwrite=arguments.overwrite,
         config=arguments.config,
         command=command,
-        **(given | game_options(arguments)),
+        **(given | flags.game_options(arguments)),
     )
     took = "Training was complete already"
     if new_rows:

@@ -1,17 +1,28 @@
 """A position as a prompt for a language model. `onze play` tells a person the same rules."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from onze.core.errors import OnzeError
+from onze.core.observations import (
+    SeenRound,
+    cards_in,
+    observation_bounds,
+    observation_size,
+    round_in_history,
+)
 from onze.core.options import GameOptions, Options
-from onze.core.words import card_rule, card_words, counted, move_words, player_names
+from onze.core.user_input import number_array
+from onze.core.words import YOU, card_rule, card_words, counted, joined, move_words, player_names
 from onze.engine.actions import ITALIA, NUM_ACTIONS
+from onze.engine.history import HEADER_LAYOUT, LAST_SIZE
 from onze.engine.rules import cards_aside
-from onze.rendering.observed import tell_observation
+from onze.engine.state import VALUES, Floats
+from onze.rendering.story import Sentence, punctuated, tell_round
+from onze_agents.search.worlds import possible_worlds
 
 OWN_SEAT = 0  # an observation counts the seats from its viewer
 
@@ -142,3 +153,70 @@ def _story(observation: ArrayLike, options: Options) -> list[str]:
         paragraphs[-1].append(text)
         last_kind = kind
     return [" ".join(sentences) for sentences in paragraphs]
+
+
+def tell_observation(observation: ArrayLike, options: Options) -> list[Sentence]:
+    """Tell each round of an observation, the oldest first, and then how things stand "now".
+
+    An observation counts the seats from its viewer, so the names are `player_names(n, you=0)`.
+    """
+    row = _checked(observation, options)
+    names = player_names(options.num_players, you=0)
+    histories = row[:-LAST_SIZE].reshape(-1, observation_size("history", options))
+    rounds = [round_in_history(part, len(names)) for part in histories[::-1] if part.any()]
+    rounds_so_far = round(float(row[-1]) * VALUES) + 1
+    story = []
+    if any(rounds[0].scores_before):
+        scores = _score_words(rounds[0].scores_before, names)
+        story = punctuated([Sentence("round", f"earlier rounds left the scores at {scores}")])
+    for number, seen in enumerate(rounds, start=rounds_so_far - len(rounds) + 1):
+        story += tell_round(seen, number, options, names)
+    present = _tell_present(row, rounds[-1], options, names)
+    return story + punctuated(Sentence("now", clause) for clause in present)
+
+
+def _checked(observation: ArrayLike, options: Options) -> Floats:
+    row = number_array(observation, "the observation")
+    highest = observation_bounds("match_history", options)
+    is_in_space = row.shape == highest.shape and ((row >= 0) & (row <= highest)).all()
+    if not (is_in_space and row[HEADER_LAYOUT["first_player"]].any()):
+        raise OnzeError(
+            f"this array of shape {row.shape} is no 'match_history' observation of a game with "
+            f"these options, which has shape {highest.shape}"
+        )
+    return row
+
+
+def _score_words(scores: Sequence[int], names: Sequence[str]) -> str:
+    return joined([f"{score} for {name}" for score, name in zip(scores, names, strict=True)])
+
+
+def _tell_present(
+    row: Floats, seen: SeenRound, options: Options, names: Sequence[str]
+) -> Iterator[str]:
+    if options.episode == "match":
+        yield f"the scores are {_score_words(seen.scores, names)}"
+    movers = row[HEADER_LAYOUT["to_move"]].nonzero()[0]
+    if not len(movers):
+        return  # the story has told how the round ended, or the cards are still being drawn
+    present = row[: observation_size("history", options)].astype(np.float32)
+    world = possible_worlds(present, options, OWN_SEAT, 1, np.random.default_rng(0)).games[0]
+    yield f"the deck has {counted(world['deck_size'], 'card')} left"  # as in every other world
+    for seat, name in enumerate(names):
+        owner = "your" if name == YOU else f"{name}'s"
+        pile = world["piles"][seat, : world["pile_size"][seat]].tolist()
+        yield f"{owner} pile holds {joined(pile)}" if pile else f"{owner} pile is empty"
+        if world["out"][seat]:
+            yield f"{_is(name)} out of this round"
+        elif world["protected"][seat]:
+            yield f"{_is(name)} protected"
+    if hand := cards_in(row[HEADER_LAYOUT["hand"]]):
+        yield f"you hold {joined([card_words(card) for card in hand])}"
+    if discarded := int(world["discarded"]):
+        yield f"{_is(names[movers[0]])} to apply the discarded {card_words(discarded)}"
+    else:
+        yield f"{_is(names[movers[0]])} to move"
+
+
+def _is(name: str) -> str:
+    return "you are" if name == YOU else f"{name} is"

@@ -49,16 +49,6 @@ def round_words(number: int | None) -> str:
     return "a later round" if number is None else f"round {number}"
 
 
-def affected_seat(draw: SeenDraw, players: int) -> int:
-    """The target of the draw's action or, if it has none, the seat that acted."""
-    offset = OFFSET_OF[draw.action]
-    return int(draw.seat if offset == NO_TARGET else (draw.seat + offset) % players)
-
-
-def discard_protects(draw: SeenDraw, discarded: Card, options: Options) -> bool:
-    return draw.forced and discarded == ITALIA and options.forced_discard == "applied"
-
-
 def _clauses(
     seen: SeenRound, title: str, options: Options, names: Sequence[str]
 ) -> Iterator[Sentence]:
@@ -89,7 +79,7 @@ def _tell_draw(
         yield Sentence("move", f"{name} {verb} {move_words(draw.action, draw.seat, names)}")
         for effect in _effects(draw, names):
             yield Sentence("effect", effect)
-    elif discard_protects(draw, discarded, options):
+    elif draw.forced and discarded == ITALIA and options.forced_discard == "applied":
         yield Sentence("effect", f"the discarded 7 protected {name}")
     if options.four_trigger == "played":
         yield from _tell_shuffle(draw, name)
@@ -109,7 +99,8 @@ def _tell_shuffle(draw: SeenDraw, name: str) -> Iterator[Sentence]:
 
 def _effects(draw: SeenDraw, names: Sequence[str]) -> Iterator[str]:
     card, name = CARD_OF[draw.action], names[draw.seat]
-    other = names[affected_seat(draw, len(names))]
+    offset = OFFSET_OF[draw.action]
+    other = name if offset == NO_TARGET else names[(draw.seat + offset) % len(names)]
     own_card, other_card = card_words(draw.actor_card), card_words(draw.target_card)
     exposed = card_words(draw.exposed)
     if draw.blocked:

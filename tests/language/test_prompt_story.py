@@ -9,8 +9,8 @@ import pytest
 import onze
 from onze.core.options import Options
 from onze.core.words import card_words, counted, joined
-from onze.rendering.observed import tell_observation
 from onze.rendering.scene import moments
+from onze_agents.language.prompt import tell_observation
 from scripted_games import Table, deck_of, random_course, random_options, record_of
 
 

@@ -14,7 +14,8 @@ from onze.core.errors import OnzeError
 from onze.core.files import parse_json_object
 from onze.core.options import Options
 from onze.core.policy import Policy, is_costly, policy_names, unwrapped
-from onze_agents.loading.load import Spec, resolve, split_spec
+from onze_agents.loading.load import resolve
+from onze_agents.loading.specs import Spec, split_spec
 from onze_agents.loading.stored import stored_file, write_copy
 from onze_agents.policies.checks import row_dependence
 from onze_agents.policies.network import NetworkPolicy

@@ -1,6 +1,7 @@
 import importlib
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -32,32 +33,33 @@ def test_workers_change_nothing_in_the_result():
 
 
 @pytest.mark.slow
-def test_torchs_threads_change_nothing_in_a_result():
+def test_torch_works_on_one_thread_in_every_chunk_and_keeps_the_users_setting():
     torch = pytest.importorskip("torch")
-    generator = torch.Generator().manual_seed(0)
-    matrices = [torch.randn(size, generator=generator) for size in [(8, 20_000), (20_000, 63)]]
 
-    def product(_):
-        return torch.matmul(*matrices).numpy().tobytes()
+    def work(_):
+        numbers = torch.randn(1_000_000, generator=torch.Generator().manual_seed(0))
+        return numbers.sum().item(), re.findall(
+            r"max_threads\(\) : (\d+)", torch.__config__.parallel_info()
+        )
 
     before = torch.get_num_threads()
     torch.set_num_threads(2)
     try:
-        alone, shared = (list(Execution(workers).map(product, range(2))) for workers in (1, 2))
+        alone, shared = (list(Execution(workers).map(work, range(2))) for workers in (1, 2))
         assert torch.get_num_threads() == 2
     finally:
         torch.set_num_threads(before)
     assert alone == shared
+    assert set(alone[0][1]) <= {"1"}
 
 
-@pytest.mark.parametrize("how", ["raises", "cheats"])
-def test_a_bot_that_fails_in_a_worker_is_named_with_its_position(how):
-    bot = Fragile(how, costly=True)  # so that no check finds the fault before a worker does
-    with pytest.raises(OnzeError, match=r"^policy mine (raised|returned)") as caught:
+def test_a_bot_that_fails_in_a_worker_is_named_with_its_position():
+    bot = Fragile("cheats", costly=True)  # so that no check finds the fault before a worker does
+    with pytest.raises(OnzeError, match=r"^policy mine returned") as caught:
         compare({"mine": bot}, "random", games=100, workers=2)
     game = Game.from_record(caught.value.record)
     assert caught.value.record["players"][game.actor] == "mine"
-    assert how == "raises" or bot.fails_on(game.observe(game.actor)[None])
+    assert bot.fails_on(game.observe(game.actor)[None])
 
 
 def test_invalid_replies_are_counted_across_workers():

@@ -10,7 +10,8 @@ from onze.core.errors import OnzeError
 from onze.core.policy import Deterministic, Policy
 from onze.core.words import printable
 from onze_agents.evaluation.games import name_of
-from onze_agents.loading.load import Spec, path_of, resolve, split_spec
+from onze_agents.loading.load import resolve
+from onze_agents.loading.specs import Spec, path_of, split_spec
 from onze_agents.loading.stored import checkpoints_in
 from onze_agents.storage.run_folder import RunFolder
 

@@ -35,7 +35,7 @@ from onze.engine.compiler.jit import in_place_kernel
 from onze.engine.state import MAX_DRAWS, Floats, Ints, States
 from onze.records.replaying import record_from_seed
 from onze_agents.evaluation.style import StyleCounts, count_moves
-from onze_agents.loading.load import Spec
+from onze_agents.loading.specs import Spec
 from onze_agents.policies.checks import (
     DRAWS,
     DependenceError,

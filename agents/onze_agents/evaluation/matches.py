@@ -22,7 +22,8 @@ from onze_agents.evaluation.games import (
     warn_about,
 )
 from onze_agents.evaluation.intervals import Interval, mean_interval
-from onze_agents.loading.load import Spec, resolve
+from onze_agents.loading.load import resolve
+from onze_agents.loading.specs import Spec
 from onze_agents.workers.execution import Execution
 
 

@@ -64,7 +64,7 @@ def ask_by_name(
     record_of: Callable[[int], Record],
 ) -> Floats:
     """As `ask`, but a failure is told under the user's name, with the record of its row."""
-    rows = np.arange(len(masks))
+    rows: Ints = np.arange(len(masks))
     try:
         answer: Any = policy(observations, masks.copy())
     except Exception as error:
@@ -75,18 +75,27 @@ def ask_by_name(
         text = f"policy {name} raised {cause!r:.500} at {place.filename}, line {place.lineno}"
         raise _failure(text, record_of(rows[0]), len(rows)) from cause
 
-    def checked(few: Ints | None = None) -> Floats:
-        def given(*_: object) -> Any:
-            return answer if few is None else np.asarray(answer)[few]
-
-        given.__name__ = name
-        return ask(given, observations, masks if few is None else masks[few])  # type: ignore[arg-type]
-
     try:
-        return checked()
+        return ask(_Given(name, answer), observations, masks)
     except OnzeError as error:
-        rows, _ = _narrowed(checked, rows, error)
+        rows, _ = _narrowed(
+            lambda few: ask(_Given(name, np.asarray(answer)[few]), observations[few], masks[few]),
+            rows,
+            error,
+        )
         raise _failure(str(error), record_of(rows[0]), len(rows)) from None
+
+
+class _Given:
+    """An answer that has been given, so that `ask` can check it without a second call."""
+
+    observation = None
+
+    def __init__(self, name: str, answer: Any) -> None:
+        self.__name__, self._answer = name, answer
+
+    def __call__(self, *_: object) -> Any:
+        return self._answer
 
 
 def _narrowed(

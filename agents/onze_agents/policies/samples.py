@@ -36,7 +36,7 @@ class Positions(NamedTuple):
 
     def take(self, rows: Ints | slice = slice(None)) -> "Positions":
         """A copy, since a policy may write into what it is given."""
-        return Positions(*(np.array(field[rows]) for field in self))
+        return self._make(np.array(field[rows]) for field in self)
 
 
 @functools.lru_cache(maxsize=4)

@@ -66,7 +66,7 @@ class Execution:
 def _on_one_thread(function: Callable[[Chunk], Answer], chunk: Chunk) -> Answer:
     """The rounding of a matrix product may depend on how many threads share it."""
     with contextlib.ExitStack() as restore:
-        # torch has a BLAS library built in, which threadpoolctl cannot reach.
+        # torch keeps a count of its own, which overrides threadpoolctl's.
         if (torch := sys.modules.get("torch")) and (threads := torch.get_num_threads()) > 1:
             torch.set_num_threads(1)
             restore.callback(torch.set_num_threads, threads)
@@ -81,7 +81,11 @@ def _thread_pools(modules_imported: int) -> ThreadpoolController:
 
 
 class _Reloads:
-    """Counts the jobs before which a module was imported anew. Kept workers have its old code."""
+    """Counts the jobs before which a module was imported anew. Kept workers have its old code.
+
+    Comparing a policy's answers would not do instead: a costly policy cannot be asked, and a small
+    edit need not show in a sample.
+    """
 
     def __init__(self) -> None:
         self._specs: dict[str, object] = {}

@@ -89,7 +89,7 @@ def ask_by_name(
 class _Given:
     """An answer that has been given, so that `ask` can check it without a second call."""
 
-    observation = None
+    observation: Any = None
 
     def __init__(self, name: str, answer: Any) -> None:
         self.__name__, self._answer = name, answer

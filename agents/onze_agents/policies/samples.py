@@ -2,7 +2,7 @@
 
 import collections
 import functools
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,7 +36,8 @@ class Positions(NamedTuple):
 
     def take(self, rows: Ints | slice = slice(None)) -> "Positions":
         """A copy, since a policy may write into what it is given."""
-        return self._make(np.array(field[rows]) for field in self)
+        fields: list[Any] = [np.array(field[rows]) for field in self]
+        return Positions(*fields)
 
 
 @functools.lru_cache(maxsize=4)

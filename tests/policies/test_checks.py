@@ -87,6 +87,12 @@ def fails_when_alone(bot, rows, masks):
     return softmax(rows @ WEIGHTS, masks).squeeze()
 
 
+def raises_when_alone(bot, rows, masks):
+    if len(rows) == 1:
+        raise ValueError("Expected more than 1 value per channel when training")
+    return normalises_over_the_batch(bot, rows, masks)
+
+
 def scales_in_place(bot, rows, masks):
     rows /= 2
     return softmax(rows @ WEIGHTS, masks)
@@ -109,6 +115,7 @@ def reuses_a_buffer(bot, rows, masks):
         (recurs_along_the_batch, "other rows or their order"),
         (plays_otherwise_when_alone, "other rows or their order"),
         (fails_when_alone, r"must return probabilities of shape \(1, 63\)"),
+        (raises_when_alone, r"eval\(\) mode"),
         (scales_in_place, "writes into the observations"),
     ],
 )

@@ -232,6 +232,7 @@ def compare(
     findings = dataclasses.replace(
         Findings(**vars(found), records=records, _histories=histories, _inputs=tuple(inputs)),
         command=printable(call),
+        _progress=execution.progress,
         over_seeds=seeds.summaries(groups, found),
         group_differences=seeds.group_differences(groups, found),
         warnings=tuple(dict.fromkeys([*found.warnings, *notes])),

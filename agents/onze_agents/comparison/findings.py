@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from onze.core.errors import OnzeError
 from onze.core.files import check_outputs, write_atomically
-from onze.core.user_input import read_choice, read_file_path
+from onze.core.user_input import is_list, read_choice, read_file_path
 from onze.records.record_files import write_records
 from onze_agents.evaluation.games import SavedGame
 from onze_agents.reporting import exports, tables, verdict
@@ -78,6 +78,7 @@ class Findings(Measurements):
     records: Sequence[SavedGame] = ()
     _histories: tuple[History, ...] = ()
     _inputs: tuple[Path, ...] = ()
+    _progress: bool = True
 
     @property
     def verdict(self) -> str:
@@ -120,9 +121,9 @@ class Findings(Measurements):
         elif kind == "games":
             if not self.records:
                 raise OnzeError("no games were kept; call compare with keep_games=True")
-            write_records(file, self.records)
+            write_records(file, self.records, progress=self._progress)
         else:
-            write_records(file, self._leak_records())
+            write_records(file, self._leak_records(), progress=self._progress)
 
     def _leak_records(self) -> list[dict[str, object]]:
         records = [
@@ -157,8 +158,7 @@ def files_of(save: Files) -> list[tuple[FileKind, Path]]:
             (read_choice(kind, "a key of save", FILE_KINDS), read_file_path(path, "save"))
             for kind, path in save.items()
         ]
-    given = save if isinstance(save, Sequence) and not isinstance(save, str) else [save]
-    paths = [read_file_path(path, "save") for path in given]
+    paths = [read_file_path(path, "save") for path in (save if is_list(save) else [save])]
     return [(_kind_of(path), path) for path in paths]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from onze.core.errors import OnzeError
 from onze.core.options import GameOptions, Options
+from onze.core.user_input import is_list
 from onze.engine.state import VALUES, Floats, Ints
 from onze_agents.evaluation.games import (
     Experiment,
@@ -108,7 +109,7 @@ def evaluate(
         (1000, True)
     """
     execution = Execution(workers, ray, progress)
-    one_each = isinstance(opponent, list | tuple)
+    one_each = is_list(opponent)
     specs = [policy, *cast(Sequence[Spec], opponent if one_each else [opponent])]
     policies, game = resolve(specs, options)
     others = game.num_players - 1

@@ -12,7 +12,7 @@ from onze.core.errors import OnzeError
 from onze.core.observations import observation_size
 from onze.core.options import GameOptions, Options
 from onze.core.policy import checked_rows
-from onze.core.user_input import read_integer
+from onze.core.user_input import is_list, read_integer
 from onze.engine.state import Floats, Masks
 from onze_agents.language.prompt import prompt_for
 from onze_agents.language.replies import parse_move
@@ -143,11 +143,7 @@ class TextPolicy:
 
     def _ask(self, prompts: list[str]) -> list[str]:
         replies = self._reply(prompts) if self._batch_size else [self._reply(prompts[0])]
-        if (
-            isinstance(replies, str)
-            or not isinstance(replies, Sequence)
-            or len(replies) != len(prompts)
-        ):
+        if not is_list(replies) or len(replies) != len(prompts):
             raise OnzeError(
                 f"with batch_size, reply must return a list of one reply for each of its "
                 f"{len(prompts)} prompts, not {replies!r:.80}"

@@ -189,8 +189,7 @@ class _Probe:
         )
         again = self._answer(rows)
         reordered = self._answer(rows[::-1])[::-1]
-        pieces = np.array_split(rows, min(_PIECES, len(rows)))
-        in_pieces = np.concatenate([self._answer(piece) for piece in pieces])
+        in_pieces = self._answer_in_pieces(rows)
         # Doubling a batch keeps its statistics, so this shows how coarsely the policy rounds.
         doubled = self._answer(np.tile(rows, 2))[rows]
 
@@ -207,6 +206,16 @@ class _Probe:
             group = np.sign(self._positions.leads[rows]) == sign
             if group.sum() >= _FEWEST_IN_A_GROUP:
                 _judge(changes[:, group], rounding)
+
+    def _answer_in_pieces(self, rows: Ints) -> Floats:
+        pieces = np.array_split(rows, min(_PIECES, len(rows)))
+        try:
+            return np.concatenate([self._answer(piece) for piece in pieces])
+        except PolicyError as error:  # as batch norm does in training mode, on one row
+            raise DependenceError(
+                "it fails on a part of a batch that it answers whole; put a network in eval() "
+                f"mode, and keep the batch's axis when there is one row. There, {error}"
+            ) from error
 
     def _are_draws(self, rows: Ints, switches: Ints) -> bool:
         """A drawn move changes as often between two like calls as between any others."""

@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 from joblib.parallel import ParallelBackendBase
 
 from onze.core.errors import OnzeError, require
+from onze.engine.compiler.jit import QUIET_VARIABLE
 
 ray = require("ray", "ray")
 
@@ -46,11 +47,9 @@ class RayTasks(ParallelBackendBase):
 
     def __init__(self, reloads: int) -> None:
         super().__init__(nesting_level=0)
-        self._task = ray.remote(_run_pickled)
-        if reloads:  # Ray keeps workers for each runtime environment, so a new one gets new workers
-            self._task = self._task.options(
-                runtime_env={"env_vars": {"ONZE_RELOADS": str(reloads)}}
-            )
+        # Ray keeps workers for each runtime environment, so a new count gets new workers.
+        variables = {QUIET_VARIABLE: "1", "ONZE_RELOADS": str(reloads)}
+        self._task = ray.remote(_run_pickled).options(runtime_env={"env_vars": variables})
         self._running: set[Any] = set()
 
     def effective_n_jobs(self, n_jobs: int) -> int:

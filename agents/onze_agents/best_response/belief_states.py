@@ -1,20 +1,35 @@
-"""What the responder can believe: sets of positions that look the same to it, with their odds.
+"""The responder's decision problem: its belief states, and what the end of a round pays it.
+
+A belief state is a set of positions that look the same to the responder, with their odds. A value
+is three numbers: a proven lower bound, the best guess, and a proven upper bound.
 
 The responder always sits in seat 0. Policies see every seat from their own, so another seat's
 view is the same round with another first player.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from onze.core.options import Options, joined_games, take_games
-from onze.engine import kernels
-from onze.engine.state import Floats, Ints, States
+from onze.engine import kernels, rules
+from onze.engine.actions import ENGLAND, first_of, without_first
+from onze.engine.chance import mix
+from onze.engine.compiler.jit import compiled
+from onze.engine.state import FINISHED, REDRAWING, REWARD_UNIT, Floats, Ints, State, States
 from onze_agents.best_response.rounds import Scores
 
+Value: TypeAlias = tuple[float, float, float]
+
 RESPONDER = 0
+LOW, GUESS, HIGH = range(3)
+LAST_DECISION = np.dtype(
+    [("key", "u8"), ("best", "f8", 3), ("is_moot", "?")],  # moot: every action is worth the same
+    align=True,
+)
+_SCORE_BASE = 128
 
 
 class BeliefStates(NamedTuple):
@@ -36,6 +51,13 @@ class BeliefStates(NamedTuple):
         rows = np.arange(starts[-1]) + np.repeat(self.starts[indices] - starts[:-1], sizes)
         games = take_games(self.games, rows)
         return BeliefStates(games, self.weights[rows], starts, self.reaches[indices])
+
+    def first(self, count: int) -> "BeliefStates":
+        """A view of the first belief states."""
+        end = self.starts[count]
+        return BeliefStates(
+            self.games[:end], self.weights[:end], self.starts[: count + 1], self.reaches[:count]
+        )
 
     def likeliest(self, index: int) -> int:
         """The row of a belief state's likeliest position."""
@@ -75,3 +97,71 @@ def before_the_deal(
         for card in aside:
             kernels.deal(games[row:], card)
     return BeliefStates(games, np.ones(len(seats)), np.arange(len(seats) + 1), np.ones(len(seats)))
+
+
+class Payoffs(NamedTuple):
+    """The continuation values of a match, and the range of what a round's ending can be worth."""
+
+    starts: Ints  # each start's scores as digits, the lowest for its first player; ascending
+    values: Floats  # by start and the responder's place in the order of play
+    lowest: float
+    highest: float
+
+
+def payoffs_for(options: Options, continuation: Mapping[Scores, ArrayLike]) -> Payoffs:
+    """`continuation` has, for each start that can follow, a value for each place in the order."""
+    players = options.num_players
+    starts = sorted(continuation, key=lambda scores: scores[::-1])
+    digits = np.array(starts, np.int64).reshape(len(starts), players)
+    values = np.array([continuation[scores] for scores in starts], np.float64)
+    values = values.reshape(len(starts), players, 3)
+    lowest, highest = -1 / (players - 1), 1.0
+    if options.reward == "points":  # which pays in every round
+        lowest, highest = lowest + values.min(initial=0), highest + values.max(initial=0)
+    return Payoffs(digits @ _SCORE_BASE ** np.arange(players), values, lowest, highest)
+
+
+@compiled
+def ending_value(game: State, payoffs: Payoffs) -> Value:
+    reward = game.returns[RESPONDER] * (1 / REWARD_UNIT)
+    if game.phase == FINISHED or len(payoffs.starts) == 0:
+        return reward, reward, reward
+    first = rules.next_first_player(game)
+    scores = 0
+    for offset in range(game.players - 1, -1, -1):
+        scores = scores * _SCORE_BASE + game.scores[rules.seat_after(game, first, offset)]
+    start, last = 0, len(payoffs.starts) - 1
+    while start < last:
+        middle = (start + last) // 2
+        start, last = (middle + 1, last) if payoffs.starts[middle] < scores else (start, middle)
+    later = payoffs.values[start, rules.offset_from(game, first, RESPONDER)]
+    return reward + later[LOW], reward + later[GUESS], reward + later[HIGH]
+
+
+@compiled
+def last_decision(game: State, payoffs: Payoffs, known: States, spare: State) -> State:
+    """The entry of `known` for a decision with an empty deck. Every action then ends the round."""
+    actions = rules.legal_actions(game)
+    cards = ((game.first * 4 + game.mover) * 16 + game.discarded) * 16 + game.drawn
+    scores = 0
+    for seat in rules.seats(game):
+        cards = (cards * 16 + game.hand[seat]) * 2 + game.protected[seat]
+        scores = scores * _SCORE_BASE + game.scores[seat]
+    key = mix(mix(0, actions), cards << 28 | scores)
+    entry = known[np.int64(key) & (len(known) - 1)]
+    if entry.key == key:
+        return entry
+
+    entry.key, entry.is_moot = key, True
+    is_first = True
+    while actions:
+        spare[0] = game
+        rules.play(spare[0], first_of(actions))
+        if spare[0].phase == REDRAWING:
+            rules.deal(spare[0], ENGLAND)  # the deck's only card
+        value = ending_value(spare[0], payoffs)
+        for bound in range(3):
+            entry.is_moot &= is_first or value[bound] == entry.best[bound]
+            entry.best[bound] = value[bound] if is_first else max(value[bound], entry.best[bound])
+        actions, is_first = without_first(actions), False
+    return entry

@@ -16,19 +16,18 @@ from onze.engine.actions import count_of, first_of, without_first
 from onze.engine.chance import mix
 from onze.engine.compiler.jit import compiled, in_place_kernel, kernel
 from onze.engine.state import DECIDING, VALUES, Floats, Ints, State, States
-from onze_agents.best_response import transpositions
-from onze_agents.best_response.belief_states import RESPONDER, BeliefStates
-from onze_agents.best_response.endings import (
+from onze_agents.best_response.belief_states import (
     GUESS,
     HIGH,
     LOW,
+    RESPONDER,
+    BeliefStates,
     Payoffs,
     Value,
     ending_value,
     last_decision,
 )
-from onze_agents.best_response.keys import EMPTY, first_index
-from onze_agents.best_response.position_keys import news_key, position_key
+from onze_agents.best_response.keys import EMPTY, first_index, news_key, position_key
 
 LEFT_OUT = 3  # a move's fourth number, after its value: the probability that was left out
 OUTCOME = np.dtype(
@@ -45,13 +44,16 @@ OUTCOME = np.dtype(
     align=True,
 )
 LINK = np.dtype([("move", "i4"), ("child", "i4"), ("chance", "f8")], align=True)
-_NO_ROOM = -1
+TRANSPOSITION = np.dtype(
+    [("key", "u8"), ("value", "f8", 3), ("reach", "f4"), ("deck_size", "i4")], align=True
+)
+_FULL = -1  # the buffer of outcomes
 _NOT_NEEDED = -1
 _ROUNDING = 1e-12
 _WEIGHT_STEPS = 2.0**34  # beliefs that agree to one step are taken to be the same
 
 
-class Approach(NamedTuple):
+class Settings(NamedTuple):
     """How a walk goes."""
 
     responds: bool  # or else seat 0 follows the policy too
@@ -66,13 +68,19 @@ class Moves(NamedTuple):
     totals: Floats  # by move: the sum over its outcomes of weight times value, and LEFT_OUT
 
 
-class Memory(NamedTuple):
-    belief_states: States
+class Tables(NamedTuple):
+    """Values that were found before.
+
+    A belief state's key has two slots in the transposition table. The first keeps the one with the
+    most cards left, whose value took the most work; the second keeps the latest.
+    """
+
+    transpositions: States
     last_decisions: States
 
 
 class Outcomes(NamedTuple):
-    """Room for the outcomes of one move."""
+    """A buffer for the outcomes of one move."""
 
     games: States
     notes: States
@@ -83,7 +91,7 @@ class Outcomes(NamedTuple):
 
 
 class Children(NamedTuple):
-    """Room for the children of some belief states."""
+    """A buffer for the children of some belief states."""
 
     states: BeliefStates
     keys: NDArray[np.uint64]
@@ -92,16 +100,16 @@ class Children(NamedTuple):
 
 
 @compiled
-def _is_responders(game: State, approach: Approach) -> bool:
-    return bool(approach.responds and game.phase == DECIDING and game.mover == RESPONDER)
+def _is_responders(game: State, settings: Settings) -> bool:
+    return bool(settings.responds and game.phase == DECIDING and game.mover == RESPONDER)
 
 
 @kernel
-def list_moves(parents: BeliefStates, approach: Approach) -> Ints:
+def list_moves(parents: BeliefStates, settings: Settings) -> Ints:
     starts = np.zeros(len(parents.starts), np.int64)
     for parent in range(len(starts) - 1):
         game = parents.games[parents.starts[parent]]
-        count = count_of(rules.legal_actions(game)) if _is_responders(game, approach) else 1
+        count = count_of(rules.legal_actions(game)) if _is_responders(game, settings) else 1
         starts[parent + 1] = starts[parent] + count
     return starts
 
@@ -137,9 +145,9 @@ def _deal_each_card(outcomes: Outcomes, index: int, count: int) -> int:
 def _settle(
     game: State,
     weight: float,
-    approach: Approach,
+    settings: Settings,
     payoffs: Payoffs,
-    memory: Memory,
+    tables: Tables,
     spare: States,
     totals: Floats,
 ) -> bool:
@@ -147,11 +155,11 @@ def _settle(
     if game.phase != DECIDING:
         _add(totals, weight, ending_value(game, payoffs))
         return True
-    if game.deck_size > 0 or not approach.merges:
+    if game.deck_size > 0 or not settings.merges:
         return False
-    entry = last_decision(game, payoffs, memory.last_decisions, spare)
+    entry = last_decision(game, payoffs, tables.last_decisions, spare)
     no_card_is_hidden = game.players == 2 and game.aside_face_up
-    if entry.is_moot or (no_card_is_hidden and _is_responders(game, approach)):
+    if entry.is_moot or (no_card_is_hidden and _is_responders(game, settings)):
         _add(totals, weight, (entry.best[LOW], entry.best[GUESS], entry.best[HIGH]))
         return True
     return False
@@ -163,7 +171,7 @@ def _list_outcomes(
     parent: int,
     own_action: int,
     probabilities: Floats,
-    approach: Approach,
+    settings: Settings,
     outcomes: Outcomes,
     totals: Floats,
 ) -> int:
@@ -184,11 +192,11 @@ def _list_outcomes(
             action, actions = first_of(actions), without_first(actions)
             weight = parents.weights[row] * probabilities[row, action] / total
             reach = parents.reaches[parent] * weight / heaviest
-            if weight == 0 or (own_action < 0 and reach < approach.rarest):
+            if weight == 0 or (own_action < 0 and reach < settings.rarest):
                 totals[LEFT_OUT] += weight
                 continue
             if count == len(outcomes.games):
-                return _NO_ROOM
+                return _FULL
             outcomes.games[count] = game
             outcomes.notes[count].weight, outcomes.notes[count].reach = weight, reach
             if game.phase == DECIDING:
@@ -201,9 +209,9 @@ def _list_outcomes(
 def _deal_and_settle(
     count: int,
     known_draws: int,
-    approach: Approach,
+    settings: Settings,
     payoffs: Payoffs,
-    memory: Memory,
+    tables: Tables,
     outcomes: Outcomes,
     totals: Floats,
 ) -> tuple[int, int]:
@@ -213,15 +221,15 @@ def _deal_and_settle(
         game, note = outcomes.games[index], outcomes.notes[index]
         if game.phase != DECIDING and not rules.round_is_over(game):
             if count + VALUES > len(outcomes.games):
-                return _NO_ROOM, 0
+                return _FULL, 0
             count = _deal_each_card(outcomes, index, count)
             continue
-        if _settle(game, note.weight, approach, payoffs, memory, outcomes.spare, totals):
+        if _settle(game, note.weight, settings, payoffs, tables, outcomes.spare, totals):
             note.weight = 0
         else:
-            note.position_key = view = position_key(game, approach.recall, approach.responds)
+            note.position_key = view = position_key(game, settings.recall, settings.responds)
             # Beliefs matter only while the responder has a decision to come.
-            if approach.responds and (game.deck_size > 0 or game.mover == RESPONDER):
+            if settings.responds and (game.deck_size > 0 or game.mover == RESPONDER):
                 view = news_key(game, known_draws)
             outcomes.view_keys[index] = view
             outcomes.twin_keys[index] = view + note.position_key
@@ -273,8 +281,10 @@ def _group(outcomes: Outcomes, count: int, open_count: int) -> None:
 @compiled
 def _add_if_known(group: State, rarest: float, table: States, totals: Floats) -> bool:
     """A value found on a far rarer path may have left out too much to serve on this one."""
-    slot = transpositions.find(table, group.group_key)
-    if slot == transpositions.UNKNOWN:
+    slot = np.int64(group.group_key) & (len(table) - 2)
+    if table[slot].key != group.group_key:
+        slot += 1
+    if table[slot].key != group.group_key:
         return False
     value = table[slot].value
     if group.reach > 2 * table[slot].reach and group.reach * (value[HIGH] - value[LOW]) > rarest:
@@ -287,8 +297,8 @@ def _add_if_known(group: State, rarest: float, table: States, totals: Floats) ->
 def _link(
     move: int,
     count: int,
-    approach: Approach,
-    memory: Memory,
+    settings: Settings,
+    tables: Tables,
     outcomes: Outcomes,
     children: Children,
     sizes: tuple[int, int],
@@ -303,13 +313,13 @@ def _link(
             continue
         if note.leader == index:
             note.next_row = _NOT_NEEDED
-            note.reach = note.reach if approach.tracks_reach else 1.0
+            note.reach = note.reach if settings.tracks_reach else 1.0
             slot = np.int64(note.group_key) & (len(children.slots) - 1)
             child = children.slots[slot]
-            if approach.merges and child < child_count and children.keys[child] == note.group_key:
+            if settings.merges and child < child_count and children.keys[child] == note.group_key:
                 states.reaches[child] = max(states.reaches[child], note.reach)
-            elif approach.merges and _add_if_known(
-                note, approach.rarest, memory.belief_states, totals
+            elif settings.merges and _add_if_known(
+                note, settings.rarest, tables.transpositions, totals
             ):
                 continue
             else:
@@ -335,9 +345,9 @@ def branch(
     first: int,
     probabilities: Floats,
     values_every_move: bool,
-    approach: Approach,
+    settings: Settings,
     payoffs: Payoffs,
-    memory: Memory,
+    tables: Tables,
     outcomes: Outcomes,
     moves: Moves,
     children: Children,
@@ -349,25 +359,25 @@ def branch(
     sizes, work = (0, 0), 0
     for parent in range(first, len(parents.reaches)):
         game, before = parents.games[parents.starts[parent]], sizes
-        actions = rules.legal_actions(game) if _is_responders(game, approach) else 0
+        actions = rules.legal_actions(game) if _is_responders(game, settings) else 0
         own_moves = range(moves.starts[parent], moves.starts[parent + 1])
         for move in own_moves:
             action, actions = first_of(actions) if actions else -1, without_first(actions)
             totals = moves.totals[move]
             totals[LOW] = totals[GUESS] = totals[HIGH] = totals[LEFT_OUT] = 0
             count = _list_outcomes(
-                parents, parent, action, probabilities, approach, outcomes, totals
+                parents, parent, action, probabilities, settings, outcomes, totals
             )
             count, open_count = _deal_and_settle(
-                count, game.draw_count, approach, payoffs, memory, outcomes, totals
+                count, game.draw_count, settings, payoffs, tables, outcomes, totals
             )
             used = max(children.states.starts[sizes[0]], sizes[1])
-            if count == _NO_ROOM or used + open_count > len(children.links):
+            if count == _FULL or used + open_count > len(children.links):
                 return parent, before[0], before[1], work
             work += count
             if open_count:
                 _group(outcomes, count, open_count)
-                sizes = _link(move, count, approach, memory, outcomes, children, sizes, totals)
+                sizes = _link(move, count, settings, tables, outcomes, children, sizes, totals)
             is_sure_win = totals[LOW] > payoffs.highest - _ROUNDING
             if is_sure_win and not values_every_move:  # then no other move can matter
                 for other in own_moves:
@@ -376,6 +386,21 @@ def branch(
                 sizes = before
                 break
     return len(parents.reaches), sizes[0], sizes[1], work
+
+
+@in_place_kernel
+def store(table: States, keys: NDArray[np.uint64], states: BeliefStates, values: Floats) -> None:
+    for index in range(len(values)):
+        deck_size = states.games[states.starts[index]].deck_size
+        slot = np.int64(keys[index]) & (len(table) - 2)
+        if deck_size < table[slot].deck_size:
+            slot += 1
+        elif table[slot].key != keys[index]:
+            table[slot + 1] = table[slot]
+        entry = table[slot]
+        entry.key, entry.reach, entry.deck_size = keys[index], states.reaches[index], deck_size
+        for bound in range(3):
+            entry.value[bound] = values[index, bound]
 
 
 @in_place_kernel

@@ -1,7 +1,8 @@
-"""How the rounds of a match follow each other. The engine scores each way that one can end."""
+"""The pieces that can be valued alone: a match's rounds, and a round's parts."""
 
 import functools
 import itertools
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
@@ -13,6 +14,23 @@ from onze.engine.compiler.jit import kernel
 from onze.engine.state import FINISHED, NO_CARD, REWARD_UNIT, Ints, States
 
 Scores: TypeAlias = tuple[int, ...]  # from the round's first player on
+
+
+class Part(NamedTuple):
+    """A part of a round that can be solved alone, because every seat knows that it is there."""
+
+    aside: tuple[int, ...]
+    probability: float
+
+
+def round_parts(options: Options) -> list[Part]:
+    return parts_by_aside(options) if options.aside_face_up else [Part((), 1.0)]
+
+
+def parts_by_aside(options: Options) -> list[Part]:
+    cards = [value for value, copies in enumerate(options.deck, start=1) for _ in range(copies)]
+    ways = Counter(itertools.combinations(cards, rules.cards_aside(options.num_players)))
+    return [Part(aside, ways[aside] / ways.total()) for aside in sorted(ways)]
 
 
 class Ending(NamedTuple):

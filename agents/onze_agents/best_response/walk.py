@@ -1,12 +1,11 @@
-"""The best response to a policy in one round, by a walk through the responder's belief states.
+"""The value of a best response in one round, by a walk through the responder's belief states.
 
-Against a fixed policy the responder faces a decision problem of its own, whose state is its belief:
-the positions that it may be in, and their odds. Histories that lead to the same belief have the
-same future, so each belief is walked once. The walk goes depth first, in batches that are large
-enough for a network and small enough for the processor's cache.
+Histories that lead to the same belief have the same future, so each belief is walked once. The walk
+goes depth first, in batches that are large enough for a network and small enough for the
+processor's cache.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,22 +13,29 @@ from numpy.typing import NDArray
 
 from onze.core.options import Options
 from onze.engine.state import STATE, Floats, States
-from onze_agents.best_response import branching, transpositions
-from onze_agents.best_response.belief_states import RESPONDER, BeliefStates
-from onze_agents.best_response.branching import Approach, Children, Memory, Moves, Outcomes
-from onze_agents.best_response.endings import LAST_DECISION, Payoffs
-from onze_agents.best_response.keys import empty_slots
+from onze_agents.best_response import branching
+from onze_agents.best_response.belief_states import (
+    HIGH,
+    LAST_DECISION,
+    LOW,
+    RESPONDER,
+    BeliefStates,
+    Payoffs,
+)
+from onze_agents.best_response.branching import Children, Moves, Outcomes, Settings, Tables
+from onze_agents.best_response.keys import empty_slots, recall_of, table_size
 from onze_agents.best_response.policy_answers import NO_SEAT, PolicyAnswers
-from onze_agents.best_response.position_keys import recall_of
 
 BATCH_SIZE = 4096  # positions
+TRANSPOSITION_BITS = 21  # at most, which takes 84 MB
+SMALL_DECK = 10  # cards; no line of play is left out of such a game
 _LAST_DECISIONS = 2**13
-_SMALL_DECK = 10  # cards
 _RAREST = 1e-3
+_SMALLEST_RAREST = 1e-12
 
 
 def is_small(options: Options) -> bool:
-    return sum(options.deck) <= _SMALL_DECK
+    return sum(options.deck) <= SMALL_DECK
 
 
 def rarest_followed(options: Options) -> float:
@@ -69,12 +75,13 @@ class Walk:
         self.options, self.answers, self.payoffs = options, answers, payoffs
         self.outcomes_made = 0
         recall = recall_of(answers.policy)
-        self._approach = Approach(responds, recall, rarest, tracks_reach and rarest > 0, True)
-        self._memory = Memory(
-            transpositions.empty_table(options), np.zeros(_LAST_DECISIONS, LAST_DECISION)
+        self._settings = Settings(responds, recall, rarest, tracks_reach and rarest > 0, True)
+        self._tables = Tables(
+            np.zeros(table_size(options, TRANSPOSITION_BITS), branching.TRANSPOSITION),
+            np.zeros(_LAST_DECISIONS, LAST_DECISION),
         )
-        self._outcomes = _room_for_outcomes(BATCH_SIZE)
-        self._spare_rooms: list[Children] = []
+        self._outcomes = _outcomes_buffer(BATCH_SIZE)
+        self._spare_buffers: list[Children] = []
 
     def values(self, states: BeliefStates) -> Floats:
         """Each belief state's value."""
@@ -89,7 +96,7 @@ class Walk:
         return self._move_values(states, self.list_moves(states), values_every_move=True)
 
     def list_moves(self, states: BeliefStates) -> Moves:
-        starts = branching.list_moves(states, self._approach)
+        starts = branching.list_moves(states, self._settings)
         return Moves(starts, np.empty((starts[-1], branching.LEFT_OUT + 1)))
 
     def steps(
@@ -101,10 +108,10 @@ class Walk:
         merges: bool = True,
     ) -> Iterator[Step]:
         """Branch the belief states, as many at a time as there is room for."""
-        approach = self._approach._replace(merges=merges)
-        skipped_seat = RESPONDER if approach.responds else NO_SEAT
+        settings = self._settings._replace(merges=merges)
+        skipped_seat = RESPONDER if settings.responds else NO_SEAT
         probabilities = self.answers.probabilities(states.games, skipped_seat)
-        room = self._spare_rooms.pop() if self._spare_rooms else _room_for_children(BATCH_SIZE)
+        buffer = self._spare_buffers.pop() if self._spare_buffers else _children_buffer(BATCH_SIZE)
         done = 0
         while done < states.size:
             stop, child_count, link_count, outcomes_made = branching.branch(
@@ -112,48 +119,55 @@ class Walk:
                 done,
                 probabilities,
                 values_every_move,
-                approach,
+                settings,
                 self.payoffs,
-                self._memory,
+                self._tables,
                 self._outcomes,
                 moves,
-                room,
+                buffer,
             )
             if stop == done:  # one belief state's children do not fit
-                room = _room_for_children(4 * len(room.links))
-                if len(self._outcomes.games) < len(room.links):
-                    self._outcomes = _room_for_outcomes(len(room.links))
+                buffer = _children_buffer(4 * len(buffer.links))
+                if len(self._outcomes.games) < len(buffer.links):
+                    self._outcomes = _outcomes_buffer(len(buffer.links))
                 continue
             done = stop
             self.outcomes_made += outcomes_made
             if child_count:
-                children = _first_states(room.states, child_count)
-                yield Step(children, room.keys[:child_count], room.links[:link_count])
-        self._spare_rooms.append(room)
+                children = buffer.states.first(child_count)
+                yield Step(children, buffer.keys[:child_count], buffer.links[:link_count])
+        self._spare_buffers.append(buffer)
 
     def _move_values(self, states: BeliefStates, moves: Moves, values_every_move: bool) -> Floats:
         for children, keys, links in self.steps(states, moves, values_every_move=values_every_move):
             values = self.values(children)
-            transpositions.store(self._memory.belief_states, keys, children, values)
+            branching.store(self._tables.transpositions, keys, children, values)
             branching.add_children(links, values, moves.totals)
         return branching.move_values(moves.totals, self.payoffs.lowest, self.payoffs.highest)
 
 
-def _first_states(states: BeliefStates, count: int) -> BeliefStates:
-    end = states.starts[count]
-    return BeliefStates(
-        states.games[:end], states.weights[:end], states.starts[: count + 1], states.reaches[:count]
-    )
+def closely_bounded(
+    new_walk: Callable[..., Walk], states: BeliefStates, rarest: float, widest: float
+) -> tuple[Walk, Floats]:
+    """Walk again, leaving less out, until the bounds lie at most `widest` apart on average."""
+    while True:
+        walk = new_walk(rarest=rarest)
+        values = walk.values(states)
+        width = np.mean(values[:, HIGH] - values[:, LOW])
+        if width <= widest or rarest == 0:
+            return walk, values
+        rarest *= 0.6 * widest / width
+        rarest = rarest if rarest > _SMALLEST_RAREST else 0.0
 
 
-def _room_for_children(size: int) -> Children:
+def _children_buffer(size: int) -> Children:
     starts = np.zeros(size + 1, np.int64)
     states = BeliefStates(np.empty(size, STATE), np.empty(size), starts, np.empty(size))
     slots = np.zeros(4 * size, np.int32)
     return Children(states, np.empty(size, np.uint64), slots, np.empty(size, branching.LINK))
 
 
-def _room_for_outcomes(size: int) -> Outcomes:
+def _outcomes_buffer(size: int) -> Outcomes:
     return Outcomes(
         np.empty(size, STATE),
         np.empty(size, branching.OUTCOME),

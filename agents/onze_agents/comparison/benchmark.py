@@ -21,12 +21,11 @@ from onze.core.options import VARIANTS, Options, Variant
 from onze.core.policy import Deterministic
 from onze.core.user_input import read_choice
 from onze.core.words import joined
-from onze_agents.best_response.cost import in_words
+from onze_agents.best_response import in_words
 from onze_agents.comparison.entrants import Entrants
 from onze_agents.comparison.seeds import SeedGroup, seed_groups
-from onze_agents.evaluation.exploitability import Plan, plan_exploitability
+from onze_agents.evaluation.exploitability import Plan, plan_exploitability, seconds_allowed
 from onze_agents.evaluation.exploitability.exact import exact_value
-from onze_agents.evaluation.exploitability.plan import seconds_allowed
 from onze_agents.evaluation.intervals import student_margin
 from onze_agents.loading.load import load
 from onze_agents.reporting.measurements import Curve, CurvePoint

@@ -18,9 +18,14 @@ from onze_agents.language.prompt import OWN_SEAT, legal_actions_in, request_for
 
 _NO_MOVE = "The reply does not end with one move on a line of its own."
 
-_THINK = "(?:think|thinking|thoughts?|reasoning|analysis|scratchpad)"
+# Tags such as <think>, [THINK], <seed:think>, <|begin_of_thought|> and <|channel|>analysis.
+_THINK = r"(?:\w{1,9}:)?(?:think|thinking|thoughts?|reasoning|analysis|scratchpad)[>\]▷]"
+_THINKING_STARTS = re.compile(rf"[<\[◁]{_THINK}|<\|begin_of_thought\|>|<\|channel\|>analysis")
+_THINKING_ENDS = re.compile(rf"[<\[◁]/{_THINK}|<\|end_of_thought\|>|<\|channel\|>final")
+_NEXT_TURN = re.compile(r"\n(?:user|human):|<\|im_start\|>user")  # a model that was not stopped
 _JSON_START = re.compile(r"""\{\s*["']""")
 _MARKUP = re.compile(r"<\|\w+\|>|</(?:s|answer|move)>|\\(?:boxed|text\w*|[][()])|[*_`\"“”{}$]")
+_LIST_ITEM = re.compile(r"(?:[-+•]|\d+[.)]) ")
 _SENTENCE_BREAK = re.compile(r"(?<=[.!])(?<!\.\.\.|vs\.|\.g\.) |(?<=\?) (?!\d)")
 
 _LABEL = "(?:(?:the|my) ?)?(?:(?:final|best|chosen) ?)?(?:answer|move|choice|decision|action)"
@@ -40,7 +45,7 @@ _ENDING = re.compile(
 
 
 def parse_move(reply: str, mask: ArrayLike, **options: Unpack[GameOptions]) -> int:
-    """Read the move that a reply to `move_prompt` ends with.
+    """The number of the legal action that a reply to `move_prompt` ends with.
 
     The ending is a JSON object, a marked answer such as "Final answer: 7", or a last line or
     sentence that is a move and little else. Players are numbered as in the prompt.
@@ -49,9 +54,6 @@ def parse_move(reply: str, mask: ArrayLike, **options: Unpack[GameOptions]) -> i
         reply: The model's text.
         mask: The 63 flags that mark the legal actions.
         **options: The game's options.
-
-    Returns:
-        The number of a legal action.
 
     Raises:
         OnzeError: If the reply does not end with one whole legal move. The message is worded for
@@ -71,9 +73,11 @@ def parse_move(reply: str, mask: ArrayLike, **options: Unpack[GameOptions]) -> i
 
     # Some clients return the prompt too, and some chat templates write the opening think tag.
     text = reply.lower().replace("\r\n", "\n").rpartition(request)[2]
-    text = re.split(rf"[<\[]/{_THINK}[>\]]", text)[-1]
-    if re.search(rf"[<\[]{_THINK}[>\]]", text):
+    text = _THINKING_ENDS.split(text)[-1]
+    if _THINKING_STARTS.search(text):
         raise OnzeError("The reply ends before its thinking does.")
+    if _NEXT_TURN.search(text):
+        raise OnzeError("The reply goes on to a turn of the user's. End it with your move.")
     if _JSON_START.search(text):
         answers, text = _split_at_json(text)
         if not _plain(text):
@@ -111,7 +115,7 @@ def _plain(line: str) -> str:
 
 def _last_words(text: str, is_closed: bool) -> re.Match[str]:
     """The last sentence, unless it may be part of a longer one or of a list."""
-    text = re.sub(r"<(?:answer|move)>\s*", "\nanswer: ", text)
+    text = re.sub(r"<(?:answer|move)>\s*", "\nanswer: ", text).replace("```text\n", "\n")
     *earlier, line = ["", *filter(None, map(_plain, text.splitlines()))]
     *beginning, sentence = _SENTENCE_BREAK.split(line)
     ending = _ending(sentence)
@@ -120,20 +124,30 @@ def _last_words(text: str, is_closed: bool) -> re.Match[str]:
     # "So 5" and "The 5" may have been cut off, and "I won't play:" may stand on the line above.
     fills_line = not beginning and (ending["decision"] or not ending["lead"])
     is_whole = is_closed or fills_line or ending["label"]
-    runs_on = re.search(r"(?::|n't|\b(?:or|not|never|play))$", previous)
-    is_introduced = re.fullmatch(_LEAD, re.split("[.,!?] ", previous)[-1] + " ")
-    if not is_whole or (runs_on and not is_introduced):
-        raise OnzeError(_NO_MOVE)
+    is_afterthought = beginning and ending["lead"] in ("the ", "my ")  # "I keep one. The 5."
+    runs_on = re.search(r"(?::|n't|\b(?:or|not|never|play))$", previous) or (
+        not beginning and not ending["label"] and _follows_open_line(text)
+    )
+    clause = re.split("[.,!?] ", previous)[-1]
+    is_introduced = any(re.fullmatch(_LEAD, clause + end) for end in (" ", ": "))
 
     sibling = _ENDING.fullmatch(previous.rstrip(","))
     is_listed = sibling and sibling["lead"] == ending["lead"] and sibling["move"] != ending["move"]
-    is_list_item = re.match(r"(?:[-+•]|\d+[.)]) ", line) and not ending["label"]
+    is_list_item = _LIST_ITEM.match(line) and not ending["label"]
     is_list_number = line.rstrip(".") == ending["card"] and any(
         above.startswith(f"{int(ending['card']) - 1}. ") for above in earlier
     )
     if is_listed or is_list_item or is_list_number:
         raise OnzeError("The reply ends with a list, and not with one move.")
+    if not is_whole or is_afterthought or (runs_on and not is_introduced):
+        raise OnzeError(_NO_MOVE)
     return ending
+
+
+def _follows_open_line(text: str) -> bool:
+    """Whether the last line stands right under a heading, a question or half a sentence."""
+    above = ["", "", *"\n".join(map(_plain, text.splitlines())).strip().splitlines()][-2]
+    return bool(above) and not above.endswith((".", "!")) and not _LIST_ITEM.match(above)
 
 
 def _ending(sentence: str) -> re.Match[str]:

@@ -3,8 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from evaluation_helpers import saved_network, saved_run
-from onze import OnzeError
+from evaluation_helpers import Doubtful, saved_network, saved_run
+from onze import OnzeError, OnzeWarning
 from onze_agents import Run, compare, comparison
 from onze_agents.comparison import seeds
 from onze_agents.comparison.seeds import SeedGroup
@@ -131,6 +131,19 @@ def test_runs_of_a_users_own_loop_form_groups_once_they_are_about_as_long(tmp_pa
     groups = [(summary.group, summary.seeds) for summary in findings.over_seeds]
     assert groups == [("mine (lr=0.1)", (0, 1)), ("mine (lr=0.2)", (2, 3))]
     assert (len(findings.group_differences), findings.warnings) == (1, ())
+
+
+def test_a_warning_travels_with_the_groups_that_met_its_policy(tmp_path):
+    runs = [
+        saved_run(tmp_path / f"{name}{seed}", seed, algorithm=name).folder
+        for name in "ab"
+        for seed in range(2)
+    ]
+    with pytest.warns(OnzeWarning):
+        findings = compare(runs, [Doubtful(), "random"], over_seeds=True, games=2)
+    rows = [*findings.over_seeds, *findings.group_differences]
+    assert [row.warnings for row in rows] == [findings.warnings, ()] * 3
+    assert len(findings.warnings) == 1
 
 
 def test_groups_are_named_by_what_sets_them_apart(tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """`onze evaluate`: the flags of `onze_agents.compare`."""
 
 import argparse
+import functools
 import sys
 
 from onze.core.words import printable
@@ -9,6 +10,12 @@ from onze_agents.comparison import BASELINES, compare
 from onze_agents.comparison.findings import FILE_FLAGS, FileKind, NotSavedError
 from onze_agents.evaluation.exploitability import MAX_HOURS, METHODS
 
+# The flags that are arguments of the same name.
+_SETTINGS = (
+    *("policies", "against", "tournament", "table", "over_seeds", "games", "seed", "deterministic"),
+    *("exploitability", "reference", "method", "samples", "rough", "state_file", "max_hours"),
+    *("workers", "ray"),
+)
 _FILE_CONTENTS: dict[FileKind, str] = {
     "json": "every figure, with the settings",
     "csv": "one row for each figure",
@@ -34,13 +41,8 @@ def add_evaluate(parser: argparse.ArgumentParser) -> None:
     )
     files = parser.add_argument_group("files to write")
     for kind, flag in FILE_FLAGS.items():
-        files.add_argument(
-            flag,
-            dest=f"{kind}_file",
-            type=flags.file_path,
-            metavar="FILE",
-            help=_FILE_CONTENTS[kind],
-        )
+        content, name = _FILE_CONTENTS[kind], f"{kind}_file"
+        files.add_argument(flag, dest=name, type=flags.file_path, metavar="FILE", help=content)
     flags.add_game_options(parser)
 
 
@@ -68,20 +70,9 @@ def _add_matchup_flags(parser: argparse.ArgumentParser) -> None:
     )
     mode("--table", action="store_true", help="the policies at one table, seated in every order")
     add("--over-seeds", action="store_true", help="summarise runs that differ only in seed")
-    add(
-        "--games",
-        type=flags.integer,
-        default=10_000,
-        metavar="N",
-        help="for each matchup (default: 10000)",
-    )
-    add(
-        "--seed",
-        type=flags.integer,
-        default=0,
-        metavar="S",
-        help="chooses the deals (default: 0)",
-    )
+    integer = functools.partial(add, type=flags.integer)
+    integer("--games", default=10_000, metavar="N", help="for each matchup (default: 10000)")
+    integer("--seed", default=0, metavar="S", help="chooses the deals (default: 0)")
     add("--deterministic", action="store_true", help="each POLICY takes its likeliest action")
 
 
@@ -123,30 +114,10 @@ def _add_exploitability_flags(parser: argparse.ArgumentParser) -> None:
 
 def _evaluate(arguments: argparse.Namespace) -> None:
     files = {kind: path for kind in FILE_FLAGS if (path := getattr(arguments, f"{kind}_file"))}
+    settings = {name: getattr(arguments, name) for name in _SETTINGS}
+    settings |= flags.game_options(arguments)
     try:
-        findings = compare(
-            arguments.policies,
-            arguments.against,
-            tournament=arguments.tournament,
-            over_seeds=arguments.over_seeds,
-            exploitability=arguments.exploitability,
-            games=arguments.games,
-            seed=arguments.seed,
-            table=arguments.table,
-            reference=arguments.reference,
-            deterministic=arguments.deterministic,
-            method=arguments.method,
-            samples=arguments.samples,
-            rough=arguments.rough,
-            state_file=arguments.state_file,
-            max_hours=arguments.max_hours,
-            styles=False,
-            save=files,
-            command=["onze", *arguments.words],
-            workers=arguments.workers,
-            ray=arguments.ray,
-            **flags.game_options(arguments),
-        )
+        findings = compare(styles=False, save=files, command=["onze", *arguments.words], **settings)
     except NotSavedError as error:
         print(error.findings)
         raise

@@ -37,7 +37,7 @@ from onze_agents.evaluation.exploitability import (
 )
 from onze_agents.evaluation.games import Experiment, checked_player, named_warning, warn_about
 from onze_agents.reporting.history import History, read_history
-from onze_agents.reporting.measurements import Mode
+from onze_agents.reporting.measurements import Mode, with_warnings
 from onze_agents.workers.execution import Execution
 
 BASELINES = ("random", "greedy", "counter")
@@ -110,9 +110,6 @@ def compare(
         progress: Whether long work shows a progress bar.
         **options: The game's options. Those that you leave out come from the checkpoints.
 
-    Returns:
-        The findings, which print as tables and save as JSON, CSV or a report.
-
     Raises:
         OnzeError: Before any work, if an argument or a path is bad, a policy cannot be loaded or
             measured, or the job is too large. If a policy fails, the error has the position as its
@@ -125,6 +122,7 @@ def compare(
         ('strong', True)
         >>> findings.save("tournament.json")
     """
+    # Read the arguments.
     tournament, table = read_switch(tournament, "tournament"), read_switch(table, "table")
     over_seeds = read_switch(over_seeds, "over_seeds")
     exploitability = read_switch(exploitability, "exploitability")
@@ -216,26 +214,27 @@ def compare(
         warn_about(players.values())
 
     # Play.
-    found, records = matchups.play(mode, tables, players, experiment, names)
+    found, records, warnings = matchups.play(mode, tables, players, experiment, names)
 
     # Measure.
     any_cores = workers is None
     gains = _run_plans(plans, experiment, state_files, any_cores)
     curves = benchmark.curves(execution, any_cores=any_cores) if benchmark else ()
-    found = dataclasses.replace(found, exploitability=gains, curves=curves)
-    notes += [named_warning(name, text) for name, gain in gains.items() for text in gain.warnings]
+    found = dataclasses.replace(found, exploitability=gains, curves=curves, warnings=notes)
+    summaries, gaps = seeds.summaries(groups, found), seeds.group_differences(groups, found)
+    found = dataclasses.replace(found, over_seeds=summaries, group_differences=gaps)
 
     # Report.
     switches = {"tournament": tournament, "table": table, "over_seeds": over_seeds}
     switches |= {"exploitability": exploitability, "reference": reference}
     call = _outline(entrants, switches, experiment) if command is None else shlex.join(command)
-    findings = dataclasses.replace(
-        Findings(**vars(found), records=records, _histories=histories, _inputs=tuple(inputs)),
-        command=printable(call),
+    found = dataclasses.replace(with_warnings(found, warnings), command=printable(call))
+    findings = Findings(
+        **vars(found),
+        records=records,
+        _histories=histories,
+        _inputs=tuple(inputs),
         _progress=execution.progress,
-        over_seeds=seeds.summaries(groups, found),
-        group_differences=seeds.group_differences(groups, found),
-        warnings=tuple(dict.fromkeys([*found.warnings, *notes])),
     )
     save_all(findings, files)
     if state_file is None:
@@ -250,7 +249,7 @@ def _with_flags(message: str) -> str:
 
 def _read_histories(
     entrants: Entrants, for_a_report: bool
-) -> tuple[tuple[History, ...], list[str]]:
+) -> tuple[tuple[History, ...], tuple[str, ...]]:
     """Read now, as a run may train on. A damaged log stops only a report that is already due."""
     if for_a_report:
         report_module()  # says if its extra is missing
@@ -262,7 +261,7 @@ def _read_histories(
             if for_a_report:
                 raise
             warnings.append(named_warning(name, f"its curves cannot be drawn, since {error}"))
-    return tuple(histories), warnings
+    return tuple(histories), tuple(warnings)
 
 
 def _plans(entrants: Entrants, **settings: Any) -> dict[str, Plan]:

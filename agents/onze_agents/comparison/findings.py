@@ -66,13 +66,6 @@ class Findings(Measurements):
         warnings: Every note on how to read the figures. Each row has its own too.
         records: The record of every game, if `keep_games` was on. Each is built afresh when it
             is read, so take `list(findings.records)` if you mean to change them.
-
-    Example:
-        >>> from onze_agents import compare
-        >>> findings = compare(["counter", "greedy"], against="random", games=200)
-        >>> [(row.policy, row.games) for row in findings.results]
-        [('counter', 200), ('greedy', 200)]
-        >>> findings.save("findings.csv")
     """
 
     records: Sequence[SavedGame] = ()

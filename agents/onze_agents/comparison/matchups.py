@@ -46,8 +46,6 @@ _RESAMPLES = 1000
 _IMAGINED_WINS = 0.5
 _NEWTON_STEPS = 200
 
-_Warnings = Mapping[str, tuple[str, ...]]  # by player
-
 
 def pairings(mode: Mode, entrants: Entrants, experiment: Experiment) -> list[tuple[str, ...]]:
     """The players of each matchup. Outside a table, the second fills all the other seats."""
@@ -74,8 +72,8 @@ def play(
     players: Mapping[str, Player],
     experiment: Experiment,
     names: Sequence[str],
-) -> tuple[Measurements, SavedGames]:
-    """Play the `tables` that `pairings` gave. `names` are the players that are measured."""
+) -> tuple[Measurements, SavedGames, dict[str, tuple[str, ...]]]:
+    """Play the `tables` that `pairings` gave, and measure `names`. Last come players' warnings."""
     options = experiment.options
     if mode == "table":
         seatings = np.array(list(itertools.permutations(range(options.num_players))))
@@ -100,10 +98,6 @@ def play(
         name: player_warnings(players[name], total.moves, total.invalid_replies)
         for name, total in totals.items()
     }
-    results = [
-        dataclasses.replace(row, warnings=_about([row.policy, *row.opponents], warnings))
-        for row in results
-    ]
     has_styles = experiment.keep_styles and results
     measured = Measurements(
         mode=mode,
@@ -111,14 +105,13 @@ def play(
         options=cast(GameOptions, options.as_dict()),
         seed=experiment.seed,
         results=tuple(results),
-        styles=tuple(totals[name].style(name, warnings) for name in players) if has_styles else (),
-        warnings=_about(players, warnings),
+        styles=tuple(totals[name].style(name) for name in players) if has_styles else (),
     )
     if mode == "tournament":
-        measured = _with_standings(measured, warnings, experiment.execution)
+        measured = _with_standings(measured, experiment.execution)
     else:
-        measured = _with_differences(measured, warnings)
-    return measured, SavedGames(options, games)
+        measured = _with_differences(measured)
+    return measured, SavedGames(options, games), warnings
 
 
 class _Totals:
@@ -138,70 +131,47 @@ class _Totals:
             self._counts += outcome.styles[side]
             self._wins = self._wins + (outcome.shares * seated).sum(axis=1) / seated.sum(axis=0)
 
-    def style(self, name: str, warnings: _Warnings) -> Style:
+    def style(self, name: str) -> Style:
         by_seat = self._wins.T / self.matchups
         return Style(
             policy=name,
             kept=self._counts.kept.tolist(),
             endings=dict(zip(ENDINGS, self._counts.endings.tolist(), strict=True)),
             by_seat=tuple(WinRate(float(wins.mean()), mean_interval(wins)) for wins in by_seat),
-            warnings=warnings[name],
         )
 
 
-def _about(names: Iterable[str], warnings: _Warnings) -> tuple[str, ...]:
-    return tuple(text for name in dict.fromkeys(names) for text in warnings[name])
-
-
-def paired_difference(by_deal: Mapping[str, Floats], comparisons: int) -> Difference:
+def paired_difference(
+    by_deal: Mapping[str, Floats], comparisons: int, opponents: tuple[str, ...] = ()
+) -> Difference:
     """Compare two policies' win rates, deal by deal, as one of several `comparisons`."""
     policy, other = sorted(by_deal, key=lambda name: -by_deal[name].mean())
     gaps = by_deal[policy] - by_deal[other]
     low, high = mean_interval(gaps, -1, 1, joint_level(comparisons))
-    return Difference(policy, other, max(float(gaps.mean()), 0.0), (low, high), real=low > 0)
-
-
-def _differences(
-    pairs: Sequence[Mapping[str, Floats]],
-    warnings: _Warnings,
-    opponents: tuple[str, ...] = (),
-    families: int = 1,
-) -> tuple[Difference, ...]:
-    """`families` counts the lists like this one whose intervals must all hold together."""
-    return tuple(
-        dataclasses.replace(
-            paired_difference(pair, families * len(pairs)),
-            opponents=opponents,
-            warnings=_about([*pair, *opponents], warnings),
-        )
-        for pair in pairs
-    )
+    return Difference(policy, other, max(float(gaps.mean()), 0.0), (low, high), low > 0, opponents)
 
 
 def _every_pair(by_deal: Mapping[str, Floats]) -> list[dict[str, Floats]]:
     return [dict(pair) for pair in itertools.combinations(by_deal.items(), 2)]
 
 
-def _with_differences(measured: Measurements, warnings: _Warnings) -> Measurements:
+def _with_differences(measured: Measurements) -> Measurements:
     """Between the policies that met the same opponent, or that sat at one table."""
     families: dict[tuple[str, ...], dict[str, Floats]] = collections.defaultdict(dict)
     for row in measured.results:
         families[() if measured.mode == "table" else row.opponents][row.policy] = row.by_deal
-    differences: tuple[Difference, ...] = ()
-    for opponents, by_deal in families.items():
-        differences += _differences(_every_pair(by_deal), warnings, opponents, len(families))
+    pairs = [(pair, key) for key, by_deal in families.items() for pair in _every_pair(by_deal)]
+    differences = tuple(paired_difference(pair, len(pairs), key) for pair, key in pairs)
     return dataclasses.replace(measured, differences=differences)
 
 
-def _with_standings(
-    measured: Measurements, warnings: _Warnings, execution: Execution
-) -> Measurements:
+def _with_standings(measured: Measurements, execution: Execution) -> Measurements:
     names = measured.policies
     cells = {(row.policy, row.opponents[0]): row for row in measured.results}
     overall = {a: np.mean([cells[a, b].by_deal for b in names if b != a], axis=0) for a in names}
     games = measured.results[0].games * (len(names) - 1)
     standings = [
-        Standing(name, games, float(wins.mean()), mean_interval(wins), warnings=warnings[name])
+        Standing(name, games, float(wins.mean()), mean_interval(wins))
         for name, wins in overall.items()
     ]
     if measured.options["num_players"] == 2:
@@ -209,21 +179,19 @@ def _with_standings(
         grid = [[no_games if a == b else cells[a, b].by_deal for b in names] for a in names]
         ratings, intervals = bradley_terry(np.array(grid), measured.seed, execution)
         standings = [
-            dataclasses.replace(standing, rating=rating, rating_interval=tuple(ends))
-            for standing, rating, ends in zip(
-                standings, ratings.tolist(), intervals.tolist(), strict=True
-            )
+            dataclasses.replace(row, rating=float(rating), rating_interval=tuple(ends.tolist()))
+            for row, rating, ends in zip(standings, ratings, intervals, strict=True)
         ]
     duels = [
         {a: cells[a, b].by_deal, b: cells[b, a].by_deal}
         for a, b in itertools.combinations(names, 2)
     ]
-    head_to_head = _differences(duels, warnings)
+    head_to_head = tuple(paired_difference(duel, len(duels)) for duel in duels)
     real_wins = [(duel.policy, duel.other) for duel in head_to_head if duel.real]
     return dataclasses.replace(
         measured,
         results=tuple(cells[a, b] for a, b in itertools.permutations(names, 2)),
-        differences=_differences(_every_pair(overall), warnings),
+        differences=tuple(paired_difference(pair, len(duels)) for pair in _every_pair(overall)),
         standings=tuple(sorted(standings, key=lambda standing: -standing.win_rate)),
         head_to_head=head_to_head,
         cycles=tuple(map(tuple, cycles(real_wins))),

@@ -16,7 +16,6 @@ from onze.core.errors import OnzeError
 from onze.core.words import joined, printable
 from onze.engine.state import Floats
 from onze_agents.evaluation import intervals
-from onze_agents.evaluation.games import named_warning
 from onze_agents.evaluation.intervals import Interval
 from onze_agents.reporting.measurements import GroupDifference, Measurements, SeedSummary
 from onze_agents.storage.run_folder import RunFolder
@@ -133,7 +132,6 @@ class _Figure(NamedTuple):
 
     value: float
     interval: Interval
-    warnings: Sequence[str]
     by_deal: Floats | None = None
 
 
@@ -146,21 +144,9 @@ def summaries(groups: Sequence[SeedGroup], measured: Measurements) -> tuple[Seed
             mean = float(np.mean(values))
             margin = math.hypot(intervals.student_margin(values), _mean_margin(figures))
             lowest, highest = _BOUNDS.get(measure.name, (0, math.inf))
-            rows.append(
-                SeedSummary(
-                    group=group.name,
-                    runs=tuple(group.seeds),
-                    seeds=tuple(group.seeds.values()),
-                    measure=measure.name,
-                    opponents=measure.opponents,
-                    mean=mean,
-                    interval=(
-                        float(max(mean - margin, lowest)),
-                        float(min(mean + margin, highest)),
-                    ),
-                    warnings=_warnings(figures),
-                )
-            )
+            interval = float(max(mean - margin, lowest)), float(min(mean + margin, highest))
+            runs, seeds = tuple(group.seeds), tuple(group.seeds.values())
+            rows.append(SeedSummary(group.name, runs, seeds, *measure, mean, interval))
     return tuple(rows)
 
 
@@ -170,17 +156,16 @@ def _figures(group: SeedGroup, measured: Measurements) -> dict[_Measure, list[_F
     found = collections.defaultdict(list)
     for row in measured.results:
         if row.policy in runs and runs.isdisjoint(row.opponents):
-            figure = _Figure(row.win_rate, row.interval, row.warnings, row.by_deal)
+            figure = _Figure(row.win_rate, row.interval, row.by_deal)
             found[_Measure("win_rate", row.opponents)].append(figure)
     if len(measured.standings) > len(runs):  # otherwise the ratings average 0
         for standing in measured.standings:
             if standing.policy in runs and standing.rating is not None and standing.rating_interval:
-                figure = _Figure(standing.rating, standing.rating_interval, standing.warnings)
+                figure = _Figure(standing.rating, standing.rating_interval)
                 found[_Measure("rating")].append(figure)
     for name in runs:
         if result := measured.exploitability.get(name):
-            warnings = [named_warning(name, text) for text in result.warnings]
-            figure = _Figure(result.value, result.interval, warnings)
+            figure = _Figure(result.value, result.interval)
             found[_Measure(f"exploitability_{result.kind}")].append(figure)
     return {measure: figures for measure, figures in found.items() if len(figures) == len(runs)}
 
@@ -193,7 +178,6 @@ class _Contrast(NamedTuple):
     lead: float  # of the first group; negative if it is the worse
     samples: tuple[Sequence[float], Sequence[float]]  # a value for each run of each group
     deal_margin: float  # at 95%
-    warnings: tuple[str, ...]
 
 
 def group_differences(
@@ -225,8 +209,7 @@ def _against_outsiders(
         else:
             lead = -lead  # less exploitable is better
             deal_margin = math.hypot(_mean_margin(ours), _mean_margin(theirs))
-        warnings = _warnings(ours + theirs)
-        yield _Contrast((first.name, second.name), measure, lead, samples, deal_margin, warnings)
+        yield _Contrast((first.name, second.name), measure, lead, samples, deal_margin)
 
 
 def _head_to_head(first: SeedGroup, second: SeedGroup, measured: Measurements) -> _Contrast:
@@ -235,14 +218,12 @@ def _head_to_head(first: SeedGroup, second: SeedGroup, measured: Measurements) -
     gaps = np.array(
         [[cells[a, b].by_deal - cells[b, a].by_deal for b in second.seeds] for a in first.seeds]
     )
-    warnings = [text for a in first.seeds for b in second.seeds for text in cells[a, b].warnings]
     return _Contrast(
         groups=(first.name, second.name),
         measure=_Measure("head_to_head"),
         lead=float(gaps.mean()),
         samples=(gaps.mean(axis=(1, 2)).tolist(), gaps.mean(axis=(0, 2)).tolist()),
         deal_margin=_paired_margin(gaps.mean(axis=(0, 1))),
-        warnings=tuple(dict.fromkeys(warnings)),
     )
 
 
@@ -253,16 +234,8 @@ def _tested(contrast: _Contrast, comparisons: int) -> GroupDifference:
     margin = math.hypot(run_margin, widening * contrast.deal_margin)
     better, worse = contrast.groups if contrast.lead >= 0 else reversed(contrast.groups)
     gap = abs(contrast.lead)
-    return GroupDifference(
-        group=better,
-        other=worse,
-        measure=contrast.measure.name,
-        opponents=contrast.measure.opponents,
-        difference=gap,
-        interval=(gap - margin, gap + margin),
-        real=gap > margin,
-        warnings=contrast.warnings,
-    )
+    interval = gap - margin, gap + margin
+    return GroupDifference(better, worse, *contrast.measure, gap, interval, real=gap > margin)
 
 
 def _mean_by_deal(figures: Iterable[_Figure]) -> Floats:
@@ -276,7 +249,3 @@ def _paired_margin(gaps: Floats) -> float:
 
 def _mean_margin(figures: Iterable[_Figure]) -> float:
     return float(np.mean([np.ptp(figure.interval) for figure in figures])) / 2
-
-
-def _warnings(figures: Iterable[_Figure]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(text for figure in figures for text in figure.warnings))

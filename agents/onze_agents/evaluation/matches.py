@@ -92,9 +92,6 @@ def evaluate(
         progress: Whether a job of more than two seconds shows a progress bar.
         **options: The game's options. Those that you leave out come from the checkpoints.
 
-    Returns:
-        The win rate and the mean return, with 95% intervals and any warnings about them.
-
     Raises:
         OnzeError: If an argument is bad, a policy cannot be loaded or was made for another game,
             or a policy's answer depends on more than its row, other than by drawing its own move.

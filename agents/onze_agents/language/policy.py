@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Literal, Unpack, overload
+from typing import Any, Literal, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,9 +43,6 @@ class TextPolicy:
         invalid_replies: How many moves it has made at random, each after two invalid replies.
         last_invalid: For each row of its latest call, whether that move was such a random one.
 
-    Raises:
-        OnzeError: If an argument is wrong or, when it plays, if `reply` returns no text.
-
     Example:
         >>> from onze_agents import evaluate
         >>> def last_legal_move(prompt):
@@ -59,31 +56,9 @@ class TextPolicy:
     observation: Literal["match_history"] = "match_history"
     calls_are_costly = True
 
-    @overload
     def __init__(
         self,
-        reply: Callable[[str], str | None],
-        *,
-        batch_size: None = None,
-        threads: int = 1,
-        seed: int = 0,
-        **options: Unpack[GameOptions],
-    ) -> None: ...
-
-    @overload
-    def __init__(
-        self,
-        reply: Callable[[list[str]], Sequence[str | None]],
-        *,
-        batch_size: int,
-        threads: int = 1,
-        seed: int = 0,
-        **options: Unpack[GameOptions],
-    ) -> None: ...
-
-    def __init__(
-        self,
-        reply: Callable[[Any], Any],
+        reply: Callable[[Any], str | Sequence[str | None] | None],
         *,
         batch_size: int | None = None,
         threads: int = 1,
@@ -142,7 +117,7 @@ class TextPolicy:
         return [reply for answer in answers for reply in answer]
 
     def _ask(self, prompts: list[str]) -> list[str]:
-        replies = self._reply(prompts) if self._batch_size else [self._reply(prompts[0])]
+        replies: Any = self._reply(prompts) if self._batch_size else [self._reply(prompts[0])]
         if not is_list(replies) or len(replies) != len(prompts):
             raise OnzeError(
                 f"with batch_size, reply must return a list of one reply for each of its "

@@ -28,7 +28,7 @@ OWN_SEAT = 0  # an observation counts the seats from its viewer
 
 
 def move_prompt(observation: ArrayLike, mask: ArrayLike, **options: Unpack[GameOptions]) -> str:
-    """Write the prompt that `TextPolicy` sends for one decision.
+    """Write the prompt that `TextPolicy` sends for one decision, as plain ASCII text.
 
     It has the rules under these options and all that the observation holds. It ends with the legal
     moves, one a line, and each of those lines is a valid reply. The mover is "you", the next seat
@@ -38,12 +38,6 @@ def move_prompt(observation: ArrayLike, mask: ArrayLike, **options: Unpack[GameO
         observation: The mover's "match_history" observation.
         mask: The 63 flags that mark the legal actions.
         **options: The game's options.
-
-    Returns:
-        The prompt, as plain ASCII text.
-
-    Raises:
-        OnzeError: If the observation or the mask does not fit the options.
 
     Example:
         >>> import numpy as np

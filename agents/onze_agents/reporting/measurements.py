@@ -4,8 +4,8 @@ A field that has a default is left out of the JSON while it holds that default.
 """
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Literal, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias
 
 from onze.core.options import GameOptions
 from onze_agents.evaluation.exploitability import Exploitability
@@ -15,6 +15,15 @@ from onze_agents.evaluation.matches import Result
 Mode: TypeAlias = Literal["against", "tournament", "table"]
 
 BUDGET = 10_000_000  # of the benchmark, in decisions
+_ROWS_ABOUT_POLICIES = (
+    "results",
+    "differences",
+    "standings",
+    "head_to_head",
+    "styles",
+    "over_seeds",
+    "group_differences",
+)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -237,3 +246,24 @@ class Measurements:
 
 def even_share(measured: Measurements) -> float:
     return 1 / measured.options["num_players"]
+
+
+def with_warnings(measured: Measurements, by_policy: Mapping[str, Sequence[str]]) -> Measurements:
+    """Give each row the warnings of the policies that it names, and the whole all of them."""
+    runs = {summary.group: summary.runs for summary in measured.over_seeds}
+
+    def warned(row: Any) -> Any:
+        fields = vars(row)
+        if "group" in fields:
+            names = [*runs[row.group], *runs.get(fields.get("other", ""), ())]
+        else:
+            names = [row.policy, fields.get("other", row.policy)]
+        named = dict.fromkeys([*names, *fields.get("opponents", ())])
+        texts = tuple(text for name in named for text in by_policy[name])
+        return dataclasses.replace(row, warnings=texts)
+
+    sections: dict[str, Any] = {
+        name: tuple(map(warned, getattr(measured, name))) for name in _ROWS_ABOUT_POLICIES
+    }
+    every = dict.fromkeys(text for texts in by_policy.values() for text in texts)
+    return dataclasses.replace(measured, warnings=(*every, *measured.warnings), **sections)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import rich.box
 import rich.console
 import rich.table
+import rich.text
 
 from onze.core.options import Options
 from onze_agents.evaluation.exploitability import Exploitability
@@ -49,14 +50,15 @@ def _exploitability_lines(name: str, result: Exploitability) -> list[str]:
     if result.reason:
         lines.append(f"  {_method_in_words(result)}")
     if result.by_seat:
-        gains = ", ".join(f"{gain:+z.4f}" for gain in result.by_seat)
-        margin = f" (each to within {result.by_seat_margin:.4f})"
-        lines.append(
-            f"  Gain in each seat: {gains}{margin if result.by_seat_margin > 5e-5 else ''}"
-        )
+        lines.append(f"  Gain in each seat: {_gains(result)}")
     for number, leak in enumerate(result.leaks[:_LEAKS_TOLD], start=1):
         lines.append(f"  Leak {number}: {leak}")
     return lines
+
+
+def _gains(result: Exploitability) -> str:
+    margin = f" [each +/-{result.by_seat_margin:.4f}]" if round(result.by_seat_margin, 4) else ""
+    return ", ".join(f"{gain:+z.4f}" for gain in result.by_seat) + margin
 
 
 def _grid_text(grid: Grid) -> str:
@@ -64,17 +66,12 @@ def _grid_text(grid: Grid) -> str:
     for column, heading in enumerate(grid.header):
         layout.add_column(heading, justify="left" if column < grid.name_columns else "right")
     for row in grid.rows:
-        layout.add_row(*row)
+        layout.add_row(*map(rich.text.Text, row))  # so that no name is read as markup
     text = io.StringIO()
-    # Without markup and emoji codes, a name is printed as it is.
-    rich.console.Console(
-        file=text,
-        width=_UNLIMITED_WIDTH,
-        color_system=None,
-        force_jupyter=False,
-        markup=False,
-        emoji=False,
-    ).print(layout)
+    console = rich.console.Console(
+        file=text, width=_UNLIMITED_WIDTH, color_system=None, force_jupyter=False
+    )
+    console.print(layout)
     return "\n".join(filter(None, [grid.title, text.getvalue().rstrip(), grid.note]))
 
 
@@ -156,12 +153,10 @@ def _benchmark_row(curve: Curve) -> list[str]:
 
 
 def _exploitability_grid(measured: Measurements) -> Grid:
-    rows = []
-    for name, result in measured.exploitability.items():
-        gains = ", ".join(f"{gain:+z.4f}" for gain in result.by_seat)
-        if round(result.by_seat_margin, 4):
-            gains += f" [each ±{result.by_seat_margin:.4f}]"
-        rows.append([name, result.method, result.figure, gains])
+    rows = [
+        [name, result.method, result.figure, _gains(result)]
+        for name, result in measured.exploitability.items()
+    ]
     notes = ["What a best response gains, in return, averaged over seats. Perfect play has 0."]
     results = measured.exploitability.values()
     if any(result.kind == "lower_bound" for result in results):
@@ -204,16 +199,11 @@ def _by_seat(measured: Measurements) -> Grid:
 
 
 def _differences(measured: Measurements) -> Grid:
-    rows = [
-        [
-            row.policy,
-            row.other,
-            ", ".join(row.opponents) or "each other",
-            _figure(row.difference, row.interval, "+z.1f", 100),
-            "real" if row.real else "unclear",
-        ]
-        for row in measured.differences
-    ]
+    rows = []
+    for row in measured.differences:
+        names = [row.policy, row.other, ", ".join(row.opponents) or "each other"]
+        gap = _figure(row.difference, row.interval, "+z.1f", 100)
+        rows.append([*names, gap, "real" if row.real else "unclear"])
     header = ["policy", "ahead of", "against", "by, in % points", "difference"]
     note = "From paired deals. These intervals are widened so that all hold together at 95%."
     return Grid("Differences", header, rows, 3, note, is_detail=bool(measured.over_seeds))

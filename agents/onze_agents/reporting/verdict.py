@@ -1,9 +1,8 @@
 """What a comparison shows, in two or three sentences that claim no more than the intervals do."""
 
-import statistics
 from collections.abc import Sequence
 
-from onze.core.words import joined
+from onze.core.words import counted, joined
 from onze_agents.evaluation.exploitability import Exploitability
 from onze_agents.reporting.measurements import (
     Curve,
@@ -11,39 +10,38 @@ from onze_agents.reporting.measurements import (
     GroupDifference,
     MatchupResult,
     Measurements,
+    SeedSummary,
+    Standing,
     even_share,
 )
 
-_MOST_SENTENCES = 3
 _MOST_NAMED = 3  # in one list; more are counted
 
 
 def verdict(measured: Measurements) -> str:
-    sentences = [*_on_strength(measured), _on_perfect_play(measured)]
+    sentences = [_on_strength(measured), _on_perfect_play(measured)]
     if not measured.results and not measured.group_differences:
         sentences.reverse()  # what was measured comes first
-    if measured.warnings:
-        count = len(measured.warnings)
-        caution = "warning below" if count == 1 else f"{count} warnings below"
-        if len(sentences) < _MOST_SENTENCES:
-            sentences.append(f"Read these figures with the {caution}")
-        else:
-            sentences[-1] += f"; see also the {caution}"
+    if count := len(measured.warnings):
+        sentences.append(f"Read these figures with the {counted(count, 'warning')} below")
     return " ".join(f"{sentence}." for sentence in sentences)
 
 
-def _on_strength(measured: Measurements) -> list[str]:
+def _on_strength(measured: Measurements) -> str:
     if measured.group_differences:
-        return _on_groups(measured)
+        return _on_groups(measured.group_differences)
     if not measured.results:
-        return ["No games against other policies were played"]
-    if measured.mode != "against":
-        return _on_leader(measured)
-    if any(summary.measure == "win_rate" for summary in measured.over_seeds):
-        return [_on_one_group(measured)]
-    if len(measured.policies) == 1:
-        return [_on_one_policy(measured)]
-    return [_on_best_policy(measured)]
+        return "No games against other policies were played"
+    rates = [summary for summary in measured.over_seeds if summary.measure == "win_rate"]
+    if rates and measured.mode == "against":
+        sentence = _on_one_group(min(rates, key=lambda summary: summary.mean))
+    elif len(measured.policies) == 1:
+        sentence = _on_one_policy(measured)
+    else:
+        sentence = _on_leader(measured)
+    if measured.options["num_players"] > 2:
+        sentence += f" (an even share is {even_share(measured):.1%})"
+    return sentence
 
 
 def _rate(value: float, interval: Sequence[float]) -> str:
@@ -52,12 +50,6 @@ def _rate(value: float, interval: Sequence[float]) -> str:
 
 def _games(measured: Measurements, count: int) -> str:
     return f"{count:,} {'matches' if measured.options['episode'] == 'match' else 'rounds'}"
-
-
-def _share_clause(measured: Measurements) -> str:
-    if measured.options["num_players"] == 2:
-        return ""
-    return f", where an even share is {even_share(measured):.1%}"
 
 
 def _some(names: Sequence[str], kind: str) -> str:
@@ -84,86 +76,60 @@ def _on_one_policy(measured: Measurements) -> str:
     outcomes = ", ".join([*clauses, f"and {last}"]) if clauses else last
     games = _games(measured, measured.results[0].games)
     each = " against each opponent" if len(measured.results) > 1 else ""
-    return f"In {games}{each}, {measured.policies[0]} {outcomes}{_share_clause(measured)}"
+    return f"In {games}{each}, {measured.policies[0]} {outcomes}"
 
 
 def _hardest_opponent(results: Sequence[MatchupResult]) -> tuple[str, ...]:
-    def mean_win_rate(opponents: tuple[str, ...]) -> float:
-        return statistics.fmean(row.win_rate for row in results if row.opponents == opponents)
+    def total_win_rate(opponents: tuple[str, ...]) -> float:
+        return sum(row.win_rate for row in results if row.opponents == opponents)
 
-    return min(dict.fromkeys(row.opponents for row in results), key=mean_win_rate)
-
-
-def _against(opponents: Sequence[str], among: int) -> str:
-    return f"Against {opponents[0]}" + (", the hardest opponent here" if among > 1 else "")
+    return min(dict.fromkeys(row.opponents for row in results), key=total_win_rate)
 
 
-def _on_best_policy(measured: Measurements) -> str:
-    hardest = _hardest_opponent(measured.results)
-    rows = [row for row in measured.results if row.opponents == hardest]
+def _on_leader(measured: Measurements) -> str:
+    rows: Sequence[Standing | MatchupResult] = measured.standings or measured.results
+    opening, differences = f"Of {len(measured.policies)} policies", measured.differences
+    if measured.mode == "against":
+        hardest = _hardest_opponent(measured.results)
+        rows = [row for row in measured.results if row.opponents == hardest]
+        differences = tuple(row for row in differences if row.opponents == hardest)
+        opening = f"Against {hardest[0]}"
+        if len(rows) < len(measured.results):
+            opening += ", the hardest opponent here"
     best = max(rows, key=lambda row: row.win_rate)
-    lead = _lead(best.policy, [row for row in measured.differences if row.opponents == hardest])
+    cycles = ", but some results go round in a circle" if measured.cycles else ""
     return (
-        f"{_against(hardest, len(measured.results) // len(rows))}, {best.policy} does best, "
-        f"winning {_rate(best.win_rate, best.interval)} of {_games(measured, best.games)}"
-        f"{_share_clause(measured)}; {lead}"
+        f"{opening}, {best.policy} does best, winning {_rate(best.win_rate, best.interval)} of "
+        f"{_games(measured, best.games)}; {_lead(best.policy, differences)}{cycles}"
     )
 
 
 def _lead(leader: str, differences: Sequence[Difference]) -> str:
     own = [row for row in differences if leader in (row.policy, row.other)]
     close = [row.other if row.policy == leader else row.policy for row in own if not row.real]
-    if len(close) == len(own) > _MOST_NAMED:
-        return "luck could explain its lead over each of the others"
     if close:
         return f"luck could explain its lead over {_some(close, 'of the others')}"
     return f"it is clearly ahead of {own[0].other if len(own) == 1 else 'all the others'}"
 
 
-def _on_leader(measured: Measurements) -> list[str]:
-    if measured.standings:
-        first = measured.standings[0]
-        name, games, rate = first.policy, first.games, _rate(first.win_rate, first.interval)
-    else:
-        best = max(measured.results, key=lambda row: row.win_rate)
-        name, games, rate = best.policy, best.games, _rate(best.win_rate, best.interval)
-    sentences = [
-        f"Of {len(measured.policies)} policies, {name} does best, winning {rate} of its "
-        f"{_games(measured, games)}{_share_clause(measured)}; {_lead(name, measured.differences)}"
-    ]
-    if measured.cycles:
-        sentences.append("Some results go round in a circle, so no single ranking describes them")
-    return sentences
-
-
-def _on_one_group(measured: Measurements) -> str:
-    rates = [summary for summary in measured.over_seeds if summary.measure == "win_rate"]
-    lowest = min(rates, key=lambda summary: summary.mean)
+def _on_one_group(summary: SeedSummary) -> str:
     return (
-        f"{_against(lowest.opponents, len(rates))}, {lowest.group} wins "
-        f"{_rate(lowest.mean, lowest.interval)} on average over {len(lowest.runs)} seeds"
-        f"{_share_clause(measured)}"
+        f"Against {summary.opponents[0]}, {summary.group} wins "
+        f"{_rate(summary.mean, summary.interval)} on average over {len(summary.runs)} seeds"
     )
 
 
-def _on_groups(measured: Measurements) -> list[str]:
-    differences = measured.group_differences
-    groups = list(dict.fromkeys(name for row in differences for name in (row.group, row.other)))
+def _on_groups(differences: Sequence[GroupDifference]) -> str:
     real = [row for row in differences if row.real]
     if not real:
-        return [
-            f"No difference between {_some(groups, 'groups of runs')} is larger than their seeds "
-            "and the deals could explain, though more seeds might show one"
-        ]
+        return (
+            "No difference between the groups of runs is larger than their seeds and the deals "
+            "could explain, though more seeds might show one"
+        )
     # Win rates and exploitability have other units, so a win rate goes first.
     shown = max(real, key=lambda row: (not row.measure.startswith("exploit"), row.interval[0]))
-    sentences = [f"Over seeds, {shown.group} really differs from {shown.other}: {_gap(shown)}"]
-    if len(differences) > 1:
-        sentences.append(
-            f"That is the clearest of {len(differences)} comparisons between the groups, "
-            f"{len(real)} of which {'shows' if len(real) == 1 else 'show'} a real difference"
-        )
-    return sentences
+    among = f", the clearest of {len(differences)} comparisons" if len(differences) > 1 else ""
+    return f"Over seeds, {shown.group} really differs from {shown.other}: {_gap(shown)}{among}"
 
 
 def _gap(row: GroupDifference) -> str:
@@ -215,14 +181,11 @@ def _on_one_exploitability(name: str, result: Exploitability, measured: Measurem
     if result.kind == "lower_bound" and result.claim == 0:
         return f"No way to exploit {name} was shown, which does not prove that it plays perfectly"
     hedge = {"exact": "", "estimate": "about ", "lower_bound": "at least "}[result.kind]
-    figure = {
-        "exact": result.figure,
-        "estimate": f"about {result.figure}",
-        "lower_bound": f"{result.figure}, with 95% confidence",
-    }[result.kind]
+    confidence = ", with 95% confidence" if result.kind == "lower_bound" else ""
+    figure = f"about {result.figure}" if result.kind == "estimate" else result.figure
     sentence = (
-        f"The distance of {name} from perfect play is {figure}: a best response gains that much "
-        "return against it"
+        f"The distance of {name} from perfect play is {figure}{confidence}: a best response gains "
+        "that much return against it"
     )
     options = measured.options
     if options["num_players"] == 2 and options["reward"] == "win":  # return = 2 * win rate - 1

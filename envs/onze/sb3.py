@@ -1,7 +1,6 @@
 """Onze for Stable-Baselines3: a fast `VecEnv`, self-play, and a model as a policy."""
 
 import copy
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
@@ -9,7 +8,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
-from onze.core.errors import OnzeError, OnzeWarning, require
+from onze.core.errors import OnzeError, require
 from onze.core.observations import ObservationKind, View
 from onze.core.options import GameOptions
 from onze.core.policy import Policy
@@ -57,9 +56,6 @@ class VecEnv(LearnerVectorEnv, vec_env.VecEnv):
         render_view: Whose cards are shown: a seat, "mover" or "all". By default, the learner's.
         **options: The game's options, such as `num_players=3` or `episode="round"`.
 
-    Raises:
-        OnzeError: If an argument is unknown or invalid, or the opponent cannot play this game.
-
     Example:
         >>> import onze.sb3
         >>> from sb3_contrib import MaskablePPO
@@ -91,50 +87,23 @@ class VecEnv(LearnerVectorEnv, vec_env.VecEnv):
         self._set_up(learner, render_mode, render_view)
         self._actions: Any = None
         self._first_masks = np.zeros((num_envs, NUM_ACTIONS), np.int8)  # of each game's episode
-        self._unused_seed = None  # the argument, until a reset has dealt from it
         super().__init__(int(num_envs), self._game_observation_space, self._game_action_space)
         self.metadata = dict(METADATA)
         if seed is not None:
-            self._unused_seed = self.seed(seed)[0]
+            self.seed(seed)
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
-        """Choose the seeds of the next `reset`. A model that has a `seed` calls this.
-
-        Args:
-            seed: Game `i` gets `seed + i`. With None, NumPy's global generator chooses.
-
-        Returns:
-            Each game's seed.
-
-        Raises:
-            OnzeError: If the seed is no integer, or is negative.
-        """
-        if seed is not None:
-            seed = read_integer(seed, "seed", 0)
-        if self._unused_seed not in (None, seed):
-            warnings.warn(
-                f"the seed {seed}, probably the model's, replaces the environment's seed "
-                f"{self._unused_seed}. Give the seed to the model alone, and keep the seeds of "
-                f"independent runs at least {self.num_envs} apart.",
-                OnzeWarning,
-                stacklevel=2,
-            )
-        self._unused_seed = None
-        return super().seed(seed)
+        """Give game `i` the seed `seed + i` at the next `reset`. A seeded model calls this."""
+        return super().seed(None if seed is None else read_integer(seed, "seed", 0))
 
     def reset(self) -> NDArray[np.float32]:
-        """Deal new games, and return the learner's first observation in each.
-
-        Raises:
-            OnzeError: If `set_options` gave something invalid, which is then forgotten.
-        """
+        """Deal new games, and return the learner's first observation in each."""
         reset_options = self._options
         self._reset_options()
         for options in reset_options:
             refuse_cards(options, self._learner.options)
         observations = self._learner.reset(self._seeds)
         self._reset_seeds()
-        self._unused_seed = None
         self._first_masks[:] = self.action_masks()
         if self.render_mode == "human":
             self.render()
@@ -199,19 +168,10 @@ class VecEnv(LearnerVectorEnv, vec_env.VecEnv):
     def env_method(
         self, method_name: str, *args: Any, indices: Indices = None, **kwargs: Any
     ) -> Any:
-        """Call a method of all games or of some, as `DummyVecEnv.env_method` does.
+        """Call a method, such as "set_opponent", as `DummyVecEnv.env_method` does.
 
-        Args:
-            method_name: Such as "action_masks", "set_opponent" or "get_wrapper_attr".
-            *args: The method's arguments.
-            indices: The games. By default, all of them.
-            **kwargs: The method's keyword arguments.
-
-        Returns:
-            One result for each game. The masks come as one matrix.
-
-        Raises:
-            OnzeError: If `indices` leaves games out, and the method concerns them all at once.
+        The "action_masks" come as one matrix. A method that concerns all games at once refuses
+        `indices` that leave some out.
         """
         if method_name == "action_masks":
             masks = self.action_masks()
@@ -227,11 +187,7 @@ class VecEnv(LearnerVectorEnv, vec_env.VecEnv):
         return GameView(self, 0).has_wrapper_attr(attr_name)
 
     def set_attr(self, attr_name: str, value: Any, indices: Indices = None) -> None:
-        """Set an attribute of all games, or the "opponent" of some.
-
-        Raises:
-            OnzeError: If `indices` leaves games out, and the attribute is not "opponent".
-        """
+        """Set an attribute of all games, or the "opponent" of some."""
         self._set(attr_name, self._rows(indices), value)
 
     def env_is_wrapped(self, wrapper_class: type, indices: Indices = None) -> list[bool]:
@@ -262,10 +218,6 @@ class SelfPlay(callbacks.BaseCallback):
 
     Attributes:
         pool: The opponents. `info["opponent"]` calls the copies "self" and, say, "step 100000".
-
-    Raises:
-        OnzeError: When learning starts, if the environment is not Onze's, or if `as_policy`
-            refuses the model.
 
     Example:
         >>> import onze.sb3

@@ -1,5 +1,3 @@
-import warnings
-
 import gymnasium
 import numpy as np
 import pytest
@@ -16,7 +14,6 @@ import onze.sb3
 import onze_agents
 from env_helpers import LEARNER_GAMES, WAIT, Lowest
 from onze import OnzeError
-from onze.core.errors import OnzeWarning
 
 
 def single(**arguments):
@@ -124,11 +121,10 @@ def test_refused_options_and_seeds_are_forgotten():
     assert np.array_equal(env.reset(), onze.sb3.VecEnv(3, seed=4).reset())
 
 
-def test_a_models_seed_that_replaces_the_envs_is_named():
-    with pytest.warns(OnzeWarning, match="seed 1, .* replaces the environment's seed 5000"):
-        MaskablePPO("MlpPolicy", onze.sb3.VecEnv(8, seed=5000), n_steps=8, seed=1)
-    with warnings.catch_warnings(action="error"):
-        MaskablePPO("MlpPolicy", onze.sb3.VecEnv(8, seed=1), n_steps=8, seed=1)
+def test_a_models_seed_replaces_the_envs():
+    env = onze.sb3.VecEnv(8, seed=5000)
+    MaskablePPO("MlpPolicy", env, n_steps=8, seed=1)
+    assert np.array_equal(env.reset(), onze.sb3.VecEnv(8, seed=1).reset())
 
 
 def test_it_renders_every_game():

@@ -148,13 +148,14 @@ class Blanked(gymnasium.Wrapper):
         lambda: Scaled(native(), blanking(single())),
         lambda: Blanked(single()),
         lambda: gymnasium.wrappers.TransformObservation(single(), blanking(single()).__mul__, None),
+        lambda: gymnasium.wrappers.TransformAction(single(), int, None),
         pytest.param(
             lambda: make_vec_env(single, 2, wrapper_class=Blanked, vec_env_cls=SubprocVecEnv),
             marks=pytest.mark.slow,
         ),
     ],
 )
-def test_a_wrapper_that_may_change_observations_must_be_seen_not_to(build, tmp_path):
+def test_a_wrapper_that_may_change_observations_or_actions_needs_the_users_word(build, tmp_path):
     model = new_model(build())
     model.learn(1).save(tmp_path / "model.zip")
     for refused in (model, MaskablePPO.load(tmp_path / "model.zip", env=model.get_env())):

@@ -116,11 +116,9 @@ def test_the_options_of_a_bot_in_a_module_fill_in(bot):
     ("name", "content", "message"),
     [
         ("a.pkl", pickle.dumps({"weight": [1.0]}), r"onze_agents\.save"),
-        ("a.zip", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
-        ("run.json", b"{}", "give its folder"),
         ("a.zip", b"<html>Not found</html>", "not a safetensors file, an ONNX file or a zip"),
     ],
-    ids=["pickle", "lfs", "description", "page"],
+    ids=["pickle", "page"],
 )
 def test_a_file_that_holds_no_policy_is_named_for_what_it_is(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
@@ -146,7 +144,7 @@ def test_the_checkpoints_of_either_kind_of_folder_come_in_order_of_steps(tmp_pat
     (tmp_path / "other_5_steps.zip").touch()
     with pytest.raises(OnzeError, match=r"several models \(m, other\)"):
         load(tmp_path)
-    with pytest.raises(OnzeError, match=r"give one of its files, such as .*10000"):
+    with pytest.raises(OnzeError, match="give the policy's own file"):
         load(run.checkpoint_folder)
 
 
@@ -189,7 +187,7 @@ def test_the_installed_script_finds_a_module_in_the_working_directory_and_so_do_
         ("ismcts?simulations=3?seed=1", "one question mark"),
         ("my_own_bot:ready?speed=3", "no parameter 'speed'"),
         ("my_own_bot:first", "did you mean 'First'"),
-        ("bots/mybot.py:Bot", "as `import` would"),
+        ("bots/mybot.py:Bot", "module:name"),
         ("a\0b", "no policy is named"),
         (Path("counter"), "that path does not exist"),
         (["counter"], "is not a Policy"),

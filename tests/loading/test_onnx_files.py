@@ -13,10 +13,9 @@ from evaluation_helpers import DATA, network, saved_run, some_decisions
 from onze import OnzeError, OnzeWarning
 from onze.core.options import Options
 from onze.core.policy import warnings_of
-from onze_agents import evaluate, load
+from onze_agents import Run, evaluate, load
 from onze_agents.loading.load import resolve
 from onze_agents.loading.onnx_policy import runtime, with_header
-from onze_agents.loading.stored import write_copy
 from onze_agents.policies.checks import row_dependence
 
 onnx = pytest.importorskip("onnx")
@@ -106,6 +105,16 @@ def test_action_values_play_the_best_legal_action(written):
     assert np.array_equal(policy(observations, masks), np.eye(63)[best])
 
 
+@pytest.mark.parametrize("output", ["logits", "values"])
+def test_a_runs_copy_of_a_file_keeps_its_output_and_its_game(written, tmp_path, output):
+    spec, rows = f"{written(linear(output='logits'))}?output={output}", some_decisions(**ROUND)
+    run = Run.create(tmp_path / "run", eval_games=0, **ROUND)
+    run.add(spec, 1)
+    moved = load(run.checkpoints[1].rename(tmp_path / "moved"))
+    assert moved.options == run.options
+    assert np.array_equal(moved(*rows), load(spec, **ROUND)(*rows))
+
+
 def test_only_the_users_options_tell_the_game_of_a_foreign_file(written):
     path, small = written(linear()), network(deck=[1] * 8 + [0] * 3, **ROUND)
     for others, options, implied in [
@@ -168,7 +177,7 @@ assert one.win_rate == two.win_rate
 
 
 def test_damage_anywhere_in_a_saved_file_is_refused(written):
-    content = with_header(linear(), "features", Options.parse(ROUND))
+    content = with_header(linear(), options=ROUND)
     assert load(written(content)).options["episode"] == "round"
     for place in (1, 30, len(content) // 2, content.index(b"round"), len(content) - 5):
         flipped = bytearray(content)
@@ -200,8 +209,9 @@ def test_weights_are_read_from_the_files_own_folder_alone(tmp_path, in_subgraph)
         with pytest.raises(OnzeError, match=message):
             load(path, **ROUND)
     path.write_bytes(with_weights_in("weights.bin", in_subgraph))
-    write_copy(path, load(path, **ROUND), tmp_path / "copy")
-    for file in (path, tmp_path / "copy"):
+    run = Run.create(tmp_path / "run", eval_games=0, **ROUND)
+    run.add(path, 1)
+    for file in (path, run):
         assert np.allclose(load(file, **ROUND)(*rows), expected(*rows), atol=1e-5)
 
 
@@ -209,9 +219,7 @@ def test_a_quantised_file_answers_from_each_row_alone(written, tmp_path):
     runtime()  # first, so that its telemetry is off
     from onnxruntime.quantization import quantize_dynamic
 
-    quantize_dynamic(
-        written(with_header(linear(), "features", Options.parse(ROUND))), tmp_path / "q"
-    )
+    quantize_dynamic(written(with_header(linear(), options=ROUND)), tmp_path / "q")
     policy, (observations, masks) = load(tmp_path / "q"), some_decisions(**ROUND)
     answers = policy(observations, masks)
     assert np.allclose(answers, expected(observations, masks), atol=0.03)

@@ -22,7 +22,6 @@ from onze.core.options import Options
 from onze_agents import Run, evaluate, load
 from onze_agents.loading import sb3_zip
 from onze_agents.loading.load import resolve
-from onze_agents.loading.stored import write_copy
 from onze_agents.policies.samples import sample_decisions
 
 torch = pytest.importorskip("torch")
@@ -203,6 +202,28 @@ def test_a_zip_that_went_on_in_another_game_needs_options(tmp_path, later):
             load(path, **options)
 
 
+@pytest.mark.parametrize(("observation", "counts_on"), [("features", False), ("history", True)])
+def test_a_zip_whose_later_game_does_not_show_is_not_scored_on_its_first(
+    tmp_path, observation, counts_on
+):
+    path, later = tmp_path / "a.zip", make(observation=observation, target_score=5)
+    model = trained(make(observation=observation), path)
+    model.set_env(later)
+    model.learn(4, reset_num_timesteps=not counts_on).save(path)
+    for spec in (path, sb3_contrib.MaskablePPO.load(path)):
+        with pytest.raises(OnzeError, match="learned more than once"):
+            load(spec)
+    assert load(path, variant="match").options == Options.parse({}).as_dict()
+    model.observation_space = later.observation_space
+    model.save(path)
+    assert load(path, target_score=5).options == load(model).options
+
+
+def test_a_zip_that_learned_twice_needs_no_options_if_its_features_show_its_game(tmp_path):
+    trained(onze.sb3.VecEnv(16), tmp_path / "a.zip").learn(4).save(tmp_path / "a.zip")
+    assert resolve([tmp_path / "a.zip"], {})[1].variant == "match"
+
+
 def transformed(change):
     return lambda env: wrappers.TransformObservation(env, lambda row: change(row, env), None)
 
@@ -263,8 +284,7 @@ def test_the_statistics_beside_a_zip_or_in_its_spec_are_applied_and_kept(tmp_pat
     statistics = folder / "rl_model_vecnormalize_16_steps.pkl"
     run = Run.create(tmp_path / "run", eval_games=0)
     run.add(folder, 16)
-    write_copy(folder, load(folder), tmp_path / "copy")
-    for spec in (folder, f"{path}?statistics={statistics}", run, tmp_path / "copy"):
+    for spec in (folder, f"{path}?statistics={statistics}", run):
         assert_same_play(pickle.loads(pickle.dumps(load(spec))), model)
 
     trained(make(), path)

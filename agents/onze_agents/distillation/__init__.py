@@ -58,8 +58,9 @@ def distil(
 ) -> Policy:
     """Teach a network on "features" to play as the solution of a two-player game does.
 
-    Progress is kept in the cache, so the same call after a kill goes on where it stopped. On one
-    kind of processor, the same arguments give the same file, whatever `workers` and `ray` are.
+    It needs the `train` extra, and returns the network. Progress is kept in the cache, so the same
+    call after a kill goes on where it stopped. On one kind of processor, the same arguments give
+    the same file, whatever `workers` and `ray` are.
 
     Args:
         out: The checkpoint to write.
@@ -74,13 +75,6 @@ def distil(
         ray: The address of a Ray cluster, whose cores then solve and play instead.
         progress: Whether to show progress bars.
         **options: The game's options. Here `episode` defaults to "round".
-
-    Returns:
-        The network, as a Policy.
-
-    Raises:
-        OnzeError: If the game cannot be solved or offers no choice, or an argument is bad.
-        MissingExtraError: If the extra `train` is not installed.
 
     Example:
         >>> network = distil("tiny.safetensors", variant="tiny", games=500, steps=10, hidden=[32])

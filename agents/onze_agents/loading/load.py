@@ -30,7 +30,7 @@ from onze_agents.loading.stored import read_stored
 
 
 def load(spec: Spec, deterministic: bool = False, **options: Unpack[GameOptions]) -> Policy:
-    """Build a policy from a name, a file, a folder or an object.
+    """Build a policy from a name, a file, a folder or an object, and warn of its `figure_warnings`.
 
     Loading a file or a folder never runs code from it. "module:name" imports that module.
 
@@ -44,16 +44,10 @@ def load(spec: Spec, deterministic: bool = False, **options: Unpack[GameOptions]
         **options: The game's options. A policy that was made for one game fills in those that
             are left out. A file or a model that does not say its game needs them.
 
-    Returns:
-        A Policy: call it with a batch of observations and masks to get probabilities.
-
     Raises:
         OnzeError: The spec names nothing, the file is damaged or of another kind, or the policy
             was made for another game or does not say for which.
         MissingExtraError: The file needs the extra `onnx`, or for a zip `train`.
-
-    Warns:
-        OnzeWarning: The policy has `figure_warnings`. Every figure about it repeats them.
 
     Example:
         >>> import onze, onze_agents

@@ -101,7 +101,8 @@ def save(
     with _evaluating(module):
         check_row_independence(original, game, "the network")
         check_fits(file, sum(parameter.nbytes for parameter in module.parameters()))
-        content = with_header(_export(module, forward, decisions), original.observation, game)
+        model = _export(module, forward, decisions)
+        content = with_header(model, observation=original.observation, options=game.as_dict())
         check_fits(file, len(content))
         _check_same_answers(read_onnx(file, game, content=content), original, decisions)
     write_atomically(file, content)

@@ -146,6 +146,16 @@ class OnnxPolicy:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_session"}
 
+    def to_bytes(self) -> bytes:
+        """A file that plays the same, and says all that its user had to."""
+        return with_header(
+            require("onnx", "onnx").ModelProto.FromString(self._graph),
+            observation=self.observation,
+            options=self.options,
+            output=self._output,
+            warnings=self.figure_warnings,
+        )
+
     @functools.cached_property
     def _session(self) -> "_Session":
         return _open_session(self._graph)
@@ -180,26 +190,14 @@ def _one_hot(actions: NDArray[Any]) -> NDArray[np.float32]:
 # The file
 
 
-def with_header(model: Any, observation: str, options: Options) -> bytes:
+def with_header(model: Any, **entries: Any) -> bytes:
     """The bytes of an ONNX model, with Onze's header and a digest of them all inside."""
-    header = {
-        "version": VERSION,
-        "observation": observation,
-        "options": options.as_dict(),
-        "sha256": _BLANK_DIGEST.decode(),
-    }
+    header = {"version": VERSION, **entries, "sha256": _BLANK_DIGEST.decode()}
     blank = json.dumps(header).encode()
     model.metadata_props.add(key=_HEADER_KEY, value=blank)
     content: bytes = model.SerializeToString()
     digest = hashlib.sha256(content).hexdigest().encode()
     return content.replace(blank, blank.replace(_BLANK_DIGEST, digest))
-
-
-def with_weights(path: Path) -> bytes:
-    """The content of a file, with the weights inside that it keeps in other files."""
-    content = path.read_bytes()
-    model, header = _checked_model(content, path)
-    return content if "sha256" in header else bytes(model.SerializeToString())
 
 
 def _checked_model(content: bytes, path: Path) -> tuple[Any, dict[str, Any]]:

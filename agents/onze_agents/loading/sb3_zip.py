@@ -21,7 +21,7 @@ from onze.core.options import Options
 from onze.core.policy import checked_rows
 from onze.core.user_input import read_path
 from onze.engine.state import Floats, Masks
-from onze.integrations.sb3_policy import OTHER_ALGORITHMS, Traces, trained_for
+from onze.integrations.sb3_policy import OTHER_ALGORITHMS, Traces, has_learned_twice, trained_for
 from onze_agents.policies.network import ACTIVATIONS, Layer, NetworkPolicy
 from onze_agents.storage.checkpoint import MAX_BYTES, Checkpoint
 
@@ -164,9 +164,8 @@ def _traces(data: dict[str, Any]) -> Traces:
         label = data["observation_space"].get("onze")
         options = None if label is None else Options.read(label["options"])
         is_blind = last is None and bool(data.get("num_timesteps"))
-        return Traces(
-            (_array(space["low"]), _array(space["high"])), options, last, original, is_blind
-        )
+        bounds = _array(space["low"]), _array(space["high"])
+        return Traces(bounds, options, last, original, is_blind, has_learned_twice(data))
 
 
 def _statistics_file(path: Path, given: str | None, traces: Traces) -> Path | None:

@@ -101,8 +101,6 @@ def find_in_code(head: str) -> Any:
 def not_found(head: str) -> OnzeError:
     if _existing(f"{head}.zip"):  # SB3 adds the suffix when it saves
         hint = f"did you mean {head + '.zip'!r}?"
-    elif ".py:" in head:
-        hint = "name a module as `import` would, such as bots.mybot:Bot"
     else:
         names = policy_names()
         kinds = "module:name, a checkpoint, a run, an ONNX file or an SB3 zip"

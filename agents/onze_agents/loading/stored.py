@@ -1,6 +1,5 @@
 """Policies in files and folders. A file is known by its content, whatever its name."""
 
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,14 +10,10 @@ from onze.core.files import check_size, write_atomically
 from onze.core.options import Options
 from onze.core.policy import Policy, unwrapped
 from onze.core.user_input import one_of
-from onze_agents.loading.onnx_policy import OnnxPolicy, read_onnx, with_weights
-from onze_agents.loading.sb3_zip import (
-    CALLBACK_ZIP,
-    TORCH_FILE_ADVICE,
-    NormalisedNetwork,
-    read_sb3_zip,
-)
-from onze_agents.loading.specs import Parameters, Spec, imported, path_of, split_spec
+from onze_agents.loading.onnx_policy import OnnxPolicy, read_onnx
+from onze_agents.loading.sb3_zip import CALLBACK_ZIP, TORCH_FILE_ADVICE, read_sb3_zip
+from onze_agents.loading.specs import Parameters, Spec, imported, path_of
+from onze_agents.policies.network import NetworkPolicy
 from onze_agents.storage.checkpoint import MAX_BYTES, read_checkpoint, write_checkpoint
 from onze_agents.storage.run_folder import RunFolder
 
@@ -37,7 +32,6 @@ _SIGNATURES = {
     "zip": re.compile(rb"PK"),
     "onnx": re.compile(rb"\x08"),  # protobuf's tag for the model's first field
     "pickle": re.compile(rb"\x80[\x02-\x05]"),
-    "lfs": re.compile(rb"version https://git-lfs"),
 }
 
 
@@ -69,19 +63,19 @@ def stored_file(spec: Spec) -> Path | None:
     return None if path is None else _file_at(path)
 
 
-def write_copy(spec: str | os.PathLike[str], policy: Policy, target: Path) -> None:
-    """Copy the file that `policy` was loaded from, with all that lay beside it, into one file.
+def write_copy(policy: Policy, source: Path, target: Path) -> None:
+    """Write a policy that was read from `source` as one file, which needs nothing beside it.
 
-    The copy plays the same, under the spec's parameters.
+    The copy holds the game, the normaliser, all weights and the meaning of the outputs. It leaves
+    out only ?transfer= and ?deterministic=.
     """
-    file, policy = stored_file(spec), unwrapped(policy)
-    assert file is not None
-    names_statistics = split_spec(os.fsdecode(spec))[1].take("statistics") is not None
-    if isinstance(policy, NormalisedNetwork) and not names_statistics:
+    policy = unwrapped(policy)
+    if isinstance(policy, NetworkPolicy):  # a zip too
         write_checkpoint(target, policy.to_checkpoint())
+    elif isinstance(policy, OnnxPolicy):
+        write_atomically(target, policy.to_bytes())
     else:
-        is_onnx = isinstance(policy, OnnxPolicy)
-        write_atomically(target, with_weights(file) if is_onnx else file.read_bytes())
+        write_atomically(target, source.read_bytes())
 
 
 def _file_at(path: Path) -> Path:
@@ -91,17 +85,9 @@ def _file_at(path: Path) -> Path:
         return RunFolder(path).last_checkpoint()
     if checkpoints := checkpoints_in(path):
         return checkpoints[max(checkpoints)]
-    models = sorted(
-        file for file in path.iterdir() if file.suffix in (".zip", ".onnx", ".safetensors")
-    )
-    if (path / "policy.pth").exists():
-        hint = "; it looks like an unpacked SB3 zip, so give the zip itself"
-    elif models:
-        hint = f"; give one of its files, such as {models[-1]}"
-    else:
-        hint = ""
     raise OnzeError(
-        f"{path} is not a run folder: it has no run.json, and no zips of a CheckpointCallback{hint}"
+        f"{path} is not a run folder: it has no run.json, and no zips of a CheckpointCallback; "
+        "give the policy's own file"
     )
 
 
@@ -140,12 +126,8 @@ def _format(path: Path) -> str:
     found = next((name for name, signature in _SIGNATURES.items() if signature.match(start)), None)
     if found == "pickle":
         raise OnzeError(f"cannot use {path}: {TORCH_FILE_ADVICE}")
-    if found == "lfs":
-        raise OnzeError(f"{path} only points to a file in Git LFS; fetch it with `git lfs pull`")
     if found is None and path.suffix == ".py":
         raise OnzeError(f"{path} is a module; name the policy in it, as in {path.stem}:NAME")
-    if found is None and path == RunFolder(path.parent).description_file:
-        raise OnzeError(f"{path} only describes a run; give its folder, {path.parent}")
     if found is None:
         raise OnzeError(
             f"{path} is cut off or damaged, or is not a safetensors file, an ONNX file or a zip"

@@ -52,12 +52,6 @@ class CacheInfo:
 def cache_info() -> CacheInfo:
     """Look at the cache in which `perfect` and `solve` keep their solutions.
 
-    Returns:
-        Its folder, its number of entries, its size and its limit.
-
-    Raises:
-        OnzeError: If `ONZE_CACHE_MB` is not a number.
-
     Example:
         >>> import onze_agents
         >>> info = onze_agents.cache_info()
@@ -69,14 +63,7 @@ def cache_info() -> CacheInfo:
 
 
 def clear_cache() -> CacheInfo:
-    """Delete every solution in the cache, and nothing else. They are solved again when needed.
-
-    Returns:
-        What the cache held before.
-
-    Raises:
-        OnzeError: If an entry cannot be deleted.
-    """
+    """Delete every solution in the cache, and nothing else. Return what it held before."""
     before = cache_info()
     try:
         for path in _statuses(f"*{_SUFFIX}") | _statuses(f".*{_SUFFIX}.*{PARTIAL_SUFFIX}"):

@@ -225,16 +225,13 @@ class RunFolder:
 def fresh_folder() -> RunFolder:
     """Make a folder under runs/ that is named after the time, and that no other process gets."""
     name = time.strftime("%Y%m%d-%H%M%S")
-    Path("runs").mkdir(exist_ok=True)
-    attempts = itertools.count(2)
-    folder = Path("runs", name)
+    folder, attempts = Path("runs", name), itertools.count(2)
+    folder.parent.mkdir(exist_ok=True)
     while True:
-        try:
+        with contextlib.suppress(FileExistsError):
             folder.mkdir()
-        except FileExistsError:
-            folder = Path("runs", f"{name}-{next(attempts)}")
-        else:
             return RunFolder(folder)
+        folder = folder.with_name(f"{name}-{next(attempts)}")
 
 
 def _versions() -> dict[str, str]:

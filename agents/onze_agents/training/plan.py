@@ -13,14 +13,12 @@ from typing import Any
 from onze.core.errors import OnzeError
 from onze.core.files import parse_json_object
 from onze.core.options import Options
-from onze.core.policy import Policy, is_costly, policy_names, unwrapped
+from onze.core.policy import Policy, is_costly, policy_names
 from onze_agents.loading.load import resolve
 from onze_agents.loading.specs import Spec, split_spec
-from onze_agents.loading.stored import stored_file, write_copy
+from onze_agents.loading.stored import stored_file
 from onze_agents.policies.checks import row_dependence
-from onze_agents.policies.network import NetworkPolicy
 from onze_agents.policies.samples import FINGERPRINT_TOLERANCE, fingerprint
-from onze_agents.storage.checkpoint import write_checkpoint
 from onze_agents.storage.run_folder import RunFolder
 from onze_agents.training.settings import ALGORITHMS, SELF, Settings, read_setting, settings_of
 
@@ -33,20 +31,10 @@ _RECORD_TYPES = {"source": str, "parameters": str, "fingerprint": float | None}
 @dataclasses.dataclass(frozen=True)
 class Opponent:
     policy: Policy
-    file: Path | None  # that it was read from
+    file: Path | None  # that it was read from, if the run has yet to copy that
     # For run.json: "source" is "name", "copy" or "object". "parameters" is the end of a spec
     # for the copy, from the question mark on. "fingerprint" is a sum over its answers, or null.
     record: dict[str, Any]
-
-    def keep_copy(self, run: RunFolder) -> None:
-        """Its own run may train on, and its files may move."""
-        if self.file is None:
-            return
-        policy = unwrapped(self.policy)
-        if isinstance(policy, NetworkPolicy):  # a zip too, with its game and its normaliser
-            write_checkpoint(run.opponent_file, policy.to_checkpoint())
-        else:
-            write_copy(self.file, policy, run.opponent_file)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -187,7 +175,13 @@ def _same_opponent(run: RunFolder, given: Spec | None, options: Options) -> Oppo
 
     is_named_again = given is None or _opponent_name(given) == name
     if is_named_again and record["source"] == "copy" and run.opponent_file.exists():
-        found = _load_copy(run, record["parameters"], options)
+        try:
+            found = _load_copy(run, record["parameters"], options)
+        except (OnzeError, zipfile.BadZipFile, KeyError, ValueError) as error:
+            raise OnzeError(
+                f"run {run.folder} cannot go on against {name!r} as it began, so start a new run; "
+                f"its checkpoints still play ({error})"
+            ) from None
     elif given is None and record["source"] == "object":
         raise OnzeError(
             f"run {run.folder} trained against the Python object {name}; resume it with "
@@ -227,20 +221,17 @@ def _unrecorded_opponent(
 
 def _load_copy(run: RunFolder, parameters: str, options: Options) -> Opponent:
     if not zipfile.is_zipfile(run.opponent_file):
-        return _load_again(run, f"{run.opponent_file}{parameters}", options)
+        return _load_opponent(f"{run.opponent_file}{parameters}", options.as_dict())[0]
     # An older run kept a zip, and played its bare network whatever that was trained on. To go on
     # as it began, it needs the zip without the traces of training for which `load` may refuse it.
     with tempfile.TemporaryDirectory() as scratch:
         bare = Path(scratch, "opponent.zip")
-        try:
-            with zipfile.ZipFile(run.opponent_file) as old, zipfile.ZipFile(bare, "w") as new:
-                data = parse_json_object(old.read("data").decode(), "its data")
-                untrained = {"_last_obs": None, "_last_original_obs": None, "num_timesteps": 0}
-                new.writestr("data", json.dumps(data | untrained))
-                new.writestr("policy.pth", old.read("policy.pth"))
-        except (zipfile.BadZipFile, KeyError, ValueError) as error:
-            raise OnzeError(f"{run.opponent_file} is damaged: {error}") from None
-        return _load_again(run, f"{bare}{parameters}", options)
+        with zipfile.ZipFile(run.opponent_file) as old, zipfile.ZipFile(bare, "w") as new:
+            data = parse_json_object(old.read("data").decode(), "its data")
+            untrained = {"_last_obs": None, "_last_original_obs": None, "num_timesteps": 0}
+            new.writestr("data", json.dumps(data | untrained))
+            new.writestr("policy.pth", old.read("policy.pth"))
+        return _load_opponent(f"{bare}{parameters}", options.as_dict())[0]
 
 
 def _load_again(run: RunFolder, spec: Spec, options: Options) -> Opponent:

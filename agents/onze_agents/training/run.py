@@ -23,8 +23,7 @@ from onze_agents.loading.onnx_export import save
 from onze_agents.loading.onnx_policy import OnnxPolicy
 from onze_agents.loading.specs import split_spec
 from onze_agents.loading.stored import stored_file, write_copy
-from onze_agents.policies.network import NetworkPolicy
-from onze_agents.storage.checkpoint import SUFFIX, write_checkpoint
+from onze_agents.storage.checkpoint import SUFFIX
 from onze_agents.storage.run_folder import (
     ONNX_SUFFIX,
     LoggedExploitability,
@@ -52,9 +51,6 @@ class Run:
 
     Attributes:
         folder: The run's folder.
-
-    Raises:
-        OnzeError: If the folder holds no run.
     """
 
     def __init__(self, folder: str | os.PathLike[str], *, progress: bool = True) -> None:
@@ -95,12 +91,6 @@ class Run:
             overwrite: Replace the run in `folder`. Files that are not its own are left alone.
             progress: Whether a long evaluation in `add` shows a progress bar.
             **options: The options of the game that you train on.
-
-        Returns:
-            The run, without a checkpoint yet.
-
-        Raises:
-            OnzeError: If an argument is wrong, or the folder already holds a run.
 
         Example:
             >>> import onze_agents
@@ -153,8 +143,8 @@ class Run:
 
         Args:
             network: A torch module or a MaskablePPO model, as `save` takes them, or the path of a
-                checkpoint, an ONNX file or a MaskablePPO zip, which may end in ?statistics=PATH. It
-                is copied as it is now.
+                checkpoint, an ONNX file or a MaskablePPO zip, which may end in ?statistics=,
+                ?output= or ?observation=. It is copied as it is now.
             steps: How long it has trained. This must be more than at the last call.
             decisions: How many moves the engine has played for your training so far: those of all
                 seats, and any that you tried on copies of a game. The benchmark needs this count.
@@ -346,12 +336,9 @@ def _as_checkpoint(network: Any, scratch: Path, observation: Any, options: Optio
     if source is None:
         raise OnzeError(f"checkpoint {name} does not exist")
     _, parameters = split_spec(name)
-    parameters.take("statistics")  # a checkpoint can hold those
-    if parameters:
-        raise OnzeError(
-            f"a run's checkpoint must play without ?{min(parameters)}=; in place of {name}, add a "
-            "torch module that gives the probabilities that you mean"
-        )
+    for switch in ("transfer", "deterministic"):
+        if parameters.take_switch(switch):
+            raise OnzeError(f"a run's checkpoint must play without ?{switch}=; leave it out")
     [policy], _ = resolve([network], options.as_dict())
     if policy.observation != observation:
         raise OnzeError(f"{name} reads {policy.observation!r}, and the run {observation!r}")
@@ -359,9 +346,6 @@ def _as_checkpoint(network: Any, scratch: Path, observation: Any, options: Optio
         raise OnzeError(
             f"{name} may not play as it was trained, so add the live model: {warnings[0]}"
         )
-    if isinstance(policy, NetworkPolicy):  # a zip too, with its game and its normaliser
-        write_checkpoint(safetensors, policy.to_checkpoint())
-        return safetensors
     copy = onnx if isinstance(policy, OnnxPolicy) else safetensors
-    write_copy(source, policy, copy)
+    write_copy(policy, source, copy)
     return copy

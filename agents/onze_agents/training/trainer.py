@@ -11,6 +11,7 @@ import numpy as np
 
 from onze.core.errors import OnzeError, require
 from onze.core.user_input import plain_name, read_file_path, read_path, read_switch
+from onze_agents.loading.stored import write_copy
 from onze_agents.storage.run_folder import Progress, RunFolder, fresh_folder
 from onze_agents.training.plan import FREE_ON_RESUME, Plan, plan_new, plan_resumed
 from onze_agents.training.run import Run
@@ -46,9 +47,6 @@ def train(
         command: The words of the command that started the run, to be recorded with it.
         **settings: The settings, such as `algorithm`, `steps`, `seed` and `learning_rate`, and
             the game's options. docs/training.md explains each.
-
-    Returns:
-        The run, with its `policy`, its `progress` and its `folder`.
 
     Raises:
         OnzeError: For a bad setting, a folder that is taken, or a run that cannot be resumed;
@@ -91,8 +89,8 @@ def train(
             run = run or fresh_folder()
             stack.enter_context(run.locked())
             run.start({"command": words} | plan.description(), overwrite)
-        if plan.opponent:
-            plan.opponent.keep_copy(run)
+        if plan.opponent and plan.opponent.file:  # its own run may train on, and its files may move
+            write_copy(plan.opponent.policy, plan.opponent.file, run.opponent_file)
 
         for row in stack.enter_context(contextlib.closing(loop.checkpoints(run))):
             answer = callback(copy.deepcopy(row)) if callback else None

@@ -71,12 +71,9 @@ def as_policy(
         normalizer: The `VecNormalize` that the model was trained under. It is needed only when it
             is not part of the model's environment, as after `MaskablePPO.load(path)`.
         transfer: Let a model that reads "features" play under other options than its own.
-        trust_wrappers: Take your word that the model's wrappers leave observations as they are,
-            where Onze cannot tell.
+        trust_wrappers: Take your word that the model's wrappers leave observations and actions
+            as they are, where Onze cannot tell.
         **options: The game that the model was trained on, if the model does not say.
-
-    Returns:
-        A policy for `onze_agents.evaluate`, for `opponent=` and for `onze.Pool`.
 
     Raises:
         OnzeError: If the model takes no masks, was trained on other options or does not say on
@@ -171,9 +168,7 @@ class ModelPolicy:
         from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 
         network = self.network
-        if (
-            type(network) is MaskableActorCriticPolicy
-        ):  # its distribution costs more than its layers
+        if type(network) is MaskableActorCriticPolicy:  # its distribution outweighs its layers
             features = network.pi_features_extractor(observations)
             logits = network.action_net(network.mlp_extractor.forward_actor(features))
         else:
@@ -209,6 +204,14 @@ class Traces(NamedTuple):
     last: Floats | None = None  # the observations that it saw last
     last_original: Floats | None = None  # some from below its VecNormalize, if it ever had one
     is_blind: bool = False  # it has learned, and nothing shows from which observations
+    may_have_moved: bool = False  # to another environment than the one that named `game`
+
+
+def has_learned_twice(fields: Mapping[str, Any]) -> bool:
+    """Whether `learn` was called again, by a model's attributes or its zip's data."""
+    rollouts = fields["num_timesteps"] // (fields["n_steps"] * fields["n_envs"])
+    has_more_updates = fields["_n_updates"] > rollouts * fields["n_epochs"]
+    return bool(fields["_num_timesteps_at_start"] or has_more_updates)
 
 
 def trained_for(
@@ -244,6 +247,13 @@ def trained_for(
     shown, least_target = _shown(rows) if rows is not None and kind == "features" else ({}, 0)
     is_named = traces.game is not None and not differing_options(shown, game)
     if is_named and game.target_score >= least_target:
+        is_shown = shown and (game.episode == "round" or game.target_score == least_target)
+        if traces.may_have_moved and not (is_shown or stated or transfer):
+            raise OnzeError(
+                "it learned more than once, and names only its first game for sure; give that "
+                "game's options, such as variant='match' (--variant match). If it went on in "
+                "another, set model.observation_space = env.observation_space, and give that one's"
+            )
         return kind, game
     game = Options.parse({**stated, **shown})
     if transfer or (stated and game.target_score >= least_target):
@@ -325,9 +335,9 @@ def _traces(model: Any, env: Any, trust_wrappers: bool) -> Traces:
         present = Options.parse(env.get_attr("game_options", 0)[0])
         game = None if has_moved and game not in (None, present) else present
     is_blind = has_moved and env is None and not trust_wrappers
-    return Traces(
-        (space.low, space.high), game, model._last_obs, model._last_original_obs, is_blind
-    )
+    seen = model._last_obs, model._last_original_obs
+    may_have_moved = env is None and has_learned_twice(vars(model))
+    return Traces((space.low, space.high), game, *seen, is_blind, may_have_moved)
 
 
 def _vec_layers(env: Any) -> list[Any]:
@@ -364,7 +374,13 @@ class _MayChangeObservations(abc.ABC):  # noqa: B024
 
 
 def _check_wrappers(env: Any, last: Floats | None, normalizer: Any) -> None:
-    """Such a wrapper is harmless if the model last saw just what the game now shows."""
+    """A wrapper of observations is harmless if the model last saw just what the game now shows."""
+    if any(env.env_is_wrapped(gymnasium.ActionWrapper)):
+        raise OnzeError(
+            "an ActionWrapper stands between it and the game; write a Policy that repeats the "
+            "wrapper's work or, if that changes no action, use "
+            "onze.sb3.as_policy(model, trust_wrappers=True)"
+        )
     is_wrapped = any(isinstance(layer, _MayChangeObservations) for layer in _vec_layers(env))
     if not is_wrapped and not any(env.env_is_wrapped(_MayChangeObservations)):
         return

@@ -250,7 +250,7 @@ def test_the_row_check_finds_torchs_usual_slips():
     dropout.block[3].train()
     batch_norm.block[1].train()
     assert "eval() mode" in row_dependence(ModulePolicy(dropout, "features"), GAME)
-    with pytest.raises(OnzeError, match=r"eval\(\) mode|when training"):
+    with pytest.raises(OnzeError, match=r"eval\(\) mode"):
         check_row_independence(ModulePolicy(batch_norm, "features"), GAME)
     for build in (Recurrent, Transformer):
         policy = ModulePolicy(build(batch_first=False).eval(), "history")

@@ -53,9 +53,6 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
         **options: The game's options, such as `num_players=3` or `episode="round"`.
             `help(onze.GameOptions)` lists them.
 
-    Raises:
-        OnzeError: If an argument is unknown or invalid.
-
     Example:
         >>> from onze import onze_v0
         >>> env = onze_v0.env(num_players=3)
@@ -158,10 +155,7 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
             self.render()
 
     def step(self, action: SupportsIndex | None) -> None:
-        """Take the action of `agent_selection`, and select the agent that moves next.
-
-        Args:
-            action: A number that the agent's mask allows, or None once the game is over.
+        """Take the action of `agent_selection`, which is None once the game is over.
 
         Raises:
             IllegalActionError: If the action is illegal and does not forfeit. Nothing changes.
@@ -191,16 +185,13 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
             self.render()
 
     def observe(self, agent: str) -> Observation:
-        """Return what an agent has seen, at any time.
+        """Return what an agent has seen, at any time, as "observation" and "action_mask".
 
-        Returns:
-            A dict of "observation" and "action_mask". The mask is all zeros unless the agent is to
-            move. `onze.observation_layout` names the parts of the observation.
-
-        Raises:
-            OnzeError: If no agent has that name, or before the first `reset`.
+        The mask is all zeros unless the agent is to move. `onze.observation_layout` names the parts
+        of the observation.
         """
-        log = self._started_log()
+        if (log := self._log) is None:
+            raise OnzeError(RESET_FIRST)
         seat = self._seats.get(agent)
         if seat is None:
             raise OnzeError(f"no agent is named {agent!r}; the agents are {self.possible_agents}")
@@ -216,24 +207,15 @@ class OnzeAECEnv(AECEnv[str, Observation, Any]):
     def last(self, observe: bool = True) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """Return the selected agent's observation, reward, termination, truncation and info.
 
-        The reward is all that the agent has earned since its last move, on anyone's move.
-
-        Args:
-            observe: With False, the observation is None.
-
-        Raises:
-            OnzeError: If no game is under way.
+        The reward is all that the agent has earned since its last move, on anyone's move. Without
+        `observe`, the observation is None.
         """
         if not self.agents:
             raise OnzeError(RESET_FIRST)
         return super().last(observe)  # type: ignore[no-any-return]
 
     def agent_iter(self, max_iter: int = 2**63) -> Iterable[str]:  # type: ignore[override]
-        """Yield the agent to move, and at the game's end each agent once more for its reward.
-
-        Args:
-            max_iter: Stop after this many agents.
-        """
+        """Yield the agent to move, and at the end each agent once more; `max_iter` at most."""
         self._started_log()  # or a loop over the agents would silently do nothing
         return super().agent_iter(max_iter)  # type: ignore[no-any-return]
 

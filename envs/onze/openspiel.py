@@ -72,9 +72,6 @@ class OnzeGame(pyspiel.Game):
             "players" is OpenSpiel's usual name for "num_players", and either will do.
             A "variant" sets every option.
 
-    Raises:
-        OnzeError: If an option is invalid, or two contradict each other.
-
     Example:
         >>> import pyspiel, onze.openspiel
         >>> game = pyspiel.load_game("onze", {"players": 3, "episode": "round"})
@@ -118,9 +115,6 @@ class OnzeGame(pyspiel.Game):
 
         Returns:
             None for an observer of only public or only private information, or of several seats.
-
-        Raises:
-            OnzeError: If there are parameters.
         """
         if isinstance(kind, Mapping):  # OpenSpiel passes only the parameters for the default kind
             kind, params = None, kind
@@ -145,9 +139,7 @@ class OnzeState(pyspiel.State):
     """A position of an `OnzeGame`, with the usual methods of an OpenSpiel state.
 
     A chance outcome is a card's value, and an action is one of Onze's action numbers.
-
-    Args:
-        game: The game. `game.new_initial_state()` is the usual way to make a state.
+    `game.new_initial_state()` makes a state.
     """
 
     _engine: EngineGame
@@ -332,11 +324,7 @@ class _Unread:
         pass
 
 
-def _provide_serialised_names() -> None:
-    for module_name, name in _SERIALISED_NAMES.items():
-        module = sys.modules.setdefault(module_name, ModuleType(module_name))
-        vars(module).setdefault(name, _Unread)
-
+for _module, _name in _SERIALISED_NAMES.items():
+    vars(sys.modules.setdefault(_module, ModuleType(_module))).setdefault(_name, _Unread)
 
 pyspiel.register_game(_GAME_TYPE, OnzeGame)
-_provide_serialised_names()

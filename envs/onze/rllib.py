@@ -26,9 +26,6 @@ class MultiAgentEnv(PettingZooEnv):
 
     Args:
         config: RLlib's `env_config`, which holds the arguments of `onze_v0.env`.
-
-    Raises:
-        OnzeError: If an argument is unknown or invalid.
     """
 
     def __init__(self, config: Mapping[str, Any] | None = None) -> None:

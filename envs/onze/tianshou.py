@@ -21,18 +21,8 @@ __all__ = ["Env"]
 class Env(OnzeEnv):
     """One seat against opponents, with observations of the form `{"obs": ..., "mask": ...}`.
 
-    Args:
-        opponent: A policy, a policy's name, a checkpoint's path, a MaskablePPO model or an
-            `onze.Pool`; or a list with a policy for each other seat, in playing order.
-        seat: The learner's seat. By default it is drawn for each episode.
-        observation: What "obs" holds: "features", "history" or "match_history".
-        illegal_action: "raise" an `onze.IllegalActionError`, or "forfeit" the episode.
-        render_mode: "ansi" for text, "rgb_array" for pictures, or "human" for a window.
-        render_view: Whose cards are shown: a seat, "mover" or "all". By default, the learner's.
-        **options: The game's options, such as `num_players=3` or `episode="round"`.
-
-    Raises:
-        OnzeError: If an argument is unknown or invalid, or the opponent cannot play this game.
+    It takes the Gymnasium environment's `opponent`, `seat`, `observation`, `illegal_action`,
+    `render_mode`, `render_view` and game `options`. An illegal action raises by default.
 
     Example:
         >>> import onze.tianshou

@@ -62,7 +62,7 @@ def test_an_odd_array_reaches_the_kernels_in_their_own_form(odd):
     game_array, rows = GameArray(Options.parse({}), 2), odd(np.arange(2))
     game_array.start(rows)
     masks = game_array.observe("features", rows, odd(np.zeros(2, int)))[1]
-    game_array.play(rows, odd(game_array.check(rows, odd(masks.argmax(axis=1)))))
+    game_array.play(rows, odd(masks.argmax(axis=1)))
 
     assert array_forms() == forms_before | {("C", True, True)}
     versions = [len(each.signatures) for each in vars(sampling).values() if is_jitted(each)]

@@ -151,8 +151,7 @@ def test_a_game_prints_as_the_movers_view_of_its_table():
 def test_a_notebook_gets_a_picture_or_without_the_render_extra_none(monkeypatch):
     game = Table([1, 2], [7, 3]).deal(4).game
     assert game._repr_png_().startswith(b"\x89PNG")
-    for module in ("onze.rendering.picture", "onze.rendering.canvas"):
-        monkeypatch.delitem(sys.modules, module)
+    monkeypatch.delitem(sys.modules, "onze.rendering.picture")
     monkeypatch.setitem(sys.modules, "pygame", None)
     assert game._repr_png_() is None
 

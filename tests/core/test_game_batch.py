@@ -134,7 +134,7 @@ def test_a_caller_who_edits_a_mask_does_not_change_the_rules():
         (lambda legal: legal.astype(float), "must be integers"),
         (lambda legal: legal[:3], r"shape \(4,\)"),
         (lambda legal: legal[:, None], r"shape \(4,\)"),
-        (lambda legal: None, "must be integers"),
+        (lambda legal: None, "actions must be an array of numbers"),
     ],
 )
 def test_one_bad_action_changes_no_game(spoil, message):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias, Unpack
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from onze.core.errors import OnzeError
+from onze.core.errors import OnzeError, illegal_action
 from onze.core.game_array import GameArray
 from onze.core.observations import ObservationKind, kind_number, observation_size
 from onze.core.options import GameOptions, Options
@@ -25,7 +25,7 @@ from onze.core.user_input import (
     read_integer,
 )
 from onze.engine import kernels
-from onze.engine.actions import NUM_ACTIONS
+from onze.engine.actions import NUM_ACTIONS, listed
 from onze.engine.state import Ints, Masks
 
 MAX_THREADS = 1024
@@ -73,9 +73,6 @@ class GameBatch:
             needs 2,048 games to be worth starting, so a smaller batch uses fewer.
         **options: The game's options; see `onze.GameOptions`.
 
-    Raises:
-        OnzeError: If an argument is unknown or out of range.
-
     Example:
         >>> import numpy as np
         >>> import onze
@@ -109,22 +106,19 @@ class GameBatch:
         return len(self._game_array.games)
 
     def reset(self, seeds: ArrayLike | None = None) -> Step:
-        """Deal new games.
+        """Deal new games, and return the first decisions, with zeros for what was earned.
 
         Args:
-            seeds: A seed for each game, which deals the cards that it deals in the environments.
-                Without seeds, each game goes on to the seed that follows its last one.
-
-        Returns:
-            The first decisions, with zeros for the rewards, the winners and `done`.
-
-        Raises:
-            OnzeError: If `seeds` is not one integer from 0 to 2**64 - 1 for each game.
+            seeds: An integer from 0 to 2**64 - 1 for each game, which deals the cards that it deals
+                in the environments. Without them, each game goes on to the seed after its last.
         """
         game_array = self._game_array
         game_array.start(game_array.all_rows, None if seeds is None else self._checked_seeds(seeds))
+        actors = game_array.actors(game_array.all_rows)
+        observations, masks = game_array.observe(self._observation, game_array.all_rows, actors)
+        self._legal = np.packbits(masks, axis=1, bitorder="little").view("<i8").ravel()
         rewards, winners, done = (np.zeros(*form) for form in self._forms[3:])
-        return Step(*self._look(), rewards, winners, done)
+        return Step(actors, observations, masks, rewards, winners, done)
 
     def step(self, actions: ArrayLike, *, out: Step | list[NDArray[Any]] | None = None) -> Step:
         """Make one move in every game.
@@ -152,29 +146,23 @@ class GameBatch:
             >>> second.observations is first.observations
             True
         """
-        game_array, count = self._started_game_array(), len(self._legal)
-        chosen = integer_array(actions, "actions", count).astype(np.int64)  # a copy: see `out`
-        if kernels.first_refused(self._legal, chosen) != kernels.ALL_LEGAL:
-            game_array.check(game_array.all_rows, actions)  # names the fault
+        count = len(self._started_game_array().games)
+        given = integer_array(actions, "actions", count)
+        chosen = given.astype(np.int64)  # a copy: see `out`
+        if (row := kernels.first_refused(self._legal, chosen)) != kernels.ALL_LEGAL:
+            raise illegal_action(int(given[row]), listed(int(self._legal[row])), f" in game {row}")
         arrays = self._new_arrays() if out is None else self._checked_out(out)
         work = functools.partial(self._step_rows, chosen, arrays)
         share_rows(work, count, self._threads)
         return Step(*(arrays if out is None else out))
 
     def observe(self, kind: ObservationKind, seats: ArrayLike | None = None) -> NDArray[np.float32]:
-        """Observe every game in another way, or from another seat.
+        """Return a row for each game, observed in another way or from another seat.
 
         Args:
             kind: The kind of observation. In a match, "match_history" needs a batch that was made
                 with it, because no other batch keeps the earlier rounds.
             seats: One seat for all games, or a seat for each. The default is the seat to move.
-
-        Returns:
-            A row for each game.
-
-        Raises:
-            OnzeError: If the batch cannot give this kind, if a seat does not exist, or before
-                `reset`.
         """
         game_array = self._started_game_array()
         needs_past = kind_number(kind) == kernels.MATCH_HISTORY
@@ -199,14 +187,6 @@ class GameBatch:
         `onze.observation_layout("state")` names its blocks.
         """
         return self._started_game_array().state()
-
-    def _look(self) -> tuple[NDArray[np.int64], NDArray[np.float32], Masks]:
-        """The actors, their observations and their masks, which `_legal` then holds too."""
-        game_array = self._game_array
-        actors = game_array.actors(game_array.all_rows)
-        observations, masks = game_array.observe(self._observation, game_array.all_rows, actors)
-        self._legal = np.packbits(masks, axis=1, bitorder="little").view("<i8").ravel()
-        return actors, observations, masks
 
     def _step_rows(self, actions: Ints, arrays: _Arrays, start: int, stop: int) -> None:
         games, earlier = self._game_array.games, self._game_array.earlier_rounds

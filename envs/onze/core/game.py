@@ -60,9 +60,6 @@ class Game:
     Args:
         **options: The game's options; see `onze.GameOptions`.
 
-    Raises:
-        OnzeError: If an option is unknown or out of range.
-
     Example:
         >>> import onze
         >>> game = onze.Game(episode="round")
@@ -176,17 +173,11 @@ class Game:
             raise illegal_action(action, self.legal_actions(), f" for seat {actor}")
 
     def observe(self, seat: int, kind: ObservationKind = "features") -> NDArray[np.float32]:
-        """What a seat has seen. This works for any seat at any time.
+        """What any seat has seen, at any time: a new vector, as the environments give it.
 
         Args:
             seat: The seat that observes, from 0.
             kind: The kind of observation. `onze.observation_layout` names its blocks.
-
-        Returns:
-            A new vector, equal to the one that the environments give in this position.
-
-        Raises:
-            OnzeError: If there is no such seat or kind.
         """
         seat = read_integer(seat, "seat", 0, self._options.num_players - 1)
         number = kind_number(kind)
@@ -217,9 +208,6 @@ class Game:
         Args:
             view: Whose cards are shown: those of a seat, of the "mover", or "all". While no seat
                 is to move, "mover" shows what everyone sees.
-
-        Raises:
-            OnzeError: If there is no such view.
 
         Example:
             >>> import onze

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.core.errors import OnzeError, illegal_action
+from onze.core.errors import OnzeError
 from onze.core.observations import kind_number, observation_size
 from onze.core.options import Options, put_games, take_games
 from onze.core.policy import Policy, ask
 from onze.core.sampling import pick_actions
-from onze.core.user_input import integer_array, kernel_array, read_integer
+from onze.core.user_input import kernel_array, read_integer
 from onze.engine import kernels
-from onze.engine.actions import NUM_ACTIONS, listed
+from onze.engine.actions import NUM_ACTIONS
 from onze.engine.history import EARLIER_ROUNDS
 from onze.engine.state import (
     CHANCE,
@@ -85,16 +85,6 @@ class GameArray:
         if seeds is not None:
             self.games["seed"][rows] = seeds
         kernels.start_rows(self.games, kernel_array(rows, np.int64), seeds is None)
-
-    def check(self, rows: Ints, actions: Any) -> NDArray[np.int64]:
-        """Return the actions as an array, if every one is legal."""
-        given = integer_array(actions, "actions", len(rows))
-        array = given.astype(np.int64)
-        index = kernels.first_illegal(self.games, kernel_array(rows, np.int64), array)
-        if index != kernels.ALL_LEGAL:
-            legal = listed(kernels.status(self.games[rows[index] :])[1])
-            raise illegal_action(int(given[index]), legal, f" in game {rows[index]}")
-        return array
 
     def play(self, rows: Ints, actions: Ints) -> tuple[NDArray[np.float32], Masks]:
         """Take actions that are known to be legal. Return rewards by seat, and which ended."""
@@ -173,7 +163,7 @@ class GameArray:
 
     def play_one(self, row: int, action: int, then_deal: bool = True) -> int:
         """Return the next actor, or `kernels.ILLEGAL` with the game unchanged."""
-        game = self._from(row)
+        game = self.games[row:] if row else self.games  # a kernel for one game takes the first
         if self.earlier_rounds is None:
             return kernels.play(game, action, then_deal)
         actor = kernels.play(game, action, False)
@@ -186,7 +176,7 @@ class GameArray:
         """Get ready for `kernels.deal`, and return the card that the generator would give."""
         if self.earlier_rounds is not None:
             kernels.keep_round(self.games, self.earlier_rounds, int(row))
-        return kernels.gather(self._from(row))
+        return kernels.gather(self.games[row:])
 
     def observe_one(
         self, kind: str, row: int, seat: int
@@ -197,9 +187,5 @@ class GameArray:
             return observations[0], masks[0].view(np.int8)
         observation = np.empty(observation_size(kind, self.options), np.float32)
         mask = np.empty(NUM_ACTIONS, np.int8)
-        kernels.observe(self._from(row), number, seat, observation, mask)
+        kernels.observe(self.games[row:], number, seat, observation, mask)
         return observation, mask
-
-    def _from(self, row: int) -> States:
-        """The kernels for one game take the first of an array."""
-        return self.games[row:] if row else self.games

@@ -77,9 +77,6 @@ def observation_layout(
     Returns:
         The slice of each block, by name and in order. The last one ends at the vector's size.
 
-    Raises:
-        OnzeError: If the kind or an option is unknown.
-
     Example:
         >>> import onze
         >>> game = onze.Game.from_record({"cards": [1, 3, 9, 4, 5]})

@@ -7,7 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.core.errors import OnzeError, did_you_mean
+from onze.core.errors import OnzeError
 from onze.core.observations import KINDS, ObservationKind
 from onze.core.options import NAMES, VARIANTS, without_variant
 from onze.core.user_input import kernel_array, number_array
@@ -162,15 +162,6 @@ def is_costly(policy: Policy) -> bool:
 
 def policy_names() -> list[str]:
     return sorted(entry_points(group=ENTRY_POINT_GROUP).names)
-
-
-def named_policy(name: str, **options: Any) -> Policy:
-    """Build a policy that is registered in the entry-point group."""
-    for entry in entry_points(group=ENTRY_POINT_GROUP, name=name):
-        return checked_policy(entry.load()(**options), repr(name))
-    names = policy_names()
-    hint = did_you_mean(name, names, f"the names are {', '.join(names)}")
-    raise OnzeError(f"no policy is named {name!r}; {hint}")
 
 
 def checked_rows(observations: Any, masks: Any, size: int) -> tuple[NDArray[np.float32], Masks]:

@@ -7,7 +7,7 @@ import functools
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn, NotRequired, TypedDict, cast
+from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 
 import numpy as np
 
@@ -85,13 +85,12 @@ def parse_record(record: Any) -> tuple[Record, Options]:
         if key in normal and _is_empty_cell(normal[key]):
             del normal[key]
     normal = {"version": 1} | normal
-    if type(normal["version"]) is not int:
-        normal["version"] = read_integer(normal["version"], "the record's format version")
+    normal["version"] = read_integer(normal["version"], "the record's format version")
     check_version(normal, "the record", VERSION)
     options = _options(normal.get("options", {}))
     normal["options"] = options.as_dict()
-    normal["cards"] = _integers(normal["cards"], "cards", 'entry {} of "cards"')
-    normal["actions"] = _integers(normal.get("actions", []), "actions", "move {}")
+    normal["cards"] = read_entries(normal["cards"], "cards", 'entry {} of "cards"')
+    normal["actions"] = read_entries(normal.get("actions", []), "actions", "move {}")
     if "forfeit" in normal:
         normal["forfeit"] = read_integer(normal["forfeit"], '"forfeit"')
     if "start" in normal and (normal["version"] >= 2 or _has_scores(normal["start"])):
@@ -179,7 +178,8 @@ def _is_integer_list(values: Any) -> bool:
     return type(values) is list and len(values) <= MAX_ENTRIES and set(map(type, values)) <= {int}
 
 
-def _integers(values: Any, key: str, entry: str) -> list[int]:
+def read_entries(values: Any, key: str, entry: str) -> list[int]:
+    """The list under `key`. `entry` names one of its entries, with {} for the place."""
     if not is_list(values):
         if np.ndim(values) != 1:
             raise OnzeError(f'"{key}" must be a list of integers, not {values!r:.40}')
@@ -196,7 +196,7 @@ def _start(given: Any, options: Options) -> Start:
     if sorted(keys) != ["first_player", "scores"]:
         raise OnzeError(f'"start" must have "scores" and "first_player", not {given!r:.80}')
     start, players = dict(zip(keys, given.values(), strict=True)), options.num_players
-    scores = _integers(start["scores"], "scores", 'entry {} of "scores"')
+    scores = read_entries(start["scores"], "scores", 'entry {} of "scores"')
     highest = options.target_score - 1 if options.episode == "match" else 0
     if len(scores) != players or not all(0 <= score <= highest for score in scores):
         raise OnzeError(
@@ -255,7 +255,11 @@ def replayed(record: Record, options: Options) -> MatchState:
         cause = "the game is already over" if actor == OVER else '"cards" has run out'
         raise OnzeError(f"{move}: {cause}")
     if played < len(actions):
-        _refuse_action(games, actions[played], move)
+        objection = _objection(games[0], actions[played], listed(legal))
+        raise OnzeError(
+            f"{move}: action {actions[played]} is illegal, because {objection}; "
+            f"the legal actions are {listed(legal)}"
+        )
     if actor == OVER and dealt < len(cards):
         raise OnzeError(f'the game ends at move {played}, before entry {dealt + 1} of "cards"')
     if "forfeit" in record and record["forfeit"] in listed(legal):
@@ -295,14 +299,6 @@ def play_lists(
     earlier = np.empty(most_rounds, STATE)
     used = replay_game(games, earlier, step_array(cards), step_array(actions), then_random)
     return MatchState(games, take_games(earlier, slice(games["round"][0]))), *used
-
-
-def _refuse_action(games: States, action: int, move: str) -> NoReturn:
-    legal = listed(kernels.status(games)[1])
-    raise OnzeError(
-        f"{move}: action {action} is illegal, because {_objection(games[0], action, legal)}; "
-        f"the legal actions are {legal}"
-    )
 
 
 def _objection(state: Any, action: int, legal: Sequence[int]) -> str:

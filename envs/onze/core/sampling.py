@@ -74,15 +74,8 @@ def sample_actions(weights: ArrayLike, generator: np.random.Generator) -> NDArra
     """Draw an action for each row of probabilities, or uniformly from each row of masks.
 
     Args:
-        weights: Probabilities or masks, of shape (n, 63). A row need not sum to 1.
+        weights: Of shape (n, 63), finite and not negative. A row may have any sum but 0.
         generator: The source of randomness, such as `np.random.default_rng(0)`.
-
-    Returns:
-        An action for each row.
-
-    Raises:
-        OnzeError: If the shape is wrong, a weight is negative or not finite, a row is all zeros,
-            or `generator` is no NumPy generator.
 
     Example:
         >>> import numpy as np

@@ -194,10 +194,7 @@ def number_array(values: Any, name: str) -> NDArray[Any]:
 
 
 def integer_array(values: Any, name: str, count: int) -> NDArray[Any]:
-    try:
-        array = np.asarray(values)
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise OnzeError(f"{name} must be {count} integers: {error}") from None
+    array = number_array(values, name)
     if array.dtype.kind not in "iu":
         raise OnzeError(f"{name} must be integers, not {array.dtype}")
     if array.shape != (count,):

@@ -23,21 +23,15 @@ IllegalAction: TypeAlias = Literal["raise", "forfeit"]
 RESET_FIRST = "call reset() first"
 
 
-def argument_names(environment: type) -> list[str]:
-    """An environment's own arguments, and then the game's options."""
-    *own, _ = inspect.signature(environment).parameters  # the last is **options
-    return [*own, *GameOptions.__annotations__]
-
-
 def parse_options(environment: type, options: Mapping[str, Any]) -> Options:
     """A misspelt argument ends up among the options, whose own check knows only other options."""
     try:
         return Options.parse(options)
     except UnknownOptionError as error:
+        *own, _ = inspect.signature(environment).parameters  # the last is **options
+        hint = did_you_mean(error.option, [*own, *GameOptions.__annotations__])
         if error.option == "seed":
             hint = "give it to reset(seed=...)"
-        else:
-            hint = did_you_mean(error.option, argument_names(environment))
         raise UnknownOptionError(error.option, f"unknown option {error.option!r}; {hint}") from None
 
 

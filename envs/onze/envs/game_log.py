@@ -1,6 +1,6 @@
 """The little that an environment notes during a game, from which it can rebuild the record."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,7 @@ import numpy as np
 from onze.core.errors import OnzeError, closest
 from onze.core.game_array import GameArray
 from onze.core.options import KEYWORDS, Options
-from onze.core.record import MAX_ENTRIES, Record, next_deck, not_in_deck
-from onze.core.user_input import read_integer
+from onze.core.record import Record, next_deck, not_in_deck, read_entries
 from onze.engine import kernels
 from onze.engine.state import CHANCE, VALUES
 from onze.records.replaying import record_from_seed
@@ -23,30 +22,20 @@ def first_cards(reset_options: Any, options: Options) -> tuple[int, ...]:
         return ()
     if not isinstance(reset_options, Mapping):
         raise OnzeError(f"reset's options must be a dict, not {reset_options!r:.40}")
+    # Unknown keys pass, as PettingZoo's checker demands, unless they were clearly meant to act.
     for key in reset_options:
-        _refuse_mistaken_key(key)
+        if key in KEYWORDS:
+            raise OnzeError(f"{key} is chosen when the environment is made, not at reset")
+        if key != "cards" and closest(key, ["cards"], cutoff=0.8):
+            raise OnzeError(f"unknown key {key!r} in reset's options; did you mean 'cards'?")
     given = reset_options.get("cards")
     if given is None:
         return ()
-    if isinstance(given, np.ndarray):
-        given = given.tolist()
-    if isinstance(given, str | bytes) or not isinstance(given, Sequence):
-        raise OnzeError(f"cards must be a list of integers, not {given!r:.40}")
-    if len(given) > MAX_ENTRIES:
-        raise OnzeError(f"cards has {len(given):,} entries, and the limit is {MAX_ENTRIES:,}")
-    cards = tuple(read_integer(card, "a card") for card in given)
+    cards = tuple(read_entries(given, "cards", "a card"))
     for card in cards:
         if not (1 <= card <= VALUES and options.deck[card - 1]):
             raise not_in_deck(card, (0, *options.deck))
     return cards
-
-
-def _refuse_mistaken_key(key: Any) -> None:
-    """Unknown keys pass, as PettingZoo's checker demands, unless they were clearly meant to act."""
-    if key in KEYWORDS:
-        raise OnzeError(f"{key} is chosen when the environment is made, not at reset")
-    if key != "cards" and closest(key, ["cards"], cutoff=0.8):
-        raise OnzeError(f"unknown key {key!r} in reset's options; did you mean 'cards'?")
 
 
 def refuse_cards(reset_options: Any, options: Options) -> None:

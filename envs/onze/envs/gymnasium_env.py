@@ -41,9 +41,6 @@ class OnzeEnv(LearnerEnv, gymnasium.Env[NDArray[np.float32], Any]):
         render_view: Whose cards are shown: a seat, "mover" or "all". By default, the learner's.
         **options: The game's options, such as `num_players=3` or `episode="round"`.
 
-    Raises:
-        OnzeError: If an argument is unknown or invalid, or the opponent cannot play this game.
-
     Example:
         >>> import gymnasium
         >>> env = gymnasium.make("onze:Onze-v0", opponent="greedy")
@@ -70,7 +67,7 @@ class OnzeEnv(LearnerEnv, gymnasium.Env[NDArray[np.float32], Any]):
         **options: Unpack[GameOptions],
     ) -> None:
         game = parse_options(OnzeEnv, options)
-        learner = SingleGame(opponent, seat, observation, illegal_action, game)
+        learner = SingleGame(1, opponent, seat, observation, illegal_action, game)
         self._set_up(learner, render_mode, render_view)
         self.observation_space = self._game_observation_space
         self.action_space = self._game_action_space
@@ -128,9 +125,6 @@ class OnzeEnv(LearnerEnv, gymnasium.Env[NDArray[np.float32], Any]):
         """Return the legal actions as 63 booleans. Once the game is over, that is 62 alone.
 
         Under a wrapper, call `env.get_wrapper_attr("action_masks")()`.
-
-        Raises:
-            OnzeError: Before the first `reset`.
         """
         return self._learner.action_mask()
 
@@ -162,26 +156,15 @@ AutoresetName: TypeAlias = Literal["NextStep", "SameStep", "Disabled"]
 class OnzeVectorEnv(LearnerVectorEnv, VectorEnv[Any, Any, Any]):
     """Many games against opponents, as made by `gymnasium.make_vec("onze:Onze-v0", num_envs)`.
 
-    Given the same arguments, it returns what a `SyncVectorEnv` of single environments returns, seed
-    for seed, and is far faster. `infos["action_mask"]` holds the legal actions, also under vector
-    wrappers.
+    It takes the single environment's `opponent`, `seat`, `observation`, `illegal_action`,
+    `render_mode`, `render_view` and game `options`, with the same defaults. It returns what a
+    `SyncVectorEnv` of those returns, seed for seed, and is far faster. `infos["action_mask"]` holds
+    the legal actions, also under vector wrappers.
 
     Args:
         num_envs: The number of games.
-        opponent: A policy, a policy's name, a checkpoint's path, a MaskablePPO model or an
-            `onze.Pool`; or a list with a policy for each other seat, in playing order.
-        seat: The learner's seat. By default it is drawn for each episode.
-        observation: "features", "history" or "match_history".
-        illegal_action: "forfeit" the episode, or "raise" an `onze.IllegalActionError`. The default
-            is the single environment's, whichever `vectorization_mode` is chosen.
         autoreset_mode: When a finished game restarts. In the default, the step after an ending
             restarts the game and ignores its action.
-        render_mode: "ansi" for text, "rgb_array" for pictures, or "human" for a window.
-        render_view: Whose cards are shown: a seat, "mover" or "all". By default, the learner's.
-        **options: The game's options, such as `num_players=3` or `episode="round"`.
-
-    Raises:
-        OnzeError: If an argument is unknown or invalid, or the opponent cannot play this game.
 
     Example:
         >>> import gymnasium
@@ -286,15 +269,9 @@ class OnzeVectorEnv(LearnerVectorEnv, VectorEnv[Any, Any, Any]):
         return None if frames[0] is None else frames
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Call a method of every game, or read an attribute, as `SyncVectorEnv.call` does.
+        """Return each game's attribute `name`, called if it is a method, as `SyncVectorEnv` does.
 
-        Args:
-            name: Such as "action_masks", "set_opponent" or "render".
-            *args: The method's arguments.
-            **kwargs: The method's keyword arguments.
-
-        Returns:
-            One result for each game, as in `np.stack(envs.call("action_masks"))`.
+        Examples are "action_masks", "set_opponent" and "render".
         """
         rows = range(self.num_envs)
         if name != "opponent" and callable(GameView(self, 0).get_wrapper_attr(name)):
@@ -306,16 +283,11 @@ class OnzeVectorEnv(LearnerVectorEnv, VectorEnv[Any, Any, Any]):
         return self.call(name)
 
     def set_attr(self, name: str, values: Any) -> None:
-        """Set an attribute of every game, as `SyncVectorEnv.set_attr` does.
+        """Set the attribute `name` of every game, as `SyncVectorEnv.set_attr` does.
 
-        Args:
-            name: The attribute. Only "opponent" can differ from game to game.
-            values: One value for all games, or a list or tuple with one for each.
-
-        Raises:
-            OnzeError: If there is not one value for each game.
+        `values` is one value, or a list with one for each game. Only "opponent" can differ.
         """
-        if not isinstance(values, list | tuple):
+        if not is_list(values):
             values = [values] * self.num_envs
         if len(values) != self.num_envs:
             raise OnzeError(f"values must be one value or {self.num_envs}, not {len(values)}")

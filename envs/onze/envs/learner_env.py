@@ -1,7 +1,7 @@
 """What the single-agent environments share, whichever library they serve."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
@@ -65,11 +65,7 @@ class LearnerEnv:
     def set_opponent(self, opponent: Opponent) -> None:
         """Change the opponent. An episode that is under way keeps the one that it started with.
 
-        Args:
-            opponent: Anything that the environment takes as `opponent` when it is made.
-
-        Raises:
-            OnzeError: If it cannot be loaded, or was made for other options. Nothing changes.
+        It takes all that the environment takes as `opponent`. If one is refused, nothing changes.
         """
         self._learner.opponents.replace(range(len(self._learner.seats)), opponent)
 
@@ -112,9 +108,6 @@ class LearnerVectorEnv(LearnerEnv):
         """Return the legal actions as booleans, with a row of 63 for each game.
 
         A row is never empty: where the game is over, it offers action 62, wait, alone.
-
-        Raises:
-            OnzeError: Before the first `reset`.
         """
         return self._learner.action_masks()
 
@@ -131,11 +124,11 @@ class LearnerVectorEnv(LearnerEnv):
             raise OnzeError(f"{name!r} concerns all the games at once, so it takes no indices")
         return [method(*args, **kwargs)] * len(rows)
 
-    def _set(self, name: str, rows: Iterable[int], value: Any) -> None:
+    def _set(self, name: str, rows: Sequence[int], value: Any) -> None:
         if name == "opponent":
-            self._call("set_opponent", list(rows), value)
+            self._call("set_opponent", rows, value)
         else:
-            self._call("__setattr__", list(rows), name, value)
+            self._call("__setattr__", rows, name, value)
 
 
 class GameView:

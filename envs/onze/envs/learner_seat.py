@@ -84,7 +84,7 @@ class LearnerSeat(abc.ABC):
         observation: ObservationKind,
         illegal_action: IllegalAction,
         options: Options,
-        keep_records: bool,
+        keep_records: bool = True,
     ) -> None:
         self.options = options
         self.observation: ObservationKind = read_choice(observation, "observation", list(KINDS))
@@ -282,16 +282,6 @@ class SingleGame(LearnerSeat):
     It works with plain numbers, because on arrays of one NumPy's cost for each call is most of a
     step.
     """
-
-    def __init__(
-        self,
-        opponent: Opponent,
-        seat: int | None,
-        observation: ObservationKind,
-        illegal_action: IllegalAction,
-        options: Options,
-    ) -> None:
-        super().__init__(1, opponent, seat, observation, illegal_action, options, keep_records=True)
 
     def _set_up(self) -> None:
         self._sizes = {kind: observation_size(kind, self.options) for kind in KINDS}

@@ -13,13 +13,7 @@ from numpy.typing import NDArray
 from onze.core.errors import OnzeError, did_you_mean
 from onze.core.game_array import GameArray
 from onze.core.options import Options, check_options
-from onze.core.policy import (
-    Policy,
-    checked_policy,
-    named_policy,
-    own_options,
-    policy_names,
-)
+from onze.core.policy import ENTRY_POINT_GROUP, Policy, checked_policy, own_options
 from onze.core.streams import LEARNER_SEAT, OPPONENT_MOVES, POOL_MEMBER
 from onze.core.user_input import is_list, read_number
 from onze.engine.chance import mix, uniform
@@ -89,8 +83,9 @@ def _checked_players(given: Any, options: Mapping[str, Any]) -> Players:
 def _load(player: Any, options: Mapping[str, Any]) -> Policy:
     if isinstance(player, Policy):
         return checked_policy(player, "the opponent")
-    if isinstance(player, str) and player in policy_names():
-        return named_policy(player, **options)
+    if isinstance(player, str):  # a name needs none of the loader's imports
+        for entry in entry_points(group=ENTRY_POINT_GROUP, name=player):
+            return checked_policy(entry.load()(**options), repr(player))
     for loader in entry_points(group=_LOADERS, name="load"):
         return checked_policy(loader.load()(player, **options), "the opponent")
     raise OnzeError(
@@ -129,9 +124,6 @@ class Pool:
             for each of those seats. A list of names or paths stands for members of those names.
         weights: How often each member is drawn, as a list in the members' order or a dict by name.
             They need not sum to 1, and by default they are equal.
-
-    Raises:
-        OnzeError: If a member is no opponent, or the weights do not fit the members.
 
     Example:
         >>> import gymnasium, onze
@@ -208,11 +200,7 @@ class Pool:
         self._weighted = {}
 
     def remove(self, name: str) -> None:
-        """Take a member out. It still finishes the episodes that it is playing.
-
-        Raises:
-            OnzeError: If no member has that name.
-        """
+        """Take out the member of that name. It still finishes the episodes that it is playing."""
         self._check_member(name)
         del self._members[name], self._weights[name]
         for lineups in self._lineups.values():
@@ -312,6 +300,7 @@ class Opponents:
 
     def __init__(self, opponent: Opponent, game_array: GameArray) -> None:
         self._game_array = game_array
+        self._policies: list[Policy] = []
         count = len(game_array.games)
         self._sources: list[Lineup | Pool] = []
         self._source_of = np.zeros(count, np.int64)  # by game, an index into `_sources`
@@ -390,16 +379,13 @@ class Opponents:
 
     def _number_policies(self) -> None:
         """A policy that sits in several lineups is still asked once for all its games."""
-        self._policies: list[Policy] = []
+        by_id = {id(policy): policy for lineup in self._lineups for policy in lineup.policies}
+        numbers = {key: number for number, key in enumerate(by_id)}
+        self._policies = list(by_id.values())
         others = self._game_array.options.num_players - 1
         self._seats = np.zeros((len(self._lineups), others), np.int64)  # indices into `_policies`
-        numbers: dict[int, int] = {}
-        for row, lineup in enumerate(self._lineups):
-            for place, policy in enumerate(lineup.policies):
-                if id(policy) not in numbers:
-                    numbers[id(policy)] = len(self._policies)
-                    self._policies.append(policy)
-                self._seats[row, place] = numbers[id(policy)]
+        for seats, lineup in zip(self._seats, self._lineups, strict=True):
+            seats[: len(lineup.policies)] = [numbers[id(policy)] for policy in lineup.policies]
 
 
 def _in_use(items: list[Any], indices: Ints) -> tuple[list[Any], NDArray[np.int64]]:

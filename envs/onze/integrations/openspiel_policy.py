@@ -52,10 +52,6 @@ def as_policy(players: Any, game: Any = None, use_observation: bool | None = Non
         A policy with the game's options. It reads "history" in a round. In a match it reads
         "match_history", and so has information-state strings for the first eight rounds only.
 
-    Raises:
-        OnzeError: If the game is not Onze, there is not one player for each seat, or nothing tells
-            what the agents read.
-
     Example:
         >>> import pyspiel
         >>> from open_spiel.python.policy import UniformRandomPolicy

@@ -189,10 +189,14 @@ def _suffixes(length: int) -> list[str]:
 
 
 class _Ways(NamedTuple):
-    """The ways into one arrangement of the hidden cards."""
+    """The ways into one arrangement of the hidden cards. The episode's start has none."""
 
-    steps: list[tuple[bytes, int]]  # the arrangement before, and the card or action
+    steps: list[tuple["_Ways", int]]  # the arrangement before, and the card or action
     running_weights: list[float]
+
+    def add(self, before: "_Ways", step: int, weight: float) -> None:
+        self.running_weights.append(weight + (self.running_weights[-1] if self.steps else 0.0))
+        self.steps.append((before, step))
 
 
 def resampled_steps(
@@ -200,57 +204,42 @@ def resampled_steps(
 ) -> list[int]:
     """An episode that looks the same to the seat, drawn by its chance probability."""
     drawn = []
-    arrangement = b""
-    for layer in reversed(_lattice(options, tuple(steps), seat)):
-        ways, weights = layer[arrangement]
+    ways, weights = _lattice(options, tuple(steps), seat)
+    while ways:
         index = bisect.bisect(weights, uniform() * weights[-1], hi=len(weights) - 1)
-        arrangement, step = ways[index]
+        (ways, weights), step = ways[index]
         drawn.append(step)
-    return drawn[1:][::-1]  # the first came from the gathering layer, and is no step
+    return drawn[1:][::-1]  # the first chose the last arrangement, and is no step
 
 
 @functools.lru_cache(maxsize=4)  # a search asks about one position many times
-def _lattice(options: Options, steps: tuple[int, ...], seat: int) -> list[dict[bytes, _Ways]]:
-    """A layer for each step, and a last one that gathers every arrangement under an empty key."""
+def _lattice(options: Options, steps: tuple[int, ...], seat: int) -> _Ways:
+    """Every arrangement that the seat cannot rule out after these steps, gathered into one."""
     real = Game(**options.as_dict())
-    worlds = {b"": (real.clone(), 1.0)}
-    layers = []
+    worlds = [(real.clone(), _Ways([], []), 1.0)]
     for real_step in steps:
         is_card = real.actor == CHANCE
         real.apply(real_step)
         seen = real.observe(seat, "history").tobytes()
-        layer: dict[bytes, _Ways] = {}
-        games = {}
-        for before, (game, weight) in worlds.items():
-            if is_card:
-                outcomes = game.chance_outcomes()
-            elif real_step in game.legal_actions():
-                outcomes = [(real_step, 1.0)]
-            else:
+        reached: dict[int, tuple[Game, _Ways]] = {}
+        for game, before, weight in worlds:
+            if not is_card and real_step not in game.legal_actions():
                 continue
-            for step, chance in outcomes:
+            for step, chance in game.chance_outcomes() if is_card else [(real_step, 1.0)]:
                 world = game.clone()
                 world.apply(step)
                 if world.observe(seat, "history").tobytes() == seen:
-                    after = hidden_arrangement(world)
-                    games[after] = world
-                    _add_way(layer, after, (before, step), weight * chance)
-        total = sum(ways.running_weights[-1] for ways in layer.values())  # or long matches reach 0
-        worlds = {key: (games[key], layer[key].running_weights[-1] / total) for key in layer}
-        layers.append(layer)
-    gathered: dict[bytes, _Ways] = {}
-    for key, (_, weight) in worlds.items():
-        _add_way(gathered, b"", (key, 0), weight)
-    return [*layers, gathered]
+                    _, ways = reached.setdefault(hidden_arrangement(world), (world, _Ways([], [])))
+                    ways.add(before, step, weight * chance)
+        # Without scaling, the weights of a long match would reach 0.
+        total = sum(ways.running_weights[-1] for _, ways in reached.values())
+        worlds = [(game, ways, ways.running_weights[-1] / total) for game, ways in reached.values()]
+    gathered = _Ways([], [])
+    for _, ways, weight in worlds:
+        gathered.add(ways, 0, weight)
+    return gathered
 
 
-def hidden_arrangement(game: Game) -> bytes:
+def hidden_arrangement(game: Game) -> int:
     """All of the hidden past that bears on the future."""
-    state = engine_state(game)
-    return b"".join(state[field].tobytes() for field in ("hand", "drawn", "deck"))
-
-
-def _add_way(layer: dict[bytes, _Ways], key: bytes, way: tuple[bytes, int], weight: float) -> None:
-    steps, weights = layer.setdefault(key, _Ways([], []))
-    steps.append(way)
-    weights.append(weight + (weights[-1] if weights else 0.0))
+    return int(kernels.hidden_cards(engine_state(game))[0])

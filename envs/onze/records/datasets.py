@@ -71,9 +71,6 @@ def dataset(
     Returns:
         The arrays, with a row for each decision. `np.savez(path, **data._asdict())` saves them.
 
-    Raises:
-        OnzeError: If a record cannot be played, or if the arrays would not fit in memory.
-
     Example:
         >>> import onze
         >>> record = {"options": {"episode": "round"}, "cards": [1, 2, 3, 4, 6], "actions": [14]}

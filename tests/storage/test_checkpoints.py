@@ -109,7 +109,7 @@ def test_a_missing_oversized_or_foreign_file_is_refused(tmp_path):
     [
         ({"version": 2}, "format version 2.*upgrade Onze"),
         ({"version": "1"}, "no valid format version"),
-        ({"kind": "forest"}, "its kind must be 'network' or 'table'"),
+        ({"kind": "forest"}, "its kind must be 'network' or .*'table'"),
         ({"kind": "table"}, "malformed"),
         ({"kind": None}, "has no 'kind'"),
         ({"options": [2]}, "options must be a JSON object"),

@@ -359,9 +359,10 @@ def _normalises(normalizer: Any) -> bool | None:
 
     if not isinstance(normalizer, VecNormalize | None):
         raise OnzeError(f"normalizer must be a VecNormalize, not {normalizer!r:.80}")
-    if normalizer is None or (normalizer.norm_obs and normalizer.obs_rms.count < 1):
+    if normalizer is None:
         return None
-    return bool(normalizer.norm_obs)
+    statistics: Any = normalizer.obs_rms if normalizer.norm_obs else None
+    return None if statistics is not None and statistics.count < 1 else bool(normalizer.norm_obs)
 
 
 class _MayChangeObservations(abc.ABC):  # noqa: B024

@@ -28,7 +28,7 @@ from onze_agents.interactive.decisions import (
     probability_lines,
     warning_lines,
 )
-from onze_agents.loading.load import Spec
+from onze_agents.loading.specs import Spec
 from onze_agents.policies.counter import CounterPolicy
 from onze_agents.search.beliefs import believed_worlds, generator_for
 from onze_agents.search.ismcts import EpsilonCounter

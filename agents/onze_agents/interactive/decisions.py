@@ -17,7 +17,8 @@ from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import CHANCE, OVER, Floats, Masks
 from onze.rendering.scene import Moment, moments
 from onze_agents.evaluation.games import name_of, named_warning
-from onze_agents.loading.load import Spec, load, resolve
+from onze_agents.loading.load import load, resolve
+from onze_agents.loading.specs import Spec
 from onze_agents.policies.checks import check_row_independence
 
 RecordOrGame: TypeAlias = Mapping[str, Any] | Game

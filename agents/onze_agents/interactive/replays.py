@@ -24,7 +24,7 @@ from onze_agents.interactive.decisions import (
     probability_lines,
     warning_lines,
 )
-from onze_agents.loading.load import Spec
+from onze_agents.loading.specs import Spec
 
 SECONDS = 2.0
 SECONDS_RANGE = 0.02, 60  # viewers slow down anything quicker

@@ -28,7 +28,8 @@ from onze_agents.interactive.decisions import (
     probabilities_at,
     warning_lines,
 )
-from onze_agents.loading.load import Spec, resolve
+from onze_agents.loading.load import resolve
+from onze_agents.loading.specs import Spec
 
 _RANDOM_SEEDS = 10**9  # short enough to type again
 _NOTICEABLE_SECONDS = 1

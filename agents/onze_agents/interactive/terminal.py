@@ -22,7 +22,7 @@ from onze_agents.interactive.reviews import review
 from onze_agents.interactive.table import Table
 from onze_agents.language.moves import Part, PartialMove
 from onze_agents.language.prompt import cards_in_play, general_rules, move_lines
-from onze_agents.loading.load import Spec
+from onze_agents.loading.specs import Spec
 
 _HINTS = 3
 _HELP = """\

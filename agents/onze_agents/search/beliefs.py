@@ -26,7 +26,8 @@ from onze.engine.state import (
     State,
     States,
 )
-from onze_agents.loading.load import Spec, resolve
+from onze_agents.loading.load import resolve
+from onze_agents.loading.specs import Spec
 from onze_agents.policies.checks import check_row_independence
 from onze_agents.search.worlds import Worlds, first_player, possible_worlds
 

@@ -67,6 +67,14 @@ def test_an_edit_in_another_file_recompiles(run, tmp_path, module, old, new, ans
     assert run() == (answer, False)
 
 
+def test_a_helper_that_has_moved_recompiles(run, tmp_path):
+    assert run() == (20, False)
+    (tmp_path / "tiny/helper.py").rename(tmp_path / "tiny/moved.py")
+    package = MODULES["tiny/__init__.py"].replace("tiny.helper", "tiny.moved")
+    (tmp_path / "tiny/__init__.py").write_text(package)
+    assert run() == (20, False)
+
+
 @pytest.mark.parametrize(
     "damage",
     [lambda content: content[:40], lambda content: content[:-99] + bytes(99), lambda _: b""],

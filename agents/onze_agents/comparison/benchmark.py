@@ -20,8 +20,7 @@ from onze.core.errors import OnzeError
 from onze.core.options import VARIANTS, Options, Variant
 from onze.core.policy import Deterministic
 from onze.core.user_input import read_choice
-from onze.core.words import joined
-from onze_agents.best_response import in_words
+from onze.core.words import duration_words, joined
 from onze_agents.comparison.entrants import Entrants
 from onze_agents.comparison.seeds import SeedGroup, seed_groups
 from onze_agents.evaluation.exploitability import Plan, plan_exploitability, seconds_allowed
@@ -201,7 +200,7 @@ class Scoring:
         self._plans[file] = plan_exploitability(policy, self._options, "exact", max_hours=math.inf)
         if self._seconds > self._limit:
             raise OnzeError(
-                f"scoring every checkpoint would take over {in_words(self._limit)} on one "
+                f"scoring every checkpoint would take over {duration_words(self._limit)} on one "
                 "core, which is the limit; give fewer runs at a time, train with fewer "
                 "checkpoints, or raise max_hours (--max-hours)"
             )
@@ -209,7 +208,7 @@ class Scoring:
     def run(self, execution: Execution, *, any_cores: bool) -> dict[str, list[CheckpointScore]]:
         """With `any_cores`, a long job takes every core."""
         if self._seconds > _WORTH_SAYING_SECONDS and execution.progress:
-            cost = f"about {in_words(self._seconds)} on one core"
+            cost = f"about {duration_words(self._seconds)} on one core"
             print(f"onze: scoring {len(self._plans)} checkpoints takes {cost}", file=sys.stderr)
         with execution.progress_bar("scoring", len(self._plans), "checkpoint") as bar:
             for file, plan in self._plans.items():

@@ -18,7 +18,14 @@ from numpy.typing import NDArray
 
 from onze.core.errors import OnzeError
 from onze.core.options import Options
-from onze.core.policy import Policy, SolvesOnDemand, ask, is_costly, unwrapped
+from onze.core.policy import (
+    Policy,
+    SolvesOnDemand,
+    ask,
+    declares_independent_rows,
+    is_costly,
+    unwrapped,
+)
 from onze.core.record import Record
 from onze.core.words import printable
 from onze.engine.state import Floats, Ints, Masks
@@ -139,7 +146,7 @@ def probe(name: str, policy: Policy, options: Options) -> set[str]:
     which a subclass does not inherit.
     """
     policy = unwrapped(policy)  # an argmax would magnify rounding
-    if is_costly(policy) or vars(type(policy)).get("rows_are_independent") is True:
+    if is_costly(policy) or declares_independent_rows(policy):
         return set()
     return _Probe(name, policy, options).run()
 

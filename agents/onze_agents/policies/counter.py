@@ -88,6 +88,7 @@ class CounterPolicy:
     """Counts cards, remembers what it saw, and plays the odds and the score."""
 
     observation = "features"
+    rows_are_independent = True
 
     def __init__(self, **options: Unpack[GameOptions]) -> None:
         Options.parse(options)

@@ -27,6 +27,8 @@ _ROWS_AT_ONCE = 1024  # keeps the activations in the processor's cache
 class NetworkPolicy:
     """`inputs` lists the entries of the observation that the first layer reads; None is all."""
 
+    rows_are_independent = True
+
     def __init__(
         self,
         layers: Sequence[Layer],

@@ -14,13 +14,13 @@ from onze.core.options import Options
 from onze.core.policy import Policy, ask
 from onze.core.sampling import sample_actions
 from onze.core.streams import spread_seeds
-from onze.engine.state import OVER, Floats, Ints, Masks
+from onze.engine.state import Floats, Ints, Masks
 
 Decisions: TypeAlias = tuple[NDArray[np.float32], Masks]  # observations and masks
 
 FINGERPRINT_TOLERANCE = 1e-3  # far above another machine's rounding
 _STEPS = 16
-_DEALS = 4096  # about 75 of them share their cards aside
+
 _GAMES = 512  # each gives one position, unless its move there is forced
 _POSITIONS = 256
 
@@ -84,29 +84,6 @@ def sample_decisions(options: Options, kind: ObservationKind, most: int) -> Deci
         views.append((step.observations, step.masks))
         step = batch.step(sample_actions(step.masks, generator))
     return _distinct_choices(views)
-
-
-def first_round_decisions(options: Options, kind: ObservationKind) -> Decisions:
-    """Like `sample_decisions`, but shuffled, and all with no points and the same cards aside.
-
-    A policy that solves each round as it meets it then has only one to solve.
-    """
-    generator = np.random.default_rng(0)
-    game_array = GameArray(options, _DEALS)
-    game_array.start(game_array.all_rows, spread_seeds(0, _DEALS))
-    games = game_array.games
-    rows = np.flatnonzero(game_array.actors(game_array.all_rows) != OVER)
-    aside = games["aside"][rows[0]].copy()
-    views = []
-    for _ in range(_STEPS):
-        rows = rows[(games["aside"][rows] == aside).all(axis=1)]
-        observations, masks = game_array.observe(kind, rows, game_array.actors(rows))
-        views.append((observations, masks))
-        _, done = game_array.play(rows, sample_actions(masks, generator))
-        rows = rows[~done & ~games["scores"][rows].any(axis=1)]
-    observations, masks = _distinct_choices(views)
-    order = generator.permutation(len(masks))
-    return observations[order], masks[order]
 
 
 def _distinct_choices(views: list[Decisions]) -> Decisions:

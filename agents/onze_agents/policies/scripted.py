@@ -38,6 +38,7 @@ class RandomPolicy:
     """Uniform over the legal actions."""
 
     observation = "features"
+    rows_are_independent = True
 
     def __init__(self, **options: Unpack[GameOptions]) -> None:
         Options.parse(options)
@@ -63,6 +64,7 @@ class GreedyPolicy:
     """Keeps the highest card that it can without going out, and remembers nothing."""
 
     observation = "features"
+    rows_are_independent = True
 
     def __init__(self, **options: Unpack[GameOptions]) -> None:
         Options.parse(options)

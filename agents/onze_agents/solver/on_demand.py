@@ -17,11 +17,10 @@ from onze.core.observations import cards_in, observation_size
 from onze.core.options import Options
 from onze.core.policy import checked_rows
 from onze.core.progress import CALLER_SHOWS_PROGRESS, progress_bar
-from onze.core.words import counted
+from onze.core.words import counted, duration_words
 from onze.engine import history
 from onze.engine.actions import WAIT
 from onze.engine.state import VALUES, Floats, Ints, Masks
-from onze_agents.best_response import in_words
 from onze_agents.best_response.rounds import Scores, round_parts
 from onze_agents.solver.histories import NOWHERE
 from onze_agents.solver.match_values import ordered_starts
@@ -149,7 +148,7 @@ class OnDemandPolicy(abc.ABC):
             return None
         return (
             "this policy solves each round when it first meets its scores and cards aside; unless "
-            f"they are in the cache, that takes about {in_words(seconds)} on one core for "
+            f"they are in the cache, that takes about {duration_words(seconds)} on one core for "
             f"{counted(games, 'game')}"
         )
 

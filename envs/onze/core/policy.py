@@ -79,7 +79,7 @@ class Costly(Protocol):
 
 @runtime_checkable
 class RowIndependent(Protocol):
-    rows_are_independent: bool  # counts only in the policy's own class, and not in a base class
+    rows_are_independent: bool
 
 
 @runtime_checkable
@@ -153,6 +153,13 @@ def warnings_of(policy: Policy) -> tuple[str, ...]:
     """What a reader of a figure about this policy must know. Every such figure carries these."""
     given = policy.figure_warnings or () if isinstance(policy, HasFigureWarnings) else ()
     return (given,) if isinstance(given, str) else tuple(map(str, given))
+
+
+def declares_independent_rows(policy: Policy) -> bool:
+    """Whether it need not be checked. A subclass may differ, so it does not inherit this."""
+    policy = unwrapped(policy)
+    is_own = "rows_are_independent" in vars(type(policy))
+    return is_own and isinstance(policy, RowIndependent) and policy.rows_are_independent is True
 
 
 def is_costly(policy: Policy) -> bool:

@@ -108,14 +108,6 @@ def start_rows(games: States, rows: Ints, next_seed: bool) -> None:
         deal_until_decision(games[row])
 
 
-@in_place_kernel
-def first_illegal(games: States, rows: Ints, actions: Ints) -> int:
-    for index, row in enumerate(rows):
-        if not contains(rules.legal_actions(games[row]), actions[index]):
-            return index
-    return ALL_LEGAL
-
-
 @compiled
 def _returns(game: State) -> tuple[int, int, int, int]:
     return game.returns[0], game.returns[1], game.returns[2], game.returns[3]

@@ -68,7 +68,7 @@ class KernelCache(caching.NullCache):
         function = self._function
         tools = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__
         target = generator.magic_tuple()  # the system and the processor
-        digest = code_digest(function, function.__module__, signature, self._flags, tools, target)
+        digest = code_digest(function, signature, self._flags, tools, target)
         name = function.__name__.strip("<>")
         return Path(self._format.locator.get_cache_path(), f"{name}-{digest}.nbc")
 
@@ -90,7 +90,7 @@ def _parts(value: Any, names: Sequence[str], seen: set[Any]) -> Iterator[str | b
     if callable(value):
         value = inspect.unwrap(value)  # a kernel or an intrinsic stands for its Python function
     if isinstance(value, FunctionType):
-        yield value.__qualname__
+        yield f"{value.__module__}.{value.__qualname__}"  # the stored code imports that module
         if value not in seen and not _is_library(value.__module__):
             seen.add(value)
             yield from _function_parts(value, seen)

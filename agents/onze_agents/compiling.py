@@ -15,7 +15,11 @@ from onze_agents.evaluation.exploitability import METHODS, exploitability
 from onze_agents.interactive.reviews import review
 from onze_agents.solver import solve
 
-_SMALL: onze.GameOptions = {"deck": [1, 1, 1, 0, 1, 0, 0, 0, 1, 0, 1], "target_score": 3}
+_SMALL: onze.GameOptions = {
+    "episode": "match",
+    "deck": [1, 1, 1, 0, 1, 0, 0, 0, 1, 0, 1],
+    "target_score": 3,
+}
 
 
 def precompile(progress: bool = True) -> None:
@@ -65,13 +69,15 @@ def _scripts() -> None:
 
 
 def _solver() -> None:
-    solution = solve(episode="match", progress=False, **_SMALL)
+    solution = solve(progress=False, **_SMALL)
     findings = compare([solution], against="perfect", games=2, keep_games=True, progress=False)
     review(findings.records[0], method="solver", progress=False)
 
 
 def _best_response() -> None:
     for method in METHODS:
-        options = _SMALL | {"episode": "round" if method == "estimate" else "match"}
+        options = _SMALL.copy()
+        if method == "estimate":
+            options["episode"] = "round"
         samples = None if method in ("auto", "exact") else 32
         exploitability("counter", method=method, samples=samples, progress=False, **options)

@@ -134,7 +134,7 @@ def _varying_entries(options: Options, observation: str) -> NDArray[np.int64]:
         observations, masks = game_array.observe(observation, rows, game_array.actors(rows))
         varies |= (observations != reference).any(axis=0)
         has_choice |= bool(masks.sum() > len(masks))
-        _, done = game_array.play(rows, game_array.check(rows, sample_actions(masks, generator)))
+        _, done = game_array.play(rows, sample_actions(masks, generator))
         game_array.start(done.nonzero()[0])
     if not has_choice:
         raise OnzeError("with this deck every move is forced, so there is nothing to learn")

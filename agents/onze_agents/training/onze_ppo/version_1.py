@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.core.errors import OnzeError
 from onze.core.game_array import GameArray
 from onze.core.options import Options
 from onze.engine import kernels
+from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import CHANCE, MAX_DRAWS, REWARD_UNIT, VALUES, Masks, States
 from onze_agents.training.algorithm import Arrays
 from onze_agents.training.onze_ppo.ppo import games_by_name
@@ -113,10 +113,10 @@ def replayed(stored: NDArray[Any], options: Options) -> States:
     for _ in range(MAX_DRAWS):
         rows = rows[games["draw_count"][rows] < stored["draw_count"][rows]]
         actions = stored["draws"]["action"][rows, games["draw_count"][rows] - 1]
-        try:
-            game_array.play(rows, game_array.check(rows, actions))
-        except OnzeError:
-            raise ValueError("a game holds a move that these options do not allow") from None
+        masks = game_array.observe("features", rows, game_array.actors(rows))[1]
+        if not (masks & (np.arange(NUM_ACTIONS) == actions[:, None])).any(axis=1).all():
+            raise ValueError("a game holds a move that these options do not allow")
+        game_array.play(rows, actions)
 
     found = games_by_name(_without_leftovers(games))
     for name, field in games_by_name(_without_leftovers(stored)).items():

@@ -17,8 +17,10 @@ from .interactive.advice import advise as advise
 from .interactive.advice import move_values as move_values
 from .interactive.replays import Replay as Replay
 from .interactive.replays import replay as replay
+from .interactive.reviews import CardLosses as CardLosses
 from .interactive.reviews import GradedMove as GradedMove
 from .interactive.reviews import Review as Review
+from .interactive.reviews import Reviews as Reviews
 from .interactive.reviews import SeatSummary as SeatSummary
 from .interactive.reviews import review as review
 from .interactive.terminal import play as play

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import textwrap
+import time
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypeAlias, get_args
 
@@ -43,6 +44,7 @@ METHODS: tuple[Method, ...] = get_args(Method)
 MOST_SOLVING_SECONDS = 120  # of projected processor time, for the method "auto"
 PLAYOUTS = 2000  # for each move
 _MOST_WORLDS = 5000
+_TIMED_DECISIONS = 5
 SLIP_NOTE = "perfect play never leads here, so the odds of the hidden card assume a rare slip"
 
 
@@ -185,6 +187,18 @@ class Valuer:
         values = self._measured(to_come[0, actions], earned).tolist()
         by_action = dict(zip(actions, values, strict=True))
         return MoveValues(by_action, words, self.measure, bool(after_slip[0]))
+
+    def seconds_for(self, decisions: Sequence[Game], games: int) -> float:
+        """About how long it takes to value these decisions, which come from so many games."""
+        if self._perfect is not None:
+            return self._perfect.solving_seconds(games)
+        if len(decisions) < 10 * _TIMED_DECISIONS:
+            return 0
+        self.values(decisions[0])  # compiles
+        timed, start = decisions[:: len(decisions) // _TIMED_DECISIONS], time.process_time()
+        for game in timed:
+            self.values(game)
+        return (time.process_time() - start) * len(decisions) / len(timed)
 
     def start_values(self, scores: list[int], first_player: int) -> list[float] | None:
         """What each seat can expect before a round's deal, if the solver knows it or soon will."""

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from onze.core.user_input import read_integer
 from onze.core.words import move_words, player_names
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import CHANCE, OVER, Floats, Masks
+from onze.records.record_files import checked, numbered
 from onze.rendering.scene import Moment, moments
 from onze_agents.evaluation.games import name_of, named_warning
 from onze_agents.loading.load import load, resolve
@@ -28,6 +29,18 @@ SHIPPED, FALLBACK = "ppo", "counter"
 
 def as_record(game: RecordOrGame) -> Record:
     return normalised_record(game.record() if isinstance(game, Game) else game)
+
+
+def as_records(games: RecordOrGame | Iterable[RecordOrGame]) -> list[Record]:
+    """One game or several. An error in one of several names its number."""
+    if not is_several(games):
+        return [as_record(cast(RecordOrGame, games))]
+    listed = (each.record() if isinstance(each, Game) else each for each in cast(Any, games))
+    return [checked(content, where) for content, where in numbered(listed)]
+
+
+def is_several(games: object) -> bool:
+    return isinstance(games, Iterable) and not isinstance(games, Mapping | str | bytes)
 
 
 def decisions_in(course: list[Moment]) -> list[Moment]:

@@ -1,6 +1,8 @@
-"""A recorded game as pages of text or as pictures."""
+"""A recorded game as pages of text, as pictures, or in the viewer."""
 
+import functools
 import os
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,22 +10,25 @@ from numpy.typing import NDArray
 
 from onze.core.errors import OnzeError
 from onze.core.files import check_outputs, write_atomically
+from onze.core.game import Game, checked_options
 from onze.core.observations import View
 from onze.core.options import Options
 from onze.core.progress import progress_bar
 from onze.core.record import Record
-from onze.core.user_input import read_file_path, read_number
-from onze.core.words import printable
+from onze.core.user_input import read_choice, read_file_path, read_number, read_switch
 from onze.engine.sight import REFEREE
-from onze.rendering.scene import Scene, moments, table_text
+from onze.rendering.scene import Moment, Scene, moments, table_text
+from onze_agents.interactive.advice import METHODS, Method
 from onze_agents.interactive.decisions import (
     Adviser,
     LikelyMove,
     RecordOrGame,
-    as_record,
+    as_records,
     probability_lines,
     warning_lines,
 )
+from onze_agents.interactive.reviews import Review, grade, names_in
+from onze_agents.interactive.viewer import archive_page, describe_game, in_a_frame
 from onze_agents.loading.specs import Spec
 
 SECONDS = 2.0
@@ -39,24 +44,73 @@ class _Step(NamedTuple):
 
 
 class Replay:
-    """A game step by step, as `replay` returns it. It prints as `onze replay` does.
+    """Games step by step, as `replay` returns them. A notebook shows them in the viewer.
 
-    Attributes:
-        players: A line for each seat that the record names.
-        pages: The text for each decision and each round's end.
-        warnings: A line for each thing that may make the policy's probabilities wrong.
+    It prints as `onze replay` does. Of several games, text and pictures show the first.
     """
 
-    def __init__(self, record: Record, view: View, adviser: Adviser | None) -> None:
-        """Call `replay` instead, which checks the record and the view and loads the adviser."""
-        self._steps = _steps(record, view, adviser)
-        self._policy_name = adviser.name if adviser else ""
-        self.players = _player_lines(record)
-        self.pages = [self._page(step) for step in self._steps]
-        self.warnings = warning_lines(adviser.name, adviser.warnings) if adviser else []
+    def __init__(
+        self,
+        records: Mapping[int, Record],
+        view: View,
+        policy: Spec | None,
+        grades: bool,
+        method: Method,
+        progress: bool,
+    ) -> None:
+        """Call `replay` instead, which has the same `view`, `policy`, `grades`, `method` and
+        `progress`. Here, `records` are checked already, and come by their numbers in a file."""
+        self._records, self._view = records, view
+        self._grades, self._progress = read_switch(grades, "grades"), progress
+        self._method = read_choice(method, "method", METHODS)
+        self._advisers: dict[Options, Adviser | None] = {}
+        for record in records.values():
+            Moment(game := Game.from_record(record)).viewer(view)  # refuses one that does not exist
+            if (options := checked_options(game)) not in self._advisers:
+                self._advisers[options] = None if policy is None else Adviser(policy, options)
+        self._first = next(iter(records.values()))
+        self._adviser = next(iter(self._advisers.values()))
+        self._policy_name = self._adviser.name if self._adviser else ""
+
+    @property
+    def players(self) -> list[str]:
+        """A line for each seat that the record names."""
+        return [f"Player {seat}: {name}" for seat, name in enumerate(names_in(self._first)) if name]
+
+    @property
+    def warnings(self) -> list[str]:
+        """A line for each warning that the policy carries."""
+        return warning_lines(self._policy_name, self._adviser.warnings) if self._adviser else []
+
+    @property
+    def pages(self) -> list[str]:
+        """The text for each decision and each round's end."""
+        return [self._page(step) for step in self._steps]
+
+    @functools.cached_property
+    def _steps(self) -> list[_Step]:
+        return _steps(self._first, self._view, self._adviser)
 
     def __str__(self) -> str:
         return "\n".join([*self.players, *self.warnings, *self.pages])
+
+    def html(self) -> str:
+        """The viewer with all the games, as one page that needs nothing else."""
+        records = list(self._records.values())
+        seat = None if isinstance(self._view, str) else int(self._view)
+        reviews: Sequence[Review | None] = [None] * len(records)
+        if self._grades:
+            reviews = grade(records, self._method, self._progress, seat)
+        games = {}
+        with progress_bar("drawing", len(records), " games", self._progress, leave=False) as bar:
+            for (number, record), review in zip(self._records.items(), reviews, strict=True):
+                adviser = self._advisers[Options.parse(record["options"])]
+                games[number] = describe_game(record, seat, adviser, review)
+                bar.update()
+        return archive_page(games, self._view if seat is None else seat, self._policy_name)
+
+    def _repr_html_(self) -> str:
+        return in_a_frame(self.html(), "820px")
 
     def picture(self, page: int = -1) -> NDArray[np.uint8]:
         """Draw the page with this index, by default the last, as an RGB array."""
@@ -68,15 +122,12 @@ class Replay:
         bars = [(words, odds, action == step.played) for action, words, odds in step.likely_moves]
         return table_picture(step.scene, Odds(f"{name} would play" if bars else name, bars))
 
-    def save(
-        self, path: str | os.PathLike[str], seconds: float = SECONDS, progress: bool = True
-    ) -> None:
-        """Draw the whole game into a .gif file, or its last position into a .png file.
+    def save(self, path: str | os.PathLike[str], seconds: float = SECONDS) -> None:
+        """Write the viewer as .html, or draw the game as a .gif or its last position as a .png.
 
         Args:
-            path: The file, whose suffix says which of the two is drawn.
+            path: The file, whose suffix says which of the three it is.
             seconds: How long a frame of the GIF lasts, from 0.02 to 60.
-            progress: Whether long work shows a progress bar.
 
         Raises:
             OnzeError: If the path has another suffix or cannot be written.
@@ -84,15 +135,20 @@ class Replay:
         file = read_file_path(path, "path")
         seconds = read_number(seconds, "seconds", *SECONDS_RANGE)
         check_outputs({"path": file})
-        if file.suffix.lower() not in (".gif", ".png"):
-            raise OnzeError(f"path must end in .gif or .png, not {file}")
+        if file.suffix.lower() not in (".html", ".gif", ".png"):
+            raise OnzeError(f"path must end in .html, .gif or .png, not {file}")
+        if file.suffix.lower() == ".html":
+            write_atomically(file, self.html().encode())
+            return
         from onze.rendering.picture import png_bytes, write_gif
 
         if file.suffix.lower() == ".png":
             write_atomically(file, png_bytes(self.picture()))
             return
-        pages = range(len(self.pages))
-        with progress_bar("drawing", None, " frames", progress, iterable=pages, leave=False) as bar:
+        pages = range(len(self._steps))
+        with progress_bar(
+            "drawing", None, " frames", self._progress, iterable=pages, leave=False
+        ) as bar:
             write_gif(file, map(self.picture, bar), seconds)
 
     def _page(self, step: _Step) -> str:
@@ -103,17 +159,29 @@ class Replay:
         return "\n".join(lines)
 
 
-def replay(record: RecordOrGame, view: View = "all", policy: Spec | None = None) -> Replay:
+def replay(
+    record: RecordOrGame | Iterable[RecordOrGame],
+    view: View = "all",
+    policy: Spec | None = None,
+    *,
+    grades: bool = True,
+    method: Method = "auto",
+    progress: bool = True,
+) -> Replay:
     """Go through a game, with a page for each decision and each round's end.
 
     Args:
-        record: A record of a game, or a `Game`.
-        view: Whose cards are shown: a seat's number, "mover" or "all".
+        record: A record of a game or a `Game`, or a list of them.
+        view: Whose cards are shown: a seat's number, "mover" or "all". A viewer for one seat holds
+            nothing that this seat has not seen. Any other can switch between all the views.
         policy: Anything that `load` takes. Its likeliest moves are shown wherever the view shows
             the mover's hand.
+        grades: Whether the viewer values and grades the moves, which takes most of its time.
+        method: How they are valued, as for `move_values`.
+        progress: Whether long work says what it will cost, and shows a progress bar.
 
     Returns:
-        The pages, which can be printed, or saved as pictures.
+        The pages, which can be printed, or saved as pictures or as the viewer.
 
     Raises:
         OnzeError: If the record is faulty, the view does not exist, or the policy cannot be loaded.
@@ -123,9 +191,7 @@ def replay(record: RecordOrGame, view: View = "all", policy: Spec | None = None)
         >>> print(game.pages[0].splitlines()[1])
         --- Before move 1 of 1 ---
     """
-    record = as_record(record)
-    adviser = None if policy is None else Adviser(policy, Options.parse(record["options"]))
-    return Replay(record, view, adviser)
+    return Replay(dict(enumerate(as_records(record), 1)), view, policy, grades, method, progress)
 
 
 def _steps(record: Record, view: View, adviser: Adviser | None) -> list[_Step]:
@@ -146,11 +212,3 @@ def _steps(record: Record, view: View, adviser: Adviser | None) -> list[_Step]:
             ]
         steps.append(_Step(f"{heading} of {len(actions)}", moment.scene(view), shown, played))
     return steps
-
-
-def _player_lines(record: Record) -> list[str]:
-    players = record.get("players")
-    if not isinstance(players, list):
-        return []
-    seated = players[: record["options"]["num_players"]]
-    return [f"Player {seat}: {printable(str(player))}" for seat, player in enumerate(seated)]

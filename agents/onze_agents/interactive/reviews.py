@@ -5,21 +5,27 @@ a seat's expected losses add up to its best possible result minus its expected r
 starting value, minus a seat's own losses and plus the other's, is the result without the luck.
 """
 
+import collections
 import dataclasses
 import itertools
+import sys
 import textwrap
-from collections.abc import Collection, Iterator
-from typing import Literal, TypeAlias
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple, TypeAlias, overload
+
+import numpy as np
 
 from onze.core.errors import OnzeError
-from onze.core.game import Game, engine_state
+from onze.core.game import Game, checked_options, engine_state
 from onze.core.options import Options
 from onze.core.progress import progress_bar
 from onze.core.record import Record, Start, start_of
 from onze.core.user_input import read_integer, read_integers
-from onze.core.words import counted, joined, move_words, player_names, printable
+from onze.core.words import card_words, counted, joined, move_words, player_names, printable
+from onze.engine.actions import CARD_OF
 from onze.engine.state import OVER
-from onze.rendering.scene import TEXT_WIDTH, moments
+from onze.rendering.scene import TEXT_WIDTH, Moment, moments
+from onze_agents.best_response.cost import in_words
 from onze_agents.interactive.advice import (
     SLIP_NOTE,
     Measure,
@@ -31,12 +37,19 @@ from onze_agents.interactive.advice import (
     figure,
     measure_words,
 )
-from onze_agents.interactive.decisions import RecordOrGame, as_record, decisions_in
+from onze_agents.interactive.decisions import (
+    RecordOrGame,
+    as_records,
+    decisions_in,
+    is_several,
+)
 
 Mark: TypeAlias = Literal["inaccuracy", "mistake", "blunder"]
 
 # The least loss in the chance of winning that earns each mark.
 THRESHOLDS: dict[Mark, float] = {"blunder": 0.10, "mistake": 0.05, "inaccuracy": 0.02}
+ESTIMATES_NOTE = "All losses are estimates, with 95% intervals. Marks go by an interval's low end."
+_WORTH_SAYING_SECONDS = 30
 _RETURN_PER_CHANCE = 2  # a loss and a win are two units of return apart
 _PLURALS = {"blunder": "blunders", "mistake": "mistakes", "inaccuracy": "inaccuracies"}
 
@@ -87,6 +100,17 @@ class GradedMove:
         """Whether its grade rests on a guess at what the other seat holds after a slip."""
         return self.values is not None and self.values.after_slip
 
+    def loss_text(self) -> str | None:
+        """The loss as a figure, with its interval if it is an estimate. None if it rounds to 0."""
+        values = self.values
+        if values is None or figure(self.loss, values.measure) == figure(0, values.measure):
+            return None
+        text = figure(self.loss, values.measure)
+        if values.loss_intervals:
+            low, high = (figure(end, values.measure) for end in values.loss_intervals[self.action])
+            text += f" ({low} to {high})"
+        return text
+
 
 @dataclasses.dataclass(frozen=True)
 class SeatSummary:
@@ -126,6 +150,7 @@ class Review:
         measure: "chance" if the figures are chances of winning, "return" if they are returns.
         method: "solver", or "search" if the values and losses are estimates.
         forfeited_by: The seat that ended the game with an illegal action, if any did.
+        next_values: What each action is worth where the record stops, if a seat has a choice there.
     """
 
     moves: list[GradedMove]
@@ -133,6 +158,7 @@ class Review:
     measure: Measure
     method: MethodUsed
     forfeited_by: int | None
+    next_values: MoveValues | None
 
     def text(self, seat: int | None = None) -> str:
         """The unforced moves with their grades, then the summary, for one `seat` or for all."""
@@ -152,29 +178,13 @@ class Review:
     def __str__(self) -> str:
         return self.text()
 
-    def _figure(self, value: float) -> str:
-        return figure(value, self.measure)
+    def title(self, seat: int) -> str:
+        """A `seat`'s number, with the name of its player if the record has one."""
+        name = self.seats[seat].name
+        return f"Player {seat} ({name})" if name else f"Player {seat}"
 
-    def _move_lines(self, move: GradedMove) -> Iterator[str]:
-        values = move.values
-        assert values is not None
-        slip = "*" if move.after_slip else " "
-        value = self._figure(values[move.action])
-        yield f"{move.number:>4}  Player {move.seat}  {value:>6}{slip} {move.words}"
-        if self._figure(move.loss) == self._figure(0) and not move.invalid_reply:
-            return
-        loss = self._figure(move.loss)
-        if values.loss_intervals:
-            low, high = map(self._figure, values.loss_intervals[move.action])
-            loss += f" ({low} to {high})"
-        label = "random, after invalid replies" if move.invalid_reply else move.mark
-        verdict = f"{label}: loses" if label else "loses"
-        yield f"{'':24}{verdict} {loss}"
-        if label and move.loss > 0:
-            best = self._figure(values[values.best])
-            yield f"{'best':>14}  {best:>6}  {values.words[values.best]}"
-
-    def _summary_text(self, seat: int) -> str:
+    def summary(self, seat: int) -> dict[str, str]:
+        """A `seat`'s figures as text, under their names."""
         summary = self.seats[seat]
         marks = [move.mark for move in self.moves if move.seat == seat]
         counts = [counted(marks.count(mark), mark, _PLURALS[mark]) for mark in THRESHOLDS]
@@ -189,14 +199,35 @@ class Review:
             "Result without luck": summary.result_without_luck,
         }
         rows |= {name: self._figure(value) for name, value in figures.items() if value is not None}
-        title = f"Player {seat} ({summary.name})" if summary.name else f"Player {seat}"
-        return "\n".join([title, *(f"  {name:<23}{text}" for name, text in rows.items())])
+        return rows
+
+    def _figure(self, value: float) -> str:
+        return figure(value, self.measure)
+
+    def _move_lines(self, move: GradedMove) -> Iterator[str]:
+        values = move.values
+        assert values is not None
+        slip = "*" if move.after_slip else " "
+        value = self._figure(values[move.action])
+        yield f"{move.number:>4}  Player {move.seat}  {value:>6}{slip} {move.words}"
+        if not (move.loss_text() or move.invalid_reply):
+            return
+        label = "random, after invalid replies" if move.invalid_reply else move.mark
+        verdict = f"{label}: loses" if label else "loses"
+        yield f"{'':24}{verdict} {move.loss_text() or self._figure(0)}"
+        if label and move.loss > 0:
+            best = self._figure(values[values.best])
+            yield f"{'best':>14}  {best:>6}  {values.words[values.best]}"
+
+    def _summary_text(self, seat: int) -> str:
+        rows = self.summary(seat).items()
+        return "\n".join([self.title(seat), *(f"  {name:<23}{text}" for name, text in rows)])
 
     def _notes(self, moves: list[GradedMove]) -> Iterator[str]:
         if any(move.after_slip for move in moves):
             yield f"* After the other seat's slip: {SLIP_NOTE}."
         if self.method == "search":
-            yield "All losses are estimates, with 95% intervals. Marks go by an interval's low end."
+            yield ESTIMATES_NOTE
         if self.forfeited_by is not None:
             yield f"Player {self.forfeited_by} then forfeited, so the game has no result to judge."
         elif self.seats[0].result is None:
@@ -207,19 +238,108 @@ class Review:
             yield "Without luck means the value, minus a seat's own losses and plus the other's."
 
 
-def review(record: RecordOrGame, *, method: Method = "auto", progress: bool = True) -> Review:
+class CardLosses(NamedTuple):
+    """What a player lost by its unforced moves with one card.
+
+    Attributes:
+        moves: How many such moves it made.
+        marked: How many of them were inaccuracies, mistakes or blunders.
+        loss: The sum of their losses.
+    """
+
+    moves: int
+    marked: int
+    loss: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Reviews:
+    """What `review` found in several games. It prints as `onze review` does for a whole file.
+
+    Attributes:
+        games: The review of each game, in order.
+    """
+
+    games: list[Review]
+
+    def by_card(self, seat: int | None = None) -> dict[str, dict[int, CardLosses]]:
+        """Each player's losses by the card that it played, the costliest card first.
+
+        A player goes by its name in the records, or else by its seat. With `seat`, only the moves
+        of that seat count. Random moves after invalid replies are left out.
+        """
+        moves: dict[str, dict[int, list[GradedMove]]] = {}
+        for game in self.games:
+            for move in game.moves:
+                if seat in (None, move.seat) and not (move.forced or move.invalid_reply):
+                    name = game.seats[move.seat].name or f"Player {move.seat}"
+                    card = int(CARD_OF[move.action])
+                    moves.setdefault(name, {}).setdefault(card, []).append(move)
+        players = {}
+        for name, by_card in moves.items():
+            losses = {
+                card: CardLosses(len(own), sum(bool(m.mark) for m in own), sum(m.loss for m in own))
+                for card, own in by_card.items()
+            }
+            players[name] = dict(sorted(losses.items(), key=lambda item: -item[1].loss))
+        return players
+
+    def text(self, seat: int | None = None) -> str:
+        """A table for each player, of all its moves or of those in one `seat`."""
+        measure = self.games[0].measure
+        is_estimate = any(game.method == "search" for game in self.games)
+        heading = (
+            f"{measure_words(measure)} that was thrown away in {counted(len(self.games), 'game')}, "
+            f"{basis_words('search' if is_estimate else 'solver')}."
+        )
+        if is_estimate:
+            heading += (
+                " The sums are somewhat too high, since the best estimate is often a lucky one."
+            )
+        paragraphs = [textwrap.fill(heading, TEXT_WIDTH)]
+        for name, by_card in self.by_card(seat).items():
+            rows = {card_words(card): losses for card, losses in by_card.items()}
+            rows["All"] = CardLosses(*map(sum, zip(*by_card.values(), strict=True)))
+            lines = [
+                name,
+                f"  {'Card played':<15}{'Moves':>7}{'Marked':>8}{'Loss':>11}{'Per move':>10}",
+            ]
+            for card, (count, marked, loss) in rows.items():
+                total, mean = figure(loss, measure), figure(loss / count, measure)
+                lines.append(f"  {card:<15}{count:>7,}{marked:>8,}{total:>11}{mean:>10}")
+            paragraphs.append("\n".join(lines))
+        return "\n\n".join(paragraphs)
+
+    def __str__(self) -> str:
+        return self.text()
+
+
+@overload
+def review(record: RecordOrGame, *, method: Method = "auto", progress: bool = True) -> Review: ...  # type: ignore[overload-overlap]
+
+
+@overload
+def review(
+    record: Iterable[RecordOrGame], *, method: Method = "auto", progress: bool = True
+) -> Reviews: ...
+
+
+def review(
+    record: RecordOrGame | Iterable[RecordOrGame], *, method: Method = "auto", progress: bool = True
+) -> Review | Reviews:
     """Grade every move of a game against the best one, from what its mover had seen.
 
     Losses are in chances of winning, or in returns under `reward="points"`. Their sum is not a
     policy's exploitability: a policy that never mixes may lose nothing here and still be exploited.
 
     Args:
-        record: A record of a game, or a `Game`. It need not be finished.
+        record: A record of a game, or a `Game`. It need not be finished. Or a list of them.
         method: How the moves are valued, as for `move_values`.
-        progress: Whether a long review shows a progress bar.
+        progress: Whether a long review says what it will cost, and shows a progress bar.
 
     Returns:
-        Each move's loss and mark, and each seat's error rate and result without luck.
+        Each move's loss and mark, and each seat's error rate and result without luck. For
+        a list, a review of each game and every player's losses by card.
 
     Raises:
         OnzeError: If the record is faulty or holds no move, or if the solver is asked for and
@@ -231,31 +351,91 @@ def review(record: RecordOrGame, *, method: Method = "auto", progress: bool = Tr
         >>> graded.moves[0].words, graded.moves[0].mark
         ('6 (England)', 'blunder')
     """
-    record = as_record(record)
-    course, actions = moments(record), record["actions"]
-    if not actions:
-        ending = "was forfeited before its first move" if "forfeit" in record else "has no move"
+    records = as_records(record)
+    if is_several(record):
+        if len({each["options"]["reward"] for each in records}) > 1:
+            raise OnzeError("losses under two kinds of reward do not add up; review them apart")
+        return Reviews(grade(records, method, progress))
+    if not records[0]["actions"]:
+        ending = "was forfeited before its first move" if "forfeit" in records[0] else "has no move"
         raise OnzeError(f"the game {ending}, so there is nothing to review")
-    options = Options.parse(record["options"])
-    valuer, at_random = Valuer(options, method=method, progress=progress), _invalid_replies(record)
-    made = list(zip(decisions_in(course), actions, strict=False))  # the last may still be open
-    moves = []
-    with progress_bar("reviewing", len(made), " moves", progress, leave=False) as bar:
-        for number, (moment, action) in enumerate(made, start=1):
-            moves.append(_graded(number, moment.game, action, valuer, number in at_random))
-            bar.update()
+    return grade(records, method, progress)[0]
 
+
+def grade(
+    records: Sequence[Record],
+    method: Method = "auto",
+    progress: bool = True,
+    seat: int | None = None,
+) -> list[Review]:
+    """With `seat`, a review holds only that seat's moves, and so nothing that it has not seen."""
+    at_random = [_invalid_replies(record) for record in records]
+    courses = [moments(record) for record in records]
+    valuers: dict[Options, Valuer] = {}
+    waiting: dict[Options, list[Game]] = collections.defaultdict(list)
+    for course in courses:
+        options = checked_options(course[0].game)
+        if options not in valuers:
+            valuers[options] = Valuer(
+                options, method=method, progress=progress and len(records) == 1
+            )
+        games = [moment.game for moment in course if len(moment.game.legal_actions()) > 1]
+        waiting[options] += [game for game in games if seat in (None, game.actor)]
+
+    count = sum(map(len, waiting.values()))
+    if progress:
+        played = collections.Counter(checked_options(course[0].game) for course in courses)
+        _announce(count, sum(valuers[key].seconds_for(waiting[key], played[key]) for key in played))
+    values: dict[Game, MoveValues] = {}
+    with progress_bar("grading", count, " moves", progress, leave=False) as bar:
+        for options, games in waiting.items():
+            for game in sorted(games, key=_round_start):  # the solver then meets each round once
+                values[game] = valuers[options].values(game)
+                bar.update()
+    return [
+        _review(record, course, values, valuers[checked_options(course[0].game)], random, seat)
+        for record, course, random in zip(records, courses, at_random, strict=True)
+    ]
+
+
+def _announce(moves: int, seconds: float) -> None:
+    if seconds >= _WORTH_SAYING_SECONDS:
+        print(
+            f"Grading {moves:,} moves takes up to about {in_words(seconds)} on one core. To do "
+            "without, press Ctrl-C, and give --game N for one game or --no-grades for a page.",
+            file=sys.stderr,
+        )
+
+
+def _round_start(game: Game) -> tuple[list[int], list[int]]:
+    state = engine_state(game)[0]
+    return sorted(state["aside"].tolist()), np.roll(game.scores, -state["first"]).tolist()
+
+
+def _review(
+    record: Record,
+    course: list[Moment],
+    values: Mapping[Game, MoveValues],
+    valuer: Valuer,
+    at_random: Collection[int],
+    only: int | None,
+) -> Review:
+    decisions = [moment.game for moment in decisions_in(course)]  # the last may still be open
+    moves = [
+        _graded(number, game, action, values.get(game), number in at_random)
+        for number, (game, action) in enumerate(zip(decisions, record["actions"], strict=False), 1)
+        if only in (None, game.actor)
+    ]
     end = course[-1].game
     is_played_out = end.actor == OVER and "forfeit" not in record
     results = valuer.results(end) if is_played_out else None
-    start = start_of(record) or Start(scores=[0] * options.num_players, first_player=0)
-    values = valuer.start_values(**start) if is_played_out else None
+    start = start_of(record) or Start(scores=[0] * len(end.scores), first_player=0)
+    at_start = valuer.start_values(**start) if is_played_out and only is None else None
     seats = [
-        _summary(seat, name, moves, results, values)
-        for seat, name in enumerate(_names(record, options.num_players))
+        _summary(seat, name, moves, results, at_start) for seat, name in enumerate(names_in(record))
     ]
-    forfeited_by = decisions_in(course)[-1].game.actor if "forfeit" in record else None
-    return Review(moves, seats, valuer.measure, valuer.method, forfeited_by)
+    forfeited_by = decisions[-1].actor if "forfeit" in record else None
+    return Review(moves, seats, valuer.measure, valuer.method, forfeited_by, values.get(end))
 
 
 def _invalid_replies(record: Record) -> Collection[int]:
@@ -267,15 +447,17 @@ def _invalid_replies(record: Record) -> Collection[int]:
     return {read_integer(number, name, 1, len(record["actions"])) for number in numbers}
 
 
-def _names(record: Record, players: int) -> list[str | None]:
-    names = record.get("players")
+def names_in(record: Record) -> list[str | None]:
+    """Who played each seat, if the record says."""
+    names, players = record.get("players"), record["options"]["num_players"]
     if not isinstance(names, list) or len(names) != players:
         return [None] * players
     return [printable(str(name)) for name in names]
 
 
-def _graded(number: int, game: Game, action: int, valuer: Valuer, at_random: bool) -> GradedMove:
-    values = valuer.values(game) if len(game.legal_actions()) > 1 else None
+def _graded(
+    number: int, game: Game, action: int, values: MoveValues | None, at_random: bool
+) -> GradedMove:
     return GradedMove(
         number=number,
         round=int(engine_state(game)["round"][0]) + 1,

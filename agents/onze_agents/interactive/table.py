@@ -1,8 +1,10 @@
 """A game between a person and policies, whichever way the person sees it."""
 
+import collections
 import json
 import os
 import secrets
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -19,6 +21,7 @@ from onze.core.sampling import sample_actions
 from onze.core.streams import MAX_SEED
 from onze.core.user_input import read_file_path, read_integer
 from onze.core.words import printable
+from onze.engine.state import Floats
 from onze.records.record_files import read_records, write_records
 from onze.records.replaying import record_from_seed
 from onze_agents.evaluation.games import name_of
@@ -50,22 +53,33 @@ class Table:
         hints_from: Spec | None,
         options: Mapping[str, Any],
     ) -> None:
-        names, policies, self.options = _opponents(against, options)
-        players = self.options.num_players
+        self._names, self._policies, self.options = _opponents(against, options)
+        self._is_seeded = seed is not None
         seed = secrets.randbelow(_RANDOM_SEEDS) if seed is None else seed
-        self.seed = read_integer(seed, "seed", 0, MAX_SEED)
-        self._dice = np.random.default_rng(self.seed)
-        lot = self._dice.integers(players)  # drawn in any case, so the later dice stay the same
-        self.seat = read_integer(lot if seat is None else seat, "seat", 0, players - 1)
+        last_seat = self.options.num_players - 1
+        self._own_seat = None if seat is None else read_integer(seat, "seat", 0, last_seat)
+        self._deal(read_integer(seed, "seed", 0, MAX_SEED))
         self._file = None if save is None else read_file_path(save, "save")
         if self._file:
             check_outputs({"save": self._file})
             _games_in(self._file)
         self.adviser = None if hints_from is None else Adviser(hints_from, self.options)
-        self.notices = _notices(dict(zip(names, policies, strict=True)))
-        self.players = [*names[: self.seat], "a person", *names[self.seat :]]
+        self.notices = _notices(dict(zip(self._names, self._policies, strict=True)))
+        self._thinking_seconds: dict[int, list[float]] = collections.defaultdict(list)  # by `id`
+
+    def deal_again(self) -> None:
+        """Start another game, from the next seed if the person chose the first."""
+        following = (self.seed + 1) % (MAX_SEED + 1)
+        self._deal(following if self._is_seeded else secrets.randbelow(_RANDOM_SEEDS))
+
+    def _deal(self, seed: int) -> None:
+        self.seed, self._dice = seed, np.random.default_rng(seed)
+        players = self.options.num_players
+        lot = int(self._dice.integers(players))  # drawn in any case, so later dice stay the same
+        self.seat = lot if self._own_seat is None else self._own_seat
+        self.players = [*self._names[: self.seat], "a person", *self._names[self.seat :]]
         others = [other for other in range(players) if other != self.seat]
-        self._opponents = dict(zip(others, policies, strict=True))
+        self._opponents = dict(zip(others, self._policies, strict=True))
         self._actions: list[int] = []
         self._invalid_replies: list[int] = []
 
@@ -93,11 +107,23 @@ class Table:
     def let_opponent_move(self) -> None:
         game = self.game()
         policy = self._opponents[game.actor]
-        [action] = sample_actions(probabilities_at(policy, game), self._dice)
+        [action] = sample_actions(self._answer(policy, game), self._dice)
         self._actions.append(int(action))
         policy = unwrapped(policy)
         if isinstance(policy, CountsInvalidReplies) and policy.last_invalid[0]:
             self._invalid_replies.append(len(self._actions))
+
+    def _answer(self, policy: Policy, game: Game) -> Floats:
+        """A search or a language model answers a forced move at once, and a quick 10 would tell
+        that the card behind it is the 7. So such a move takes as long as the policy's others."""
+        start, taken = time.perf_counter(), self._thinking_seconds[id(policy)]
+        answer = probabilities_at(policy, game)
+        seconds = time.perf_counter() - start
+        if len(game.legal_actions()) > 1:
+            taken.append(seconds)
+        elif taken[1:] and not isinstance(unwrapped(policy), SolvesOnDemand):
+            time.sleep(max(secrets.choice(taken[1:]) - seconds, 0))  # the first may have compiled
+        return answer
 
     def keep(self) -> None:
         """Save before printing, which may fail. A game that cannot be saved is printed instead."""

@@ -12,6 +12,7 @@ from onze.core.game import Game
 from onze.core.observations import observation_layout
 from onze.core.options import GameOptions
 from onze.core.record import Record
+from onze.core.user_input import read_integer, read_switch
 from onze.core.words import card_rule, card_words, joined, player_names
 from onze.engine.actions import ARGENTINA
 from onze.engine.state import OVER
@@ -19,6 +20,7 @@ from onze.rendering.scene import TEXT_WIDTH, Moment, table_text
 from onze.rendering.story import Sentence
 from onze_agents.interactive.advice import Valuer, habits_text
 from onze_agents.interactive.reviews import review
+from onze_agents.interactive.server import serve
 from onze_agents.interactive.table import Table
 from onze_agents.language.moves import Part, PartialMove
 from onze_agents.language.prompt import cards_in_play, general_rules, move_lines
@@ -41,9 +43,11 @@ def play(
     seed: int | None = None,
     save: str | os.PathLike[str] | None = None,
     hints_from: Spec | None = None,
+    web: bool = False,
+    port: int = 0,
     **options: Unpack[GameOptions],
 ) -> Record:
-    """Take a seat at the table, through `input` and `print`, as `onze play` does.
+    """Take a seat at the table, in the terminal or in a browser, as `onze play` does.
 
     Args:
         against: One policy for all other seats, or a list with one for each, which sets the number
@@ -52,16 +56,24 @@ def play(
         seed: Fixes the cards, the lot and the opponents' dice. By default it is random.
         save: A file of records, new or not, to which the game is added even if you leave early.
         hints_from: A policy whose choices a hint shows, below the values of the best moves.
+        web: Whether to play in a browser, until you leave the table there or press Ctrl-C.
+        port: The port of that page, on this machine alone. With 0, a free one is taken.
         **options: The game's options. A checkpoint's own fill in those that are left out.
 
     Returns:
-        The record of the game, as far as it got.
+        The record of the last game, as far as it got.
 
     Raises:
         OnzeError: Before the game starts, if an argument is wrong or `save` cannot be added to.
     """
+    web, port = read_switch(web, "web"), read_integer(port, "port", 0, 65535)
+    if port and not web:
+        raise OnzeError("a port is for playing in a browser; add --web, or web=True")
     table = Table(against, seat, seed, save, hints_from, options)
-    _Dialogue(table).play()
+    if web:
+        serve(table, port)
+    else:
+        _Dialogue(table).play()
     return table.record()
 
 
@@ -115,8 +127,7 @@ class _Dialogue:
         self._sentences_told = len(story)
 
     def show_table(self, moment: Moment) -> None:
-        scene = moment.scene(self.seat, you=self.seat)
-        print("\n" + table_text(scene._replace(last_move="")))
+        print("\n" + table_text(moment.bare_scene(self.seat, you=self.seat)))
 
     def choose(self, moment: Moment) -> int:
         """Ask until the answer is a legal move. Leaving the game raises EOFError."""

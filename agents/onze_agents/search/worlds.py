@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from onze.core.errors import OnzeError
-from onze.core.observations import round_in_history
+from onze.core.game import Game, checked_options, engine_state
+from onze.core.observations import SeenRound, round_in_history, round_in_state
 from onze.core.options import Options, take_games
 from onze.engine import history, kernels
 from onze.engine.actions import NUM_ACTIONS, contains
 from onze.engine.compiler.jit import compiled, kernel
 from onze.engine.rules import deal, legal_actions, play, round_is_over
-from onze.engine.sight import HIDDEN, SeenDraw, seen_draw
+from onze.engine.sight import HIDDEN, SPECTATOR, SeenDraw, seen_draw
 from onze.engine.state import (
     DEALING,
     DECIDING,
@@ -61,8 +62,25 @@ def possible_worlds(
         raise _impossible()
     if not row[history.HEADER_LAYOUT["to_move"]].any():
         raise OnzeError("worlds need an observation from a moment when some seat is to move")
-    seen = _read_seen(row, options.num_players)
-    worlds = Worlds(_before_the_deal(row, options, viewer), np.ones(1))
+    seen = _as_arrays(round_in_history(row, options.num_players))
+    worlds, _ = _grown(_before_the_deal(row, options, viewer), viewer, seen, most, generator)
+    if not len(worlds.games) or not np.array_equal(_history_of(worlds.games, viewer, row), row):
+        raise _impossible()
+    return worlds
+
+
+def public_worlds(game: Game, most: int, generator: np.random.Generator) -> tuple[Worlds, bool]:
+    """The worlds of an onlooker at a decision, and whether none of their pasts were merged."""
+    state, start = engine_state(game).view(np.recarray)[0], checked_options(game).new_games(1)
+    start["scores"], start["round"] = state.scores, state["round"]
+    start["first"] = start["turn"] = start["mover"] = state.first
+    return _grown(start, SPECTATOR, _as_arrays(round_in_state(state, SPECTATOR)), most, generator)
+
+
+def _grown(
+    start: States, viewer: int, seen: _Seen, most: int, generator: np.random.Generator | None
+) -> tuple[Worlds, bool]:
+    worlds, has_every_past = Worlds(start, np.ones(1)), True
     while len(worlds.games) and worlds.games["phase"][0] != DECIDING:
         if len(worlds.games) > most:
             if generator is None:
@@ -70,11 +88,9 @@ def possible_worlds(
                     f"this round can have gone in more than {most:,} ways, which are too many to "
                     "weigh by a policy; leave `policy` out to draw worlds by chance alone"
                 )
-            worlds = _merged(worlds, generator)
+            worlds, has_every_past = _merged(worlds, generator), False
         worlds = Worlds(*_with_next_card(worlds.games, worlds.weights, viewer, *seen))
-    if not len(worlds.games) or not np.array_equal(_history_of(worlds.games, viewer, row), row):
-        raise _impossible()
-    return worlds
+    return worlds, has_every_past
 
 
 def _impossible() -> OnzeError:
@@ -103,10 +119,11 @@ def first_player(row: Floats) -> int:
     return int(row[history.HEADER_LAYOUT["first_player"]].argmax())
 
 
-def _read_seen(row: Floats, players: int) -> _Seen:
-    seen = round_in_history(row, players)
+def _as_arrays(seen: SeenRound) -> _Seen:
     aside = np.array([*seen.aside, NO_CARD, NO_CARD], np.int64)
     draws = np.array(seen.draws, np.int64).reshape(-1, len(SeenDraw._fields))
+    cards = [_CARD, _REDRAWN, _ACTOR_CARD, _TARGET_CARD]
+    draws[:, cards] = np.where(draws[:, cards] == HIDDEN, NO_CARD, draws[:, cards])
     return _Seen(seen.dealt[0], aside, draws)
 
 

@@ -68,6 +68,13 @@ class Moment(NamedTuple):
         """All that the viewer has seen happen. The seat `you` is spoken to."""
         return self._story_from(0, view, you)
 
+    def round_story(self, view: View, you: int | None = None) -> list[Sentence]:
+        """The part of the story that is about the present round."""
+        return self._story_from(-1, view, you)
+
+    def ends_round(self) -> bool:
+        return bool(round_is_over(_state_of(self.game)))
+
     def news(self, view: View, you: int | None = None) -> str:
         """All that a seat has seen from its last move on. Other viewers get the latest move."""
         viewer = self.viewer(view)
@@ -83,6 +90,10 @@ class Moment(NamedTuple):
         return " ".join(sentence.text for sentence in story)
 
     def scene(self, view: View, you: int | None = None) -> Scene:
+        return self.bare_scene(view, you)._replace(last_move=self._last_move(view, you))
+
+    def bare_scene(self, view: View, you: int | None = None) -> Scene:
+        """The table, without a word on how it came about."""
         state, viewer = _state_of(self.game), self.viewer(view)
         names = player_names(state.players, you)
         viewpoints = {REFEREE: "all cards shown", SPECTATOR: "as everyone sees it"}
@@ -97,12 +108,12 @@ class Moment(NamedTuple):
             deck_size=len(deck),
             deck=deck if viewer == REFEREE else [],
             target_score=None if state.single_round else int(state.target_score),
-            last_move=self._last_move(view, you),
+            last_move="",
         )
 
     def text(self, view: View) -> str:
         """The table, and under it all that a seat has seen from its last move on."""
-        return table_text(self.scene(view)._replace(last_move=self.news(view)))
+        return table_text(self.bare_scene(view)._replace(last_move=self.news(view)))
 
     def _round_number(self, state: State) -> int | None:
         """None in a game that began with points, since nothing tells how many rounds gave them."""

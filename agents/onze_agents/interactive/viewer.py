@@ -1,0 +1,324 @@
+"""Games as data for the page in `web/`, which only draws them, and that page as one file.
+
+A game has a step for each decision and each round's end. Each of its views has a frame for each
+step, made by `rendering`. A game that is described for one seat holds that seat's view and that
+seat's decisions, and nothing else.
+"""
+
+import base64
+import collections
+import html
+import json
+import string
+from collections.abc import Iterable, Mapping, Sequence
+from importlib import resources
+from typing import Any, TypeAlias
+
+from onze.core.game import Game, checked_options, engine_state
+from onze.core.observations import View
+from onze.core.policy import is_costly
+from onze.core.record import Record
+from onze.core.words import (
+    CARD_LABELS,
+    capitalised,
+    card_rule,
+    card_words,
+    move_words,
+    player_names,
+)
+from onze.engine.state import OVER
+from onze.rendering.scene import Moment, moments
+from onze_agents.interactive.advice import (
+    SLIP_NOTE,
+    MoveValues,
+    basis_words,
+    figure,
+    measure_words,
+)
+from onze_agents.interactive.decisions import Adviser, warning_lines
+from onze_agents.interactive.hidden_cards import card_odds, hand_grid
+from onze_agents.interactive.reviews import ESTIMATES_NOTE, GradedMove, Review, names_in
+from onze_agents.language.prompt import cards_in_play, general_rules
+
+Json: TypeAlias = dict[str, Any]
+
+_WEB = resources.files(__package__) / "web"
+_MODULES = ("dom", "table", "analysis", "graph", "viewer")
+
+
+def describe_game(
+    record: Record,
+    seat: int | None = None,
+    adviser: Adviser | None = None,
+    review: Review | None = None,
+    you: int | None = None,
+) -> Json:
+    """Describe a game for one `seat`, or with every view. The seat `you` is spoken to."""
+    course = moments(record)
+    game = describe_table(record, course, seat, you)
+    names = player_names(len(game["players"]), you)
+    graded = {move.number: move for move in review.moves} if review else {}
+    actions = dict(enumerate(record["actions"], start=1))
+    for step, moment in zip(game["steps"], course, strict=True):
+        number = step["move"]
+        if number and seat in (None, step["mover"]):
+            move = graded.get(number)
+            values = move.values if move else None
+            if review and number not in actions:
+                values = review.next_values
+            step["decision"] = describe_decision(
+                moment.game, names, values, adviser, actions.get(number), move
+            )
+    if review:
+        seats = range(len(names)) if seat is None else [seat]
+        game["graph"] = _graph(game["steps"], review, seats, names)
+        game["summaries"] = [
+            {"seat": each, "title": review.title(each), "rows": review.summary(each)}
+            for each in seats
+        ]
+    game["by_player"] = _by_player(game["players"], course[-1].game, seat, review)
+    return game
+
+
+def describe_table(
+    record: Record, course: Sequence[Moment], seat: int | None, you: int | None
+) -> Json:
+    """All that the page needs to step through a game, without any analysis."""
+    options = checked_options(course[0].game)
+    players = names_in(record)
+    names = [capitalised(name) for name in player_names(options.num_players, you)]
+    views: dict[View, str] = dict(enumerate(names))
+    choices: dict[View, str] = {"all": "All cards", "mover": "Whoever moves", **views}
+    if seat is not None:
+        choices = {seat: names[seat]}
+    return {
+        "title": " against ".join(
+            player or name for player, name in zip(players, names, strict=True)
+        ),
+        "players": [None if each == you else player for each, player in enumerate(players)],
+        "near": you or 0,
+        "rules": general_rules(options),
+        "cards": {
+            card: {
+                "words": card_words(card),
+                "label": CARD_LABELS[card],
+                "rule": card_rule(card, options),
+            }
+            for card in cards_in_play(options)
+        },
+        "steps": _steps(course),
+        "first_step": 0,
+        "choices": [(str(view), name) for view, name in choices.items()],
+        "views": {view: _frames(course, view, you) for view in choices if view != "mover"},
+        "graph": None,
+        "summaries": [],
+    }
+
+
+def _steps(course: Sequence[Moment]) -> list[Json]:
+    steps, moves = [], 0
+    mover = int(engine_state(course[0].game)["first"][0])
+    for moment in course:
+        is_decision = bool(moment.game.legal_actions())
+        moves += is_decision
+        mover = moment.game.actor if is_decision else mover
+        steps.append(
+            {
+                "heading": f"{'Before' if is_decision else 'After'} move {moves}",
+                "link": f"{'move' if is_decision else 'after'}={moves}",
+                "move": moves if is_decision else None,
+                "mover": mover,
+                "ends_round": moment.ends_round(),
+            }
+        )
+    return steps
+
+
+def _frames(course: Sequence[Moment], view: View, you: int | None) -> list[Json]:
+    """The table at each step, and the sentences that are new there."""
+    frames, told = [], 0
+    for moment in course:
+        story = moment.round_story(view, you)
+        scene = moment.bare_scene(view, you)
+        seats = [seat._asdict() for seat in scene.seats]
+        frames.append({"scene": scene._asdict() | {"seats": seats}, "news": story[told:]})
+        told = 0 if moment.ends_round() else len(story)
+    return frames
+
+
+def describe_decision(
+    game: Game,
+    names: list[str],
+    values: MoveValues | None,
+    adviser: Adviser | None,
+    played: int | None = None,
+    graded: GradedMove | None = None,
+) -> Json:
+    """The moves with their values and probabilities, the best first. All is the mover's to know."""
+    actions, notes = game.legal_actions(), []
+    probabilities = {}
+    if adviser:
+        probabilities = {move.action: move.probability for move in adviser.likeliest_moves(game)}
+        actions = list(probabilities)
+    if values:
+        actions.sort(key=values.loss)
+        heading = f"{measure_words(values.measure)}, {basis_words(values.method)}"
+        notes.append(heading + (", with 95% intervals." if values.intervals else "."))
+        if values.after_slip:
+            notes.append(f"{capitalised(SLIP_NOTE)}.")
+    if adviser:
+        notes += warning_lines(adviser.name, adviser.warnings)
+    moves = []
+    for action in actions:
+        is_best = values is not None and action == values.best
+        tags = {"played": action == played, "best": is_best, "forced": len(actions) == 1}
+        move: Json = {
+            "words": move_words(action, game.actor, names),
+            "tags": [tag for tag, holds in tags.items() if holds],
+        }
+        if values:
+            move["value"] = figure(values[action], values.measure)
+            ends = values.intervals.get(action, ())
+            move["interval"] = " to ".join(figure(end, values.measure) for end in ends)
+        if adviser:
+            move["probability"] = round(probabilities[action], 4)
+        moves.append(move)
+    has_grid = adviser is not None and not is_costly(adviser.policy)
+    return {
+        "title": f"The moves for {names[game.actor]}",
+        "measure": values and _measure_label(values.measure, values.method),
+        "policy": adviser and adviser.name,
+        "moves": moves,
+        "mark": graded and graded.mark,
+        "verdict": _verdict(graded) if graded else None,
+        "notes": notes,
+        "odds": card_odds(game, names),
+        "hands": hand_grid(game, adviser, names) if adviser and has_grid else None,
+    }
+
+
+def _measure_label(measure: Any, method: str) -> str:
+    return measure_words(measure) + (", estimated" if method == "search" else "")
+
+
+def _verdict(move: GradedMove) -> str | None:
+    loss = move.loss_text()
+    if move.invalid_reply:
+        return "This was a random move, after invalid replies."
+    return loss and f"The move that was played loses {loss}."
+
+
+def _graph(steps: list[Json], review: Review, seats: Iterable[int], names: list[str]) -> Json:
+    step_of = {step["move"]: place for place, step in enumerate(steps)}
+    points = collections.defaultdict(list)
+    for move in review.moves:
+        if move.values:
+            made = move.values[move.action]
+            points[move.seat].append(
+                {
+                    "step": step_of[move.number],
+                    "best": round(made + move.loss, 4),
+                    "made": round(made, 4),
+                    "mark": move.mark,
+                    "text": f"Move {move.number}: {figure(made, review.measure)}",
+                }
+            )
+    lines = []
+    for seat in seats:
+        if (result := review.seats[seat].result) is not None:
+            text = f"Result: {figure(result, review.measure)}"
+            points[seat].append(
+                {"step": len(steps) - 1, "best": result, "made": result, "text": text}
+            )
+        lines.append({"seat": seat, "name": capitalised(names[seat]), "points": points[seat]})
+    ticks = [(0, "0%"), (0.5, "50%"), (1, "100%")]
+    if review.measure == "return":
+        sizes = [
+            abs(at[end]) for line in points.values() for at in line for end in ("best", "made")
+        ]
+        most = round(max(1, *sizes, 1) + 0.049, 1)
+        ticks = [(value, f"{value:g}") for value in (-most, 0, most)]
+    note = "Each point is what a seat could tell from its own cards, so the lines need not add up."
+    return {
+        "title": _measure_label(review.measure, review.method),
+        "ticks": ticks,
+        "lines": lines,
+        "note": f"{note} {ESTIMATES_NOTE}" if review.method == "search" else note,
+    }
+
+
+def _by_player(
+    players: list[str | None], end: Game, only: int | None, review: Review | None
+) -> list[Json]:
+    """The game's row in the list, for each player whom the list may be about."""
+    rows = []
+    for seat in range(len(players)) if only is None else [only]:
+        name = players[seat] if only is None else None
+        if name and players.count(name) > 1:
+            name += f", as Player {seat}"
+        score = end.scores[seat]
+        others = max(each for other, each in enumerate(end.scores) if other != seat)
+        share = 1 / len(end.winners) if seat in end.winners else 0
+        result = "unfinished" if end.actor != OVER else {0: "lost", 1: "won"}.get(share, "shared")
+        row = {
+            "name": name or f"Player {seat}",
+            "result": 1000 * (share if end.actor == OVER else 0.1) + score - others,
+            "result_text": f"{result} {score}\N{EN DASH}{others}",
+        }
+        if review:
+            loss = review.seats[seat].total_loss
+            sign = "\N{ALMOST EQUAL TO}" if review.method == "search" else ""
+            row |= {"loss": round(loss, 4), "loss_text": sign + figure(loss, review.measure)}
+        rows.append(row)
+    return rows
+
+
+def archive_page(games: Mapping[int, Json], view: View, favourite: str | None = None) -> str:
+    """One page with these games, by their numbers. Its list starts with the player `favourite`."""
+    counts = collections.Counter(
+        row["name"] for game in games.values() for row in game["by_player"]
+    )
+    index = {
+        "games": [{"number": n, "by_player": game["by_player"]} for n, game in games.items()],
+        "players": sorted(counts, key=lambda name: (name != favourite, -counts[name])),
+        "loss_heading": "Thrown away" if any(game["graph"] for game in games.values()) else None,
+        "view": str(view),
+    }
+    blocks = {"index": index} | {f"game-{i}": game for i, game in enumerate(games.values())}
+    data = [
+        f'<script type="application/json" id="{n}">{to_json(b)}</script>' for n, b in blocks.items()
+    ]
+    return _page("archive", "\n".join(data), connect="'none'")
+
+
+def live_page() -> str:
+    return _page("live", "", connect="'self'")
+
+
+def in_a_frame(page: str, height: str) -> str:
+    """A page as an element of another, whose styles and keys it does not share."""
+    return (
+        f'<iframe title="Onze\'s game viewer" sandbox="allow-scripts" srcdoc="{html.escape(page)}" '
+        f'style="width:100%;height:{height};border:0"></iframe>'
+    )
+
+
+def to_json(content: Any) -> str:
+    """ASCII, in which no name can end the element that holds it."""
+    return json.dumps(content, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+
+
+def _page(main: str, data: str, connect: str) -> str:
+    """A browser loads no module from beside a local file, so each travels as a data address."""
+    addresses = {
+        f"onze/{name}": "data:text/javascript;base64,"
+        + base64.b64encode((_WEB / f"{name}.js").read_bytes()).decode()
+        for name in (*_MODULES, main)
+    }
+    assets = (
+        f"<style>{(_WEB / 'style.css').read_text(encoding='utf-8')}</style>\n"
+        f'<script type="importmap">{to_json({"imports": addresses})}</script>\n'
+        f'<script type="module">import "onze/{main}";</script>'
+    )
+    template = string.Template((_WEB / "page.html").read_text(encoding="utf-8"))
+    return template.substitute(assets=assets, data=data, connect=connect)

@@ -22,9 +22,9 @@ COMMANDS = {  # each one's module and summary
     "solve": ("solve", "solve a two-player round or match"),
     "distil": ("solve", "teach a network to play as the solved game does"),
     "play": ("games", "take a seat at the table"),
-    "replay": ("games", "step through a recorded game, or write it as a GIF"),
+    "replay": ("games", "step through recorded games, here or in a browser, or draw one"),
     "advise": ("games", "give each move's chance of winning where a record stops"),
-    "review": ("games", "grade the moves of a recorded game"),
+    "review": ("games", "grade the moves of recorded games"),
     "cache": ("caches", "show or clear the cache of solved rounds"),
     "compile": ("caches", "compile now, as for a container image or before a cluster job"),
 }

@@ -8,12 +8,13 @@ from typing import cast
 from onze.core.errors import OnzeError
 from onze.core.files import check_outputs
 from onze.core.observations import View
+from onze.core.record import Record
 from onze.core.user_input import plain_name, read_integer, read_number
 from onze.core.words import printable
-from onze.records.record_files import read_record
+from onze.records.record_files import read_record, read_records
 from onze_agents.cli import flags
 from onze_agents.interactive.advice import METHODS, advise
-from onze_agents.interactive.replays import SECONDS, SECONDS_RANGE, replay
+from onze_agents.interactive.replays import SECONDS, SECONDS_RANGE, Replay
 from onze_agents.interactive.reviews import review
 from onze_agents.interactive.terminal import play
 
@@ -36,6 +37,10 @@ def add_play(parser: argparse.ArgumentParser) -> None:
         "--save", type=flags.file_path, metavar="FILE", help="add the game to this file"
     )
     parser.add_argument("--hints-from", metavar="POLICY", help="a hint also shows its choices")
+    parser.add_argument("--web", action="store_true", help="play in a browser")
+    parser.add_argument(
+        "--port", type=flags.integer, default=0, metavar="N", help="for --web; default: a free one"
+    )
     flags.add_game_options(parser)
 
 
@@ -46,17 +51,26 @@ def _play(arguments: argparse.Namespace) -> None:
         seed=arguments.seed,
         save=arguments.save,
         hints_from=arguments.hints_from,
+        web=arguments.web,
+        port=arguments.port,
         **flags.game_options(arguments),
     )
 
 
 def add_replay(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=_replay)
-    _add_record_flags(parser)
+    _add_record_flags(parser, "the first, or all for --html")
     parser.add_argument(
         "--view", type=_view, default="all", help="a seat from 0, mover, or all (default)"
     )
     parser.add_argument("--policy", help="show its probabilities at each move")
+    parser.add_argument(
+        "--html", type=flags.file_path, metavar="FILE.html", help="write the viewer, for a browser"
+    )
+    parser.add_argument(
+        "--no-grades", action="store_true", help="leave the moves' values out of the viewer"
+    )
+    _add_method_flag(parser)
     parser.add_argument(
         "--gif", type=flags.file_path, metavar="FILE.gif", help="draw the whole game"
     )
@@ -76,15 +90,27 @@ def _view(text: str) -> View:
 
 def _replay(arguments: argparse.Namespace) -> None:
     seconds = read_number(arguments.seconds, "--seconds", *SECONDS_RANGE)
-    images = _checked_images(arguments)
-    record, count = read_record(arguments.file, arguments.game)
-    game = replay(record, arguments.view, arguments.policy)
-    which = f"{arguments.game} of {count}"
-    if images:
-        for path in images:
+    outputs = _checked_outputs(arguments)
+    if arguments.html and arguments.game is None:
+        records = dict(enumerate(read_records(arguments.file), start=1))
+        number, count = 1, len(records)
+    else:
+        number, record, count = _chosen_game(arguments)
+        records = {number: record}
+    grades = not arguments.no_grades
+    game = Replay(records, arguments.view, arguments.policy, grades, arguments.method, True)
+    which = f"{number} of {count}"
+    if outputs:
+        for path in outputs:
             game.save(path, seconds)
-        drawn = [f"Drew game {which} in {printable(str(path))}" for path in images]
-        print(*drawn, *game.warnings, sep="\n")
+            drawn = (
+                f"{count} games"
+                if path == arguments.html and records.keys() != {number}
+                else f"game {which}"
+            )
+            print(f"Drew {drawn} in {printable(str(path))}")
+        for warning in game.warnings:
+            print(warning)
     elif sys.stdin.isatty() and sys.stdout.isatty():
         print(f"Game {which}", *game.players, *game.warnings, sep="\n")
         _leaf_through(game.pages)
@@ -92,15 +118,15 @@ def _replay(arguments: argparse.Namespace) -> None:
         print(f"Game {which}\n{game}")
 
 
-def _checked_images(arguments: argparse.Namespace) -> list[Path]:
-    flags = {"--gif": arguments.gif, "--png": arguments.png}
-    images = {flag: path for flag, path in flags.items() if path is not None}
-    for flag, path in images.items():
+def _checked_outputs(arguments: argparse.Namespace) -> list[Path]:
+    given = {"--html": arguments.html, "--gif": arguments.gif, "--png": arguments.png}
+    outputs = {flag: path for flag, path in given.items() if path is not None}
+    for flag, path in outputs.items():
         suffix = flag.replace("--", ".")
         if path.suffix.lower() != suffix:
             raise OnzeError(f"{flag} must end in {suffix}, not {path}")
-    check_outputs(images, inputs=[arguments.file])
-    return list(images.values())
+    check_outputs(outputs, inputs=[arguments.file])
+    return list(outputs.values())
 
 
 def _leaf_through(pages: list[str]) -> None:
@@ -119,7 +145,7 @@ def _leaf_through(pages: list[str]) -> None:
 
 def add_advise(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=_advise)
-    _add_record_flags(parser)
+    _add_record_flags(parser, "the first")
     parser.add_argument(
         "--move", type=flags.integer, metavar="N", help="default: where the record stops"
     )
@@ -128,13 +154,13 @@ def add_advise(parser: argparse.ArgumentParser) -> None:
 
 
 def _advise(arguments: argparse.Namespace) -> None:
-    record, _ = read_record(arguments.file, arguments.game)
+    _, record, _ = _chosen_game(arguments)
     print(advise(record, arguments.move, policy=arguments.policy, method=arguments.method))
 
 
 def add_review(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=_review)
-    _add_record_flags(parser)
+    _add_record_flags(parser, "all, summed by player and card")
     parser.add_argument(
         "--seat", type=flags.integer, metavar="N", help="show only this seat; default: all"
     )
@@ -142,19 +168,31 @@ def add_review(parser: argparse.ArgumentParser) -> None:
 
 
 def _review(arguments: argparse.Namespace) -> None:
-    record, count = read_record(arguments.file, arguments.game)
+    number, record, count = _chosen_game(arguments)
+    is_whole_file = arguments.game is None and count > 1
+    records = read_records(arguments.file) if is_whole_file else [record]
     if arguments.seat is not None:  # before the work
-        read_integer(arguments.seat, "--seat", 0, record["options"]["num_players"] - 1)
-    graded = review(record, method=arguments.method)
-    print(f"Game {arguments.game} of {count}\n{graded.text(arguments.seat)}")
+        players = max(each["options"]["num_players"] for each in records)
+        read_integer(arguments.seat, "--seat", 0, players - 1)
+    if is_whole_file:
+        print(review(records, method=arguments.method).text(arguments.seat))
+    else:
+        graded = review(record, method=arguments.method)
+        print(f"Game {number} of {count}\n{graded.text(arguments.seat)}")
 
 
-def _add_record_flags(parser: argparse.ArgumentParser) -> None:
+def _chosen_game(arguments: argparse.Namespace) -> tuple[int, Record, int]:
+    """Its number, its record, and how many games the file has."""
+    number = 1 if arguments.game is None else arguments.game
+    return number, *read_record(arguments.file, number)
+
+
+def _add_record_flags(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument(
         "file", type=flags.file_path, metavar="FILE", help="a record, or one on each line"
     )
     parser.add_argument(
-        "--game", type=flags.integer, default=1, metavar="N", help="default: the first"
+        "--game", type=flags.integer, metavar="N", help=f"from 1; default: {default}"
     )
 
 

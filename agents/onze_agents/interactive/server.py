@@ -159,7 +159,7 @@ class WebTable:
 
 
 def _choices(moment: Moment, table: Table) -> Json:
-    """The legal moves as questions: the card, and then its target and value if there are several."""
+    """The legal moves as questions: the card, then its target and value if there are several."""
     game, options, seat = moment.game, table.options, table.seat
     moves = PartialMove.among(game.legal_actions(), seat, options.num_players).moves
     seats, features = moment.scene(seat, you=seat).seats, game.observe(seat)

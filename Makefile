@@ -2,7 +2,7 @@ PYTHON ?= $(if $(filter Windows_NT,$(OS)),python,python3)
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: train test test-slow lint benchmark install
+.PHONY: train test test-slow lint lint-web benchmark install
 
 # For example: make train ARGS="--num-players 3 --out runs/three"
 train: $(VENV)/.train
@@ -19,6 +19,10 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
+
+# The pages need Node.js only to be checked.
+lint-web:
+	npx --yes @biomejs/biome@2.3.8 ci agents/onze_agents/interactive/web
 
 benchmark: install
 	$(BIN)/python -m pip install -q -c constraints.txt -r benchmarks/requirements.txt

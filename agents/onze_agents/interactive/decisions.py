@@ -71,8 +71,8 @@ class LikelyMove(NamedTuple):
 class Adviser:
     """A policy whose probabilities are shown to a person."""
 
-    def __init__(self, spec: Spec, options: Options) -> None:
-        self.name = name_of(spec)
+    def __init__(self, spec: Spec, options: Options, name: str | None = None) -> None:
+        self.name = name or name_of(spec)
         [self.policy], _ = resolve([spec], options.as_dict())
         self.warnings = warnings_of(self.policy)
         if is_costly(self.policy):

@@ -23,13 +23,16 @@ from onze.core.words import (
     capitalised,
     card_rule,
     card_words,
+    joined,
     move_words,
     player_names,
 )
 from onze.engine.state import OVER
 from onze.rendering.scene import Moment, moments
+from onze_agents.evaluation.exploitability import Leak
 from onze_agents.interactive.advice import (
     SLIP_NOTE,
+    Measure,
     MoveValues,
     basis_words,
     figure,
@@ -87,14 +90,15 @@ def describe_table(
     options = checked_options(course[0].game)
     players = names_in(record)
     names = [capitalised(name) for name in player_names(options.num_players, you)]
+    at_table = [player or name for player, name in zip(players, names, strict=True)]
+    if you is not None:
+        at_table = [names[you], *at_table[:you], *at_table[you + 1 :]]
     views: dict[View, str] = dict(enumerate(names))
     choices: dict[View, str] = {"all": "All cards", "mover": "Whoever moves", **views}
     if seat is not None:
         choices = {seat: names[seat]}
     return {
-        "title": " against ".join(
-            player or name for player, name in zip(players, names, strict=True)
-        ),
+        "title": f"{at_table[0]} against {joined(at_table[1:])}",
         "players": [None if each == you else player for each, player in enumerate(players)],
         "near": you or 0,
         "rules": general_rules(options),
@@ -197,7 +201,7 @@ def describe_decision(
     }
 
 
-def _measure_label(measure: Any, method: str) -> str:
+def _measure_label(measure: Measure, method: str) -> str:
     return measure_words(measure) + (", estimated" if method == "search" else "")
 
 
@@ -236,7 +240,7 @@ def _graph(steps: list[Json], review: Review, seats: Iterable[int], names: list[
         sizes = [
             abs(at[end]) for line in points.values() for at in line for end in ("best", "made")
         ]
-        most = round(max(1, *sizes, 1) + 0.049, 1)
+        most = round(max([1, *sizes]) + 0.049, 1)
         ticks = [(value, f"{value:g}") for value in (-most, 0, most)]
     note = "Each point is what a seat could tell from its own cards, so the lines need not add up."
     return {
@@ -271,6 +275,24 @@ def _by_player(
             row |= {"loss": round(loss, 4), "loss_text": sign + figure(loss, review.measure)}
         rows.append(row)
     return rows
+
+
+def leaks_page(leaks: Sequence[tuple[Leak, Adviser]]) -> str:
+    """Each leak as a game that its own seat sees, and that opens at the decision."""
+    games = {}
+    for number, (leak, adviser) in enumerate(leaks, start=1):
+        game = describe_game(leak.record, leak.seat, adviser)
+        decision = game["steps"][-1]["decision"] | {"verdict": str(leak)}
+        for move in decision["moves"]:
+            move["tags"] += ["better"] * (move["words"] == leak.better_move_words)
+        game["steps"][-1]["decision"] = decision
+        title = f"A costly decision of {adviser.name}"
+        games[number] = game | {
+            "title": title,
+            "first_step": len(game["steps"]) - 1,
+            "by_player": [],
+        }
+    return archive_page(games, "all")
 
 
 def archive_page(games: Mapping[int, Json], view: View, favourite: str | None = None) -> str:

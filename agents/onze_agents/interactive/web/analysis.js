@@ -143,7 +143,7 @@ function drawHands(hands, chosen = hands?.cells.find((cell) => cell.is_held)) {
     html(
       "div",
       { class: "chosen", "aria-live": "polite" },
-      html("b", {}, `Holding ${chosen.cards.join(" and ")}`),
+      html("b", {}, `Holding ${chosen.cards.join(" and ")}, on average`),
       chosen.moves.map(([action, share]) =>
         html("p", {}, html("span", {}, percent(share)), hands.words[action] ?? "other moves"),
       ),

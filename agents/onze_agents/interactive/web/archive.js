@@ -37,7 +37,7 @@ function inOrder() {
 }
 
 function drawList() {
-  if (games.length < 2) return;
+  if (games.length < 2 || !players.length) return;
   const heading = (column, label, firstDirection) => {
     const isSorted = list.column === column;
     const sort = () => {
@@ -60,7 +60,12 @@ function drawList() {
         { scope: "row" },
         html(
           "button",
-          { type: "button", class: "plain", "data-key": index, tabindex: index === list.open ? 0 : -1 },
+          {
+            type: "button",
+            class: "plain",
+            "data-key": index,
+            tabindex: index === list.open ? 0 : -1,
+          },
           number,
         ),
       ),
@@ -82,7 +87,9 @@ function drawList() {
       html(
         "select",
         { onchange, "data-key": "player" },
-        players.map((name) => html("option", { value: name, selected: name === list.player }, name)),
+        players.map((name) =>
+          html("option", { value: name, selected: name === list.player }, name),
+        ),
       ),
     ),
     html(
@@ -113,6 +120,7 @@ function openNeighbour(step) {
   reveal(byId("games").querySelector(".scroll"), byId("games").querySelector("[aria-current]"));
 }
 
+if (isEmbedded) keys.Escape = () => parent.postMessage("close", "*");
 keys.n = () => openNeighbour(1);
 keys.p = () => openNeighbour(-1);
 document.addEventListener("stepped", () => {

@@ -23,11 +23,14 @@ export function drawGraph(game, seats, present, goTo) {
       "g",
       { class: `line seat-${seat}` },
       svg("polyline", {
-        points: points.map((at) => `${x(at.step)},${y(at.best)} ${x(at.step)},${y(at.made)}`).join(" "),
+        points: points
+          .map((at) => `${x(at.step)},${y(at.best)} ${x(at.step)},${y(at.made)}`)
+          .join(" "),
       }),
       points.map((at) => [
         at.mark && svg("path", { class: "drop", d: `M${x(at.step)} ${y(at.best)}V${y(at.made)}` }),
-        at.mark && svg("text", { class: "glyph", x: x(at.step), y: y(at.best) - 6 }, glyph(at.mark)),
+        at.mark &&
+          svg("text", { class: "glyph", x: x(at.step), y: y(at.best) - 6 }, glyph(at.mark)),
         svg("circle", { cx: x(at.step), cy: y(at.made), r: 3.5 }, svg("title", {}, at.text)),
       ]),
     );
@@ -43,7 +46,9 @@ export function drawGraph(game, seats, present, goTo) {
       name,
     );
   const onclick = (event) =>
-    goTo(Math.round((event.clientX - event.currentTarget.getBoundingClientRect().left - LEFT) / gap));
+    goTo(
+      Math.round((event.clientX - event.currentTarget.getBoundingClientRect().left - LEFT) / gap),
+    );
 
   fill(
     "graph",

@@ -27,6 +27,7 @@ function receive(text) {
   const step = isSameGame ? shown.step : state.game.first_step;
   if (!isSameGame) isFollowing = true;
   fill("title", state.game.title);
+  fill("welcome", state.game.is_live && [html("h2", {}, "How to play"), state.game.rules]);
   const isOwnMove = isSameGame && before.choices && step === before.game.steps.length - 1;
   const hasMoved = state.game.steps.length > (before?.game.steps.length ?? 0);
   show(state.game, isOwnMove && hasMoved ? step + 1 : step, isSameGame ? shown.view : null);
@@ -106,7 +107,12 @@ function question() {
     button(
       [
         choice.card && card(state.game, choice.card),
-        html("span", {}, html("b", {}, choice.label), choice.note && html("small", {}, choice.note)),
+        html(
+          "span",
+          {},
+          html("b", {}, choice.label),
+          choice.note && html("small", {}, choice.note),
+        ),
       ],
       () => pick(choice),
       { class: "choice", "data-key": `${chosen.length}-${choices.indexOf(choice)}` },
@@ -162,7 +168,8 @@ function turn() {
 
 function drawTurn() {
   const panel = byId("turn");
-  const hadFocus = panel.contains(document.activeElement) || document.activeElement === document.body;
+  const hadFocus =
+    panel.contains(document.activeElement) || document.activeElement === document.body;
   fill("turn", turn());
   if (hadFocus && !panel.contains(document.activeElement) && !byId("help").open) {
     panel.querySelector("button")?.focus({ preventScroll: true });

@@ -35,7 +35,11 @@ function seat(game, scene, number) {
       { class: "who" },
       html("b", {}, name),
       game.players[number] && html("span", { class: "player" }, game.players[number]),
-      status.map((word, place) => html("span", { class: `status ${classes[place]}` }, word)),
+      html(
+        "span",
+        { class: "statuses" },
+        status.map((word, place) => html("span", { class: `status ${classes[place]}` }, word)),
+      ),
       scene.target_score &&
         html("span", { class: "score" }, html("b", {}, score), ` of ${scene.target_score}`),
     ),

@@ -80,7 +80,11 @@ function drawLog(game, frames) {
   const lines = frames.flatMap(({ news }, place) =>
     news.map(([kind, text]) => {
       const before = kind === "move" && place > 0;
-      const classes = [kind, place === shown.step && "present", place > shown.step && "later"];
+      const classes = [
+        `told-${kind}`,
+        place === shown.step && "present",
+        place > shown.step && "later",
+      ];
       return html(
         "li",
         { class: classes.filter(Boolean).join(" "), onclick: () => goTo(place - before) },
@@ -96,7 +100,10 @@ function drawLog(game, frames) {
 
 const BUTTONS = { first: "Home", back: "ArrowLeft", next: "ArrowRight", last: "End", mistake: "m" };
 for (const [id, key] of Object.entries(BUTTONS)) byId(id).addEventListener("click", keys[key]);
-byId("view").addEventListener("change", (event) => show(shown.game, shown.step, event.target.value));
+byId("view").addEventListener("change", (event) =>
+  show(shown.game, shown.step, event.target.value),
+);
+byId("close").addEventListener("click", () => byId("help").close());
 addEventListener("resize", () => shown.game && draw());
 addEventListener("keydown", (event) => {
   const action = keys[event.key.length === 1 ? event.key.toLowerCase() : event.key];

@@ -98,7 +98,7 @@ def test_python_replays_and_draws_as_the_command_does(onze, tmp_path):
     game.save(tmp_path / "game.PNG")
     with Image.open(tmp_path / "game.PNG") as png:
         assert np.array_equal(png, game.picture())
-    with pytest.raises(OnzeError, match=r"must end in \.gif or \.png"):
+    with pytest.raises(OnzeError, match=r"must end in \.html, \.gif or \.png"):
         game.save(tmp_path / "game.jpg")
 
 

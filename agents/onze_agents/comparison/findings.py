@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from onze.core.errors import OnzeError
 from onze.core.files import check_outputs, write_atomically
+from onze.core.policy import Policy
 from onze.core.user_input import is_list, read_choice, read_file_path
 from onze.records.record_files import write_records
 from onze_agents.evaluation.games import SavedGame
@@ -72,6 +73,7 @@ class Findings(Measurements):
     _histories: tuple[History, ...] = ()
     _inputs: tuple[Path, ...] = ()
     _progress: bool = True
+    _policies: Mapping[str, Policy] = dataclasses.field(default_factory=dict)  # those with leaks
 
     @property
     def verdict(self) -> str:
@@ -110,7 +112,7 @@ class Findings(Measurements):
         elif kind == "csv":
             write_atomically(file, exports.as_csv(self))
         elif kind == "report":
-            write_atomically(file, report_module().page(self, self._histories))
+            write_atomically(file, report_module().page(self, self._histories, self._policies))
         elif kind == "games":
             if not self.records:
                 raise OnzeError("no games were kept; call compare with keep_games=True")

@@ -1,21 +1,25 @@
-"""The report: one self-contained HTML page, with no scripts and nothing fetched."""
+"""The report: one self-contained HTML page, which fetches nothing."""
 
 import base64
 import importlib.metadata
 import json
 import platform
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import onze
 from onze.core.errors import require
+from onze.core.options import Options
+from onze.core.policy import Policy
 from onze.core.words import CARD_LABELS
 from onze.engine.actions import CARD_OF
 from onze.engine.sight import HIDDEN
 from onze.rendering.scene import moments
 from onze_agents.evaluation.exploitability import Exploitability, Leak
+from onze_agents.interactive.decisions import Adviser
+from onze_agents.interactive.viewer import in_a_frame, leaks_page
 from onze_agents.reporting import charts
 from onze_agents.reporting.history import History, curves_by_name
 from onze_agents.reporting.measurements import Measurements, Style, even_share
@@ -29,13 +33,16 @@ _LEAKS_SHOWN = 5  # for each policy
 
 class _LeakView(NamedTuple):
     leak: Leak
+    place: int  # among the games of the viewer
     picture: bytes  # SVG
     story: str
     share: str
     record: bytes  # JSON
 
 
-def page(measured: Measurements, histories: Sequence[History]) -> str:
+def page(
+    measured: Measurements, histories: Sequence[History], policies: Mapping[str, Policy]
+) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""),
         autoescape=True,
@@ -44,11 +51,13 @@ def page(measured: Measurements, histories: Sequence[History]) -> str:
         lstrip_blocks=True,
     )
     templates.filters |= {"address": _data_address, "setting": _setting_in_words}
-    leaks = {
-        name: [_leak_view(leak, result, templates) for leak in result.leaks[:_LEAKS_SHOWN]]
-        for name, result in measured.exploitability.items()
-        if result.leaks
-    }
+    leaks: dict[str, list[_LeakView]] = {}
+    in_viewer = []
+    for name, result in measured.exploitability.items():
+        adviser = Adviser(policies[name], Options.parse(measured.options), name)
+        for leak in result.leaks[:_LEAKS_SHOWN]:
+            in_viewer.append((leak, adviser))
+            leaks.setdefault(name, []).append(_leak_view(leak, len(in_viewer), result, templates))
     groups = {summary.group: summary.runs for summary in measured.over_seeds}
     versions = {"onze": onze.__version__, "python": platform.python_version()}
     versions |= {name: importlib.metadata.version(name) for name in ("numpy", "numba")}
@@ -61,6 +70,7 @@ def page(measured: Measurements, histories: Sequence[History]) -> str:
             curves=curves_by_name(histories, groups),
             even=even_share(measured),
             leaks=leaks,
+            viewer=in_viewer and in_a_frame(leaks_page(in_viewer), "84vh"),
             styles=_best_first(measured),
             histories=histories,
             versions=versions,
@@ -70,7 +80,7 @@ def page(measured: Measurements, histories: Sequence[History]) -> str:
     return html.encode(errors="backslashreplace").decode()
 
 
-def _leak_view(leak: Leak, result: Exploitability, templates: Any) -> _LeakView:
+def _leak_view(leak: Leak, place: int, result: Exploitability, templates: Any) -> _LeakView:
     moment = moments(leak.record)[-1]
     picture = templates.get_template("position.svg").render(
         scene=moment.scene(leak.seat),
@@ -80,14 +90,11 @@ def _leak_view(leak: Leak, result: Exploitability, templates: Any) -> _LeakView:
         labels=CARD_LABELS,
         hidden=HIDDEN,
     )
-    story = moment.story(leak.seat)
-    round_start = max(
-        (i for i, sentence in enumerate(story) if sentence.kind == "round"), default=0
-    )
     return _LeakView(
         leak=leak,
+        place=place,
         picture=picture.strip().encode(),
-        story=" ".join(sentence.text for sentence in story[round_start:]),
+        story=" ".join(sentence.text for sentence in moment.round_story(leak.seat)),
         share=_share_in_words(leak.share, result),
         record=json.dumps(leak.record).encode(),
     )

@@ -194,7 +194,7 @@ def test_a_double_click_plays_once_and_other_tabs_and_reloads_follow(open_page):
         page, other_tab = open_page(table.address), open_page(table.address)
         page.get_by_role("button", name="Hint").click()
         expect(other_tab.locator("#moves")).to_contain_text("Chance of winning")
-        page.locator(".choice").first.dblclick()
+        page.locator(".choosing > .seat .hand .card").first.dblclick()
         for each in (page, other_tab):
             expect(each.locator("#place")).to_have_text("Before move 3")
         page.reload()

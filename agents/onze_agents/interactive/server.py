@@ -169,7 +169,8 @@ def _choices(moment: Moment, table: Table) -> Json:
 
     def option(part: Part, card: int, number: int) -> Json:
         if part == Part.CARD:
-            return {"card": card, "label": card_words(card), "note": card_rule(card, options)}
+            label = f"{'Apply' if discarded else 'Play'} {card_words(card)}"
+            return {"card": card, "label": label, "note": card_rule(card, options)}
         if part == Part.TARGET:
             is_protected = "protected" in seats[number].status and number != seat
             return {
@@ -178,8 +179,10 @@ def _choices(moment: Moment, table: Table) -> Json:
             }
         if not number:
             return {"label": "Nothing", "note": "keep your card"}
-        is_pointless = card != ARGENTINA and number not in unseen
-        return {"card": number, "label": str(number), "note": "in sight" if is_pointless else None}
+        if card == ARGENTINA:
+            return {"card": number, "label": f"Take {number}"}
+        note = None if number in unseen else "in sight"
+        return {"card": number, "label": f"Name {number}", "note": note}
 
     def ask(actions: list[int], part: int) -> Json:
         if len(actions) == 1 and part != Part.CARD:

@@ -75,8 +75,9 @@ def describe_game(
     if review:
         seats = range(len(names)) if seat is None else [seat]
         game["graph"] = _graph(game["steps"], review, seats, names)
+        estimated = ", with estimated losses" if review.method == "search" else ""
         game["summaries"] = [
-            {"seat": each, "title": review.title(each), "rows": review.summary(each)}
+            {"seat": each, "title": review.title(each) + estimated, "rows": review.summary(each)}
             for each in seats
         ]
     game["by_player"] = _by_player(game["players"], course[-1].game, seat, review)

@@ -171,6 +171,7 @@ function drawTurn() {
   const hadFocus =
     panel.contains(document.activeElement) || document.activeElement === document.body;
   fill("turn", turn());
+  byId("table").classList.toggle("choosing", Boolean(panel.querySelector(".choice")));
   if (hadFocus && !panel.contains(document.activeElement) && !byId("help").open) {
     panel.querySelector("button")?.focus({ preventScroll: true });
   }
@@ -183,6 +184,18 @@ document.addEventListener("stepped", () => {
   }
   lastStep = shown.step;
   goOn();
+});
+// The cards in the person's own hand can be clicked too.
+byId("table").addEventListener("click", (event) => {
+  const value = event.target.closest(".choosing > .seat .hand .card")?.dataset.value;
+  const choice = state.choices?.choices.find((each) => String(each.card) === value);
+  if (!choice || event.detail > 1) return;
+  chosen = [];
+  pick(choice);
+});
+// A key that is held down must not play one move after another.
+byId("turn").addEventListener("keydown", (event) => {
+  if (event.repeat && event.key === "Enter") event.preventDefault();
 });
 const confirmed = (text) => state.farewell || confirm(text);
 fill(

@@ -7,7 +7,13 @@ export function card(game, value) {
   if (!face) return html("span", { class: "card back", role: "img", "aria-label": "hidden card" });
   return html(
     "span",
-    { class: "card", role: "img", "aria-label": face.words, title: `${face.words}: ${face.rule}` },
+    {
+      class: "card",
+      "data-value": value,
+      role: "img",
+      "aria-label": face.words,
+      title: `${face.words}: ${face.rule}`,
+    },
     html("b", {}, value),
     html("i", { class: `flag ${face.label.toLowerCase()}` }),
     html("small", {}, face.label),

@@ -28,5 +28,8 @@ def test_the_commands_work_from_a_wheel_outside_the_checkout(tmp_path):
     assert "counter" in run(onze, "train", "--steps", "1", "--out", "a", "--report", *small)
     assert (tmp_path / "a" / "report.html").exists()
     assert "ppo" in run(onze, "evaluate", "random", "--against", "ppo", "--games", "10")
+    run(onze, "evaluate", "random", "--against", "ppo", "--games", "2", "--save-games", "games")
+    run(onze, "replay", "games", "--no-grades", "--html", "games.html")
+    assert "importmap" in (tmp_path / "games.html").read_text(encoding="utf-8")
     chance = run(sys.executable, "-c", "import onze_agents as a; print(a.winning_chance((0, 0)))")
     assert 0.51 < float(chance) < 0.52

@@ -1,52 +1,44 @@
 """`compare`: a whole evaluation. It loads, plans, plays, measures and reports."""
 
-from collections.abc import Mapping
-from collections.abc import Sequence
-from onze.core.errors import OnzeError
-from onze.core.files import check_outputs
-from onze.core.options import GameOptions
-from onze.core.user_input import read_choice
-from onze.core.user_input import read_file_path
-from onze.core.user_input import read_switch
-from onze.core.words import printable
-from onze.engine.state import MAX_PLAYERS
-from onze_agents.comparison import matchups
-from onze_agents.comparison import seeds
-from onze_agents.comparison.benchmark import Benchmark
-from onze_agents.comparison.entrants import Entrants
-from onze_agents.comparison.entrants import Specs
-from onze_agents.comparison.entrants import entries_of
-from onze_agents.comparison.entrants import every_checkpoint
-from onze_agents.comparison.findings import FILE_FLAGS
-from onze_agents.comparison.findings import Files
-from onze_agents.comparison.findings import Findings
-from onze_agents.comparison.findings import files_of
-from onze_agents.comparison.findings import report_module
-from onze_agents.comparison.findings import save_all
-from onze_agents.evaluation.exploitability import Exploitability
-from onze_agents.evaluation.exploitability import MAX_HOURS
-from onze_agents.evaluation.exploitability import METHODS
-from onze_agents.evaluation.exploitability import Method
-from onze_agents.evaluation.exploitability import Plan
-from onze_agents.evaluation.exploitability import default_state_file
-from onze_agents.evaluation.exploitability import plan_exploitability
-from onze_agents.evaluation.games import Experiment
-from onze_agents.evaluation.games import checked_player
-from onze_agents.evaluation.games import named_warning
-from onze_agents.evaluation.games import warn_about
-from onze_agents.reporting.history import History
-from onze_agents.reporting.history import read_history
-from onze_agents.reporting.measurements import Mode
-from onze_agents.reporting.measurements import with_warnings
-from onze_agents.workers.execution import Execution
-from pathlib import Path
-from typing import Any
-from typing import Unpack
 import dataclasses
 import os
 import re
 import shlex
 import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Unpack
+
+from onze.core.errors import OnzeError
+from onze.core.files import check_outputs
+from onze.core.options import GameOptions
+from onze.core.user_input import read_choice, read_file_path, read_switch
+from onze.core.words import printable
+from onze.engine.state import MAX_PLAYERS
+from onze_agents.comparison import matchups, seeds
+from onze_agents.comparison.benchmark import Benchmark
+from onze_agents.comparison.entrants import Entrants, Specs, entries_of, every_checkpoint
+from onze_agents.comparison.findings import (
+    FILE_FLAGS,
+    Files,
+    Findings,
+    files_of,
+    report_module,
+    save_all,
+)
+from onze_agents.evaluation.exploitability import (
+    MAX_HOURS,
+    METHODS,
+    Exploitability,
+    Method,
+    Plan,
+    default_state_file,
+    plan_exploitability,
+)
+from onze_agents.evaluation.games import Experiment, checked_player, named_warning, warn_about
+from onze_agents.reporting.history import History, read_history
+from onze_agents.reporting.measurements import Mode, with_warnings
+from onze_agents.workers.execution import Execution
 
 BASELINES = ("random", "greedy", "counter")
 _NO_LEAKS = "there would be no leaks to save: the method 'lower_bound' finds none"

@@ -21,11 +21,18 @@ from onze.core.options import Options
 from onze.core.progress import progress_bar
 from onze.core.record import Record, Start, start_of
 from onze.core.user_input import read_integer, read_integers
-from onze.core.words import card_words, counted, joined, move_words, player_names, printable
+from onze.core.words import (
+    card_words,
+    counted,
+    duration_words,
+    joined,
+    move_words,
+    player_names,
+    printable,
+)
 from onze.engine.actions import CARD_OF
 from onze.engine.state import OVER
 from onze.rendering.scene import TEXT_WIDTH, Moment, moments
-from onze_agents.best_response.cost import in_words
 from onze_agents.interactive.advice import (
     SLIP_NOTE,
     Measure,
@@ -401,7 +408,7 @@ def grade(
 def _announce(moves: int, seconds: float) -> None:
     if seconds >= _WORTH_SAYING_SECONDS:
         print(
-            f"Grading {moves:,} moves takes up to about {in_words(seconds)} on one core. To do "
+            f"Grading {moves:,} moves takes up to about {duration_words(seconds)} on one core. To do "
             "without, press Ctrl-C, and give --game N for one game or --no-grades for a page.",
             file=sys.stderr,
         )

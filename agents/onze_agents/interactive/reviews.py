@@ -408,8 +408,8 @@ def grade(
 def _announce(moves: int, seconds: float) -> None:
     if seconds >= _WORTH_SAYING_SECONDS:
         print(
-            f"Grading {moves:,} moves takes up to about {duration_words(seconds)} on one core. To do "
-            "without, press Ctrl-C, and give --game N for one game or --no-grades for a page.",
+            f"Grading {moves:,} moves takes about {duration_words(seconds)} on one core. For less, "
+            "press Ctrl-C and give --game N or --method search; `replay` also takes --no-grades.",
             file=sys.stderr,
         )
 

@@ -215,7 +215,7 @@ def _verdict(move: GradedMove) -> str | None:
 
 def _graph(steps: list[Json], review: Review, seats: Iterable[int], names: list[str]) -> Json:
     step_of = {step["move"]: place for place, step in enumerate(steps)}
-    points = collections.defaultdict(list)
+    points: dict[int, list[Json]] = collections.defaultdict(list)
     for move in review.moves:
         if move.values:
             made = move.values[move.action]
@@ -263,11 +263,13 @@ def _by_player(
             name += f", as Player {seat}"
         score = end.scores[seat]
         others = max(each for other, each in enumerate(end.scores) if other != seat)
-        share = 1 / len(end.winners) if seat in end.winners else 0
-        result = "unfinished" if end.actor != OVER else {0: "lost", 1: "won"}.get(share, "shared")
+        share = 1 / len(end.winners) if seat in end.winners else 0.0
+        result = "won" if share == 1 else "shared" if share else "lost"
+        if end.actor != OVER:
+            share, result = 0.1, "unfinished"  # sorts above a loss
         row = {
             "name": name or f"Player {seat}",
-            "result": 1000 * (share if end.actor == OVER else 0.1) + score - others,
+            "result": 1000 * share + score - others,
             "result_text": f"{result} {score}\N{EN DASH}{others}",
         }
         if review:

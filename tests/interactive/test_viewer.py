@@ -176,7 +176,9 @@ def test_a_long_job_says_its_cost_before_it_starts(capsys, monkeypatch):
     monkeypatch.setattr("onze_agents.solver.perfect.PerfectPolicy.action_values", stop)
     with pytest.raises(KeyboardInterrupt):
         onze_agents.replay(records).html()
-    assert re.search(r"Grading [\d,]+ moves takes .*minutes.*--no-grades", capsys.readouterr().err)
+    assert re.search(
+        r"Grading [\d,]+ moves can take .*minutes.*--no-grades", capsys.readouterr().err
+    )
 
 
 @pytest.mark.parametrize(

@@ -408,7 +408,7 @@ def grade(
 def _announce(moves: int, seconds: float) -> None:
     if seconds >= _WORTH_SAYING_SECONDS:
         print(
-            f"Grading {moves:,} moves takes about {duration_words(seconds)} on one core. For less, "
+            f"Grading {moves:,} moves can take {duration_words(seconds)} on one core. For less, "
             "press Ctrl-C and give --game N or --method search; `replay` also takes --no-grades.",
             file=sys.stderr,
         )

@@ -14,7 +14,11 @@ MEANINGS = {
     "small": {"episode": "round", "deck": [1, 1, 1, 0, 1, 1, 1, 0, 1, 0, 1]},
     "round": {"episode": "round"},
     "match": {},
+    "small-3": {"num_players": 3, "episode": "round", "deck": [1, 1, 1, 0, 1, 0, 1, 0, 1, 0, 2]},
+    "round-3": {"num_players": 3, "episode": "round"},
     "match-3": {"num_players": 3},
+    "small-4": {"num_players": 4, "episode": "round", "deck": [0, 1, 1, 0, 2, 0, 2, 0, 1, 0, 2]},
+    "round-4": {"num_players": 4, "episode": "round"},
     "match-4": {"num_players": 4},
 }
 

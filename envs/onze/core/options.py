@@ -42,7 +42,18 @@ CHOICES = {
 }
 
 # The benchmark's games. A variant spells out every option, and never changes.
-Variant: TypeAlias = Literal["tiny", "small", "round", "match", "match-3", "match-4"]
+Variant: TypeAlias = Literal[
+    "tiny",
+    "small",
+    "round",
+    "match",
+    "small-3",
+    "round-3",
+    "match-3",
+    "small-4",
+    "round-4",
+    "match-4",
+]
 
 _MATCH = {
     "num_players": 2,
@@ -56,14 +67,20 @@ _MATCH = {
     "empty_deck": "out",
 }
 _ROUND = _MATCH | {"episode": "round"}
+_THREE = {"num_players": 3, "target_score": 11}
+_FOUR = {"num_players": 4, "target_score": 8}
 
 VARIANTS: dict[Variant, dict[str, Any]] = {
     "tiny": _ROUND | {"deck": (2, 0, 0, 0, 1, 0, 0, 0, 2, 0, 2), "aside_face_up": False},
     "small": _ROUND | {"deck": (1, 1, 1, 0, 1, 1, 1, 0, 1, 0, 1)},
     "round": _ROUND,
     "match": _MATCH,
-    "match-3": _MATCH | {"num_players": 3, "target_score": 11},
-    "match-4": _MATCH | {"num_players": 4, "target_score": 8},
+    "small-3": _ROUND | _THREE | {"deck": (1, 1, 1, 0, 1, 0, 1, 0, 1, 0, 2)},
+    "round-3": _ROUND | _THREE,
+    "match-3": _MATCH | _THREE,
+    "small-4": _ROUND | _FOUR | {"deck": (0, 1, 1, 0, 2, 0, 2, 0, 1, 0, 2)},
+    "round-4": _ROUND | _FOUR,
+    "match-4": _MATCH | _FOUR,
 }
 
 
@@ -71,8 +88,9 @@ class GameOptions(TypedDict, total=False):
     """The game's options, as keywords. Every one may be left out.
 
     Attributes:
-        variant: The name of one of the benchmark's games: "tiny", "small", "round", "match",
-            "match-3" or "match-4". It sets every other option, and one that differs is refused.
+        variant: The name of one of the benchmark's games: "tiny", "small", "round" or "match",
+            or for more players "small-3", "round-3", "match-3", "small-4", "round-4" or "match-4".
+            It sets every other option, and one that differs is refused.
         num_players: 2 (the default), 3 or 4.
         deck: How many copies the deck has of each value from 1 to 11. Each count is 0 to 4, and
             the deck has 5 to 32 cards (at least 6 with four players). The default is one of each.

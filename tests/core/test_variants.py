@@ -81,7 +81,7 @@ def test_a_variant_overrides_no_table_and_no_default_of_the_solver():
         onze_agents.compare(["random"] * 3, table=True, variant="match")
     with pytest.raises(onze.OnzeError, match="one for each other seat"):
         onze_agents.play(against=["random"] * 2, variant="match")
-    with pytest.raises(onze.OnzeError, match="not that for 3"):
+    with pytest.raises(onze.OnzeError, match="only a round is solved"):
         onze_agents.solve(variant="match-3")
 
 

@@ -231,6 +231,27 @@ def test_openspiels_cfr_finds_our_solvers_value():
 @pytest.mark.parametrize(
     "options",
     [
+        round_of(2, 2, 5, 5, 5, 11, num_players=3, aside_face_up=False),
+        pytest.param(round_of(1, 1, 1, 3, 3, 3, 5, num_players=4, reward="points"), marks=slow),
+    ],
+    ids=["three", "four"],
+)
+def test_a_near_equilibriums_figures_equal_openspiels(options):
+    game = load_for_walking(**options)
+    rough, close = (onze_agents.solve(max_iterations=most, **options) for most in (1, 1000))
+    for ours, table in zip((rough, close), tabulated(game, [rough, close]), strict=True):
+        gain = pyspiel.nash_conv(game, table) / game.num_players()
+        assert ours.exploitability == pytest.approx(gain, abs=1e-6)
+        start, policy = game.new_initial_state(), pyspiel.TabularPolicy(table)
+        assert ours.values == pytest.approx(
+            pyspiel.expected_returns(start, policy, -1, True), abs=1e-6
+        )
+    assert close.exploitability <= 0.001 < rough.exploitability
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
         round_of(1, 3, 5, 5, 5, 11),
         round_of(4, 4, 6, 6, 6, 2, 2, aside_face_up=False),
         *(pytest.param(options, marks=slow) for options in LARGER_GAMES),

@@ -247,7 +247,9 @@ def test_the_command_saves_a_checkpoint_that_plays(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ({"num_players": 3}, "2 players"),
+        ({"num_players": 3, "episode": "match"}, "not a match; use episode 'round'"),
+        ({"num_players": 3, "deck": [1] * 11}, "too large to solve .* variant 'small-3'"),
+        ({"num_players": 4, "deck": [3] * 10 + [2]}, "too large to solve .* variant 'small-4'"),
         ({"tolerance": 0}, "tolerance must be"),
         ({"tolerance": float("nan")}, "tolerance must be"),
         ({"max_iterations": 0}, "max_iterations must be"),

@@ -19,7 +19,7 @@ from onze_agents.cli.process import forgiving_output, signals_as_interrupts
 COMMANDS = {  # each one's module and summary
     "train": ("train", "train a policy, by self-play or against an opponent"),
     "evaluate": ("evaluate", "measure policies: win rates, tournaments, exploitability, reports"),
-    "solve": ("solve", "solve a two-player round or match"),
+    "solve": ("solve", "solve a round, or a two-player match"),
     "distil": ("solve", "teach a network to play as the solved game does"),
     "play": ("games", "take a seat at the table"),
     "replay": ("games", "step through recorded games, here or in a browser, or draw one"),

@@ -58,8 +58,12 @@ def _solve(arguments: argparse.Namespace) -> None:
         **flags.game_options(arguments),
     )
     kind = "exact" if solution.options["episode"] == "round" else "a proven upper bound"
-    margin = solution.exploitability + abs(solution.value - round(solution.value, 6))
-    print(f"Value of the game to seat 0: {solution.value:+.6f} +/- {_rounded_up(margin)}")
+    if len(solution.values) == 2:
+        margin = solution.exploitability + abs(solution.value - round(solution.value, 6))
+        print(f"Value of the game to seat 0: {solution.value:+.6f} +/- {_rounded_up(margin)}")
+    else:
+        print(f"Values by seat: {', '.join(f'{value:+z.6f}' for value in solution.values)}")
+        print("They hold for this near-equilibrium. Another equilibrium may give other values.")
     print(f"Exploitability: {_rounded_up(solution.exploitability)} ({kind})")
     if solution.exploitability > arguments.tolerance:
         print(f"That is above the tolerance of {arguments.tolerance:g}: raise --max-iterations")

@@ -1,6 +1,7 @@
 """Advice on one position: what each move is worth to the mover, and what a policy would do."""
 
 import dataclasses
+import functools
 import math
 import textwrap
 import time
@@ -12,11 +13,16 @@ from numpy.typing import NDArray
 
 from onze.core.game import Game
 from onze.core.game_array import GameArray
+from onze.core.observations import round_in_history
 from onze.core.options import Options, take_games
+from onze.core.policy import Policy
 from onze.core.user_input import read_choice
 from onze.core.words import move_words, player_names
-from onze.engine.state import VALUES, Floats, States
+from onze.engine.state import VALUES, Floats, Masks, States
 from onze.rendering.scene import TEXT_WIDTH, table_text
+from onze_agents.best_response.belief_states import GUESS, belief_states, payoffs_for
+from onze_agents.best_response.policy_answers import PolicyAnswers
+from onze_agents.best_response.walk import Walk
 from onze_agents.evaluation.intervals import Interval, mean_interval
 from onze_agents.interactive.decisions import (
     Adviser,
@@ -31,21 +37,28 @@ from onze_agents.interactive.decisions import (
 )
 from onze_agents.loading.specs import Spec
 from onze_agents.policies.counter import CounterPolicy
-from onze_agents.search.beliefs import believed_worlds, generator_for
+from onze_agents.search.beliefs import MAX_COUNT, believed_worlds, generator_for, likelihoods
 from onze_agents.search.ismcts import EpsilonCounter
 from onze_agents.solver.match_values import seconds_to_solve
-from onze_agents.solver.perfect import PerfectPolicy
+from onze_agents.solver.multiplayer.near_equilibrium import (
+    Goal,
+    obstacle,
+    seconds_for_parts,
+    solve_part,
+)
+from onze_agents.solver.perfect import ActionValues, PerfectPolicy
 
 Measure: TypeAlias = Literal["chance", "return"]
 Method: TypeAlias = Literal["auto", "solver", "search"]
-MethodUsed: TypeAlias = Literal["solver", "search"]
+MethodUsed: TypeAlias = Literal["solver", "near_equilibrium", "search"]
 METHODS: tuple[Method, ...] = get_args(Method)
 
 MOST_SOLVING_SECONDS = 120  # of projected processor time, for the method "auto"
 PLAYOUTS = 2000  # for each move
 _MOST_WORLDS = 5000
 _TIMED_DECISIONS = 5
-SLIP_NOTE = "perfect play never leads here, so the odds of the hidden card assume a rare slip"
+_SLIP = 1e-12
+SLIP_NOTE = "the solver's play never leads here, so the odds of a hidden card assume a rare slip"
 
 
 class MoveValues(dict[int, float]):
@@ -54,12 +67,13 @@ class MoveValues(dict[int, float]):
     Attributes:
         measure: "chance" for the chance of winning the episode, in which a shared win counts as
             its share, or "return" for the episode's expected return.
-        method: "solver" if the values hold against `perfect`, with best play afterwards, or
-            "search" if they are estimates.
+        method: "solver" if the values hold against `perfect`, with best play afterwards,
+            "near_equilibrium" if they hold likewise against what `solve` gives for three or four
+            players, or "search" if they are estimates.
         intervals: The 95% interval of each estimate. Empty for the solver's values.
         loss_intervals: The 95% interval of each estimate's `loss`. Empty for the solver's values.
-        after_slip: Whether the other seat has made a move that `perfect` never makes. What it then
-            holds is a guess, and the values rest on that guess.
+        after_slip: Whether another seat has made a move that the solver's policy never makes. What
+            it then holds is a guess, and the values rest on that guess.
         words: Each action in words.
     """
 
@@ -71,11 +85,12 @@ class MoveValues(dict[int, float]):
         after_slip: bool = False,
         intervals: Mapping[int, Interval] | None = None,
         loss_intervals: Mapping[int, Interval] | None = None,
+        solved_by: MethodUsed = "solver",
     ) -> None:
         super().__init__(values)
         self.words = dict(words)
         self.measure = measure
-        self.method: MethodUsed = "search" if intervals else "solver"
+        self.method: MethodUsed = "search" if intervals else solved_by
         self.after_slip = after_slip
         self.intervals = dict(intervals or {})
         self.loss_intervals = dict(loss_intervals or {})
@@ -122,7 +137,8 @@ def move_values(
 ) -> MoveValues:
     """Give each legal move's chance of winning the episode, from the mover's view alone.
 
-    In a solved game the chance holds against `perfect`, with best play afterwards. In any other
+    In a solved game the chance holds against `perfect`, with best play afterwards. In a small
+    round for three or four players it holds against the near-equilibrium of `solve`. In any other
     game it is an estimate by search, which is labelled so and has an interval.
 
     Args:
@@ -171,8 +187,9 @@ class Valuer:
         if self.measure == "chance":  # the reward changes neither the rules nor a "history"
             options = dataclasses.replace(options, reward="win")
         self._options = options
-        self._perfect = _perfect_for(options, method, progress)
-        self.method: MethodUsed = "search" if self._perfect is None else "solver"
+        self._solver = _solver_for(options, method, progress)
+        solved: MethodUsed = "solver" if options.num_players == 2 else "near_equilibrium"
+        self.method: MethodUsed = "search" if self._solver is None else solved
 
     def values(self, game: Game, you: int | None = None) -> MoveValues:
         """The values for the seat to move. The seat `you` is spoken to."""
@@ -180,18 +197,20 @@ class Valuer:
         names = player_names(self._options.num_players, you)
         words = {action: move_words(action, game.actor, names) for action in actions}
         earned = game.returns[game.actor]
-        if self._perfect is None:
+        if self._solver is None:
             playouts = self._measured(playout_returns(history, actions, self._options), earned)
             return self._estimates(dict(zip(actions, playouts, strict=True)), words)
-        to_come, after_slip = self._perfect.action_values(history[None], mask_at(game)[None])
+        to_come, after_slip = self._solver.action_values(history[None], mask_at(game)[None])
         values = self._measured(to_come[0, actions], earned).tolist()
         by_action = dict(zip(actions, values, strict=True))
-        return MoveValues(by_action, words, self.measure, bool(after_slip[0]))
+        return MoveValues(
+            by_action, words, self.measure, bool(after_slip[0]), solved_by=self.method
+        )
 
     def seconds_for(self, decisions: Sequence[Game], games: int) -> float:
         """About how long it takes to value these decisions, which come from so many games."""
-        if self._perfect is not None:
-            return self._perfect.solving_seconds(games)
+        if self._solver is not None:
+            return self._solver.solving_seconds(games)
         if len(decisions) < 10 * _TIMED_DECISIONS:
             return 0
         self.values(decisions[0])  # compiles
@@ -202,9 +221,11 @@ class Valuer:
 
     def start_values(self, scores: list[int], first_player: int) -> list[float] | None:
         """What each seat can expect before a round's deal, if the solver knows it or soon will."""
-        if self._perfect is None or seconds_to_solve(self._options) > MOST_SOLVING_SECONDS:
+        if not isinstance(self._solver, PerfectPolicy):  # only two players' game has one value
             return None
-        value = self._perfect.round_value((scores[first_player], scores[1 - first_player]))
+        if seconds_to_solve(self._options) > MOST_SOLVING_SECONDS:
+            return None
+        value = self._solver.round_value((scores[first_player], scores[1 - first_player]))
         by_seat = np.array([value, -value] if first_player == 0 else [-value, value])
         return list(self._measured(by_seat, earned=0).tolist())
 
@@ -244,13 +265,61 @@ class Valuer:
         return -most, most
 
 
-def _perfect_for(options: Options, method: Method, progress: bool) -> PerfectPolicy | None:
-    if method == "search" or (method == "auto" and math.isinf(seconds_to_solve(options))):
+class _AgainstNearEquilibrium:
+    """Solves a part of the round when it is first asked about it. Every seat sees which part."""
+
+    def __init__(self, options: Options, progress: bool) -> None:
+        if error := obstacle(options):
+            raise error
+        self._options = options
+        self._part = functools.cache(lambda aside: solve_part(options, aside, Goal(), progress))
+
+    def solving_seconds(self, games: int) -> float:
+        return seconds_for_parts(self._options, games)
+
+    def action_values(self, observations: NDArray[np.float32], masks: Masks) -> ActionValues:
+        """As those of `perfect`, for one row."""
+        options, [history] = self._options, observations
+        policy = self._part(tuple(round_in_history(history, options.num_players).aside))
+        generators = [generator_for(history, seed=0)]
+        [worlds] = believed_worlds(observations, options, _Slipping(policy), MAX_COUNT, generators)
+        walk = Walk(options, PolicyAnswers(policy, options), payoffs_for(options, {}))
+        values = np.full(masks.shape, np.nan)
+        values[masks] = walk.action_values(belief_states([worlds]))[:, GUESS]
+        is_explained = likelihoods(worlds.games, 0, policy, options).any()
+        return ActionValues(values, np.array([not is_explained]))
+
+
+class _Slipping:
+    """A policy that gives every move a tiny probability, so that there are always beliefs."""
+
+    observation = "history"
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+
+    def __call__(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
+        weights = self._policy(observations, masks) + _SLIP * masks
+        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+
+def _solver_for(
+    options: Options, method: Method, progress: bool
+) -> PerfectPolicy | _AgainstNearEquilibrium | None:
+    if method == "search":
         return None
-    perfect = PerfectPolicy(progress=progress, **options.as_dict())
-    if method == "auto" and perfect.solving_seconds(games=1) > MOST_SOLVING_SECONDS:
+    solver: PerfectPolicy | _AgainstNearEquilibrium
+    if options.num_players > 2:
+        if method == "auto" and obstacle(options):
+            return None
+        solver = _AgainstNearEquilibrium(options, progress)
+    else:
+        if method == "auto" and math.isinf(seconds_to_solve(options)):
+            return None
+        solver = PerfectPolicy(progress=progress, **options.as_dict())
+    if method == "auto" and solver.solving_seconds(games=1) > MOST_SOLVING_SECONDS:
         return None
-    return perfect
+    return solver
 
 
 def measure_words(measure: Measure) -> str:
@@ -260,6 +329,11 @@ def measure_words(measure: Measure) -> str:
 def basis_words(method: MethodUsed) -> str:
     if method == "solver":
         return "against perfect play and with best play afterwards"
+    if method == "near_equilibrium":
+        return (
+            "if the others play one near-equilibrium, and with the best reply to it afterwards "
+            "(another equilibrium may give other figures)"
+        )
     return f"estimated by search ({PLAYOUTS:,} playouts a move, in which all play as counter)"
 
 

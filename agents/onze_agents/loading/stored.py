@@ -24,6 +24,7 @@ _CHECKPOINT_KINDS = {
     "normalised_network": ("onze_agents.loading.sb3_zip", "NormalisedNetwork"),
     "table": ("onze_agents.policies.table", "TablePolicy"),
     "solution": ("onze_agents.solver.solution", "Solution"),
+    "near_equilibrium": ("onze_agents.solver.multiplayer.near_equilibrium", "NearEquilibrium"),
 }
 
 # How each format begins. The first that fits is taken.

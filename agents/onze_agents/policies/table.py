@@ -98,17 +98,20 @@ class TablePolicy:
         self.options = options.as_dict()
         self.value = value
         self.exploitability = exploitability
-        self._table = table
+        self.table = table
         self._factors = key_factors(options)
 
     def __call__(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
         observations, masks = checked_rows(observations, masks, len(self._factors))
         probabilities = np.zeros(masks.shape, np.float32)
-        if not _look_up(self._table, row_keys(observations, self._factors), masks, probabilities):
+        if not _look_up(self.table, row_keys(observations, self._factors), masks, probabilities):
             raise OnzeError(f"this table has no such position; it was solved for {self.options}")
         return probabilities
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        write_checkpoint(Path(path), self.to_checkpoint())
+
+    def to_checkpoint(self) -> Checkpoint:
         header = {
             "kind": KIND,
             "options": self.options,
@@ -116,7 +119,7 @@ class TablePolicy:
             "value": self.value,
             "exploitability": self.exploitability,
         }
-        write_checkpoint(Path(path), Checkpoint(header, self._table._asdict()))
+        return Checkpoint(header, self.table._asdict())
 
     @classmethod
     def from_checkpoint(cls, checkpoint: Checkpoint) -> "TablePolicy":

@@ -18,6 +18,8 @@ gap that remains at the start of the game is the proof.
 
 Strategies are too large to keep for a whole match. So the policies (`perfect`, `solution`) hold the
 values, and solve a part again when they are asked about it (`on_demand`).
+
+A round for three or four players has a plainer solver of its own, in `multiplayer`.
 """
 
 import sys
@@ -26,6 +28,7 @@ from typing import Unpack
 from onze.core.options import GameOptions, Options, without_variant
 from onze.core.user_input import read_integer
 from onze_agents.solver.match_values import MAX_ITERATIONS, TOLERANCE, read_tolerance, solve_values
+from onze_agents.solver.multiplayer.near_equilibrium import Goal, NearEquilibrium, solve_round
 from onze_agents.solver.parts import check_solvable
 from onze_agents.solver.solution import Solution
 from onze_agents.workers.execution import Execution
@@ -39,8 +42,11 @@ def solve(
     ray: str | None = None,
     progress: bool = True,
     **options: Unpack[GameOptions],
-) -> Solution:
-    """Solve a round, or with `episode="match"` a match, for two players.
+) -> Solution | NearEquilibrium:
+    """Solve a round, or for two players with `episode="match"` a match.
+
+    With three or four players the result is one near-equilibrium, and another equilibrium may give
+    the seats other values.
 
     Finished parts are kept in the cache, so the same call after a kill goes on where it stopped.
     The result does not depend on `workers` or `ray`.
@@ -55,20 +61,25 @@ def solve(
         **options: The game's options. Here `episode` defaults to "round".
 
     Returns:
-        A Policy, with the game's `value` to seat 0, its own `exploitability`, and `save(path)`.
+        A Policy, with `values` by seat, `value` for seat 0, its `exploitability`, and `save(path)`.
 
     Raises:
-        OnzeError: If the game has more than two players or is too large, or an argument is bad.
+        OnzeError: If the game is too large, or a match for more than two, or an argument is bad.
 
     Example:
         >>> import onze_agents
         >>> solution = onze_agents.solve(deck=[1, 0, 1, 0, 1, 0, 1, 0, 1, 0, 1])
         >>> solution.exploitability <= 0.001
         True
+        >>> len(onze_agents.solve(num_players=3, deck=[0, 1, 1, 0, 1, 0, 1, 0, 1, 0, 2]).values)
+        3
     """
     game = Options.parse({"episode": "round"} | without_variant(options))
-    check_solvable(game)
     tolerance = read_tolerance(tolerance)
     max_iterations = read_integer(max_iterations, "max_iterations", 1, sys.maxsize)
-    values = solve_values(game, tolerance, max_iterations, Execution(workers, ray, progress))
+    execution = Execution(workers, ray, progress)
+    if game.num_players > 2:
+        return solve_round(game, Goal(tolerance, max_iterations), execution)
+    check_solvable(game)
+    values = solve_values(game, tolerance, max_iterations, execution)
     return Solution(values, saving_shows_progress=progress)

@@ -141,7 +141,8 @@ def is_solvable(options: Options) -> bool:
 def check_solvable(options: Options) -> None:
     if options.num_players != 2:
         raise OnzeError(
-            f"only the game for 2 players is solved, not that for {options.num_players}"
+            f"perfect play is known only for 2 players, and not for {options.num_players}; "
+            "`onze solve` finds a near-equilibrium of a round with a small deck"
         )
     if not is_solvable(options):
         raise _too_large(options)

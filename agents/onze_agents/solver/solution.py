@@ -31,6 +31,7 @@ class Solution(OnDemandPolicy):
     Attributes:
         value: The game's value to seat 0, in units of return. It is off by at most
             `exploitability`.
+        values: The value to each seat.
         exploitability: The mean gain of the two seats' best responses to this policy. It is exact
             for a round, and a proven upper bound for a match.
         options: The game's options.
@@ -41,6 +42,7 @@ class Solution(OnDemandPolicy):
     def __init__(self, values: MatchValues, saving_shows_progress: bool = False) -> None:
         super().__init__(values.options)
         self.value = values.value((0, 0))
+        self.values = self.value, -self.value
         self.exploitability = values.exploitability
         self._saving_shows_progress = saving_shows_progress
         self._values = values

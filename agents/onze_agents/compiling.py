@@ -72,7 +72,7 @@ def _solver() -> None:
     solution = solve(progress=False, **_SMALL)
     findings = compare([solution], against="perfect", games=2, keep_games=True, progress=False)
     review(findings.records[0], method="solver", progress=False)
-    solve(num_players=3, progress=False, **_SMALL)
+    solve(num_players=3, deck=_SMALL["deck"], progress=False)
 
 
 def _best_response() -> None:

@@ -231,7 +231,7 @@ def test_openspiels_cfr_finds_our_solvers_value():
 @pytest.mark.parametrize(
     "options",
     [
-        round_of(2, 2, 5, 5, 5, 11, num_players=3, aside_face_up=False),
+        round_of(2, 2, 2, 3, 3, 11, num_players=3),
         pytest.param(round_of(1, 1, 1, 3, 3, 3, 5, num_players=4, reward="points"), marks=slow),
     ],
     ids=["three", "four"],

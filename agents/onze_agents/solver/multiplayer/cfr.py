@@ -40,12 +40,11 @@ class Cfr:
     def __init__(self, graph: Graph) -> None:
         self._iterations = 0
         self._graph, self._seats = graph, range(graph.payoffs.shape[1])[::-1]
-        self._arrays = _Arrays(
-            graph.odds.copy(),
-            *np.zeros((3, len(graph.odds))),
-            *np.zeros((3, len(graph.seats))),
-            *np.zeros((3, len(graph.states))),
-            np.empty_like(graph.order),
+        by_slot = np.zeros((3, len(graph.odds)))
+        by_state = np.zeros((3, len(graph.seats)))
+        by_position = np.zeros((3, len(graph.states)))
+        self._arrays = _Arrays._make(
+            [graph.odds.copy(), *by_slot, *by_state, *by_position, np.empty_like(graph.order)]
         )
 
     def iterate(self) -> None:

@@ -14,7 +14,7 @@ from onze.core.errors import OnzeError
 from onze.core.options import Options
 from onze.engine import kernels, rules
 from onze.engine.actions import count_of, first_of, nth_of, without_first
-from onze.engine.chance import mix
+from onze.engine.chance import mix, uniform
 from onze.engine.compiler.intrinsics import read_values
 from onze.engine.compiler.jit import compiled, compiled_apart, kernel
 from onze.engine.counts import from_copies
@@ -96,13 +96,15 @@ def _graph_within(options: Options, aside: tuple[int, ...], moves: int) -> Graph
     positions = ENDINGS + moves // 2
     states = 1 + positions // 2
     graph = Graph(
-        *np.empty((3, positions), np.int32),
-        np.empty(moves, np.int32),
-        np.zeros((ENDINGS, options.num_players)),
-        np.empty(states, np.int8),
-        np.empty(states, np.uint64),
-        np.zeros(states + 1, np.int64),
-        np.empty(moves),
+        order=np.empty(positions, np.int32),
+        states=np.empty(positions, np.int32),
+        first_moves=np.empty(positions, np.int32),
+        children=np.empty(moves, np.int32),
+        payoffs=np.zeros((ENDINGS, options.num_players)),
+        seats=np.empty(states, np.int8),
+        keys=np.empty(states, np.uint64),
+        starts=np.zeros(states + 1, np.int64),
+        odds=np.empty(moves),
     )
     tables = empty_slots(positions // 2), np.empty(positions, np.uint64), empty_slots(states // 2)
     path = _start(options, aside, _DEEPEST)
@@ -154,7 +156,7 @@ def _probe(games: States) -> float:
             width *= count_of(moves)
             total += width
             key = mix(key, 0)
-            _make_move(game, nth_of(moves, np.int64(key >> np.uint64(1)) % count_of(moves)))
+            _make_move(game, nth_of(moves, int(uniform(key) * count_of(moves))))
             has_two_values = game.drawn != NO_CARD and game.drawn != game.hand[game.mover]
             if has_two_values and game.shown_to[game.mover] == 0:
                 width /= 2  # the two cards could have come in the other order

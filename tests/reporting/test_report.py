@@ -11,6 +11,7 @@ import pytest
 import onze
 from evaluation_helpers import onze_evaluate, saved_run
 from onze_agents import Exploitability, compare
+from onze_agents.evaluation.exploitability.result import CardShare
 from onze_agents.reporting.history import Panel, curves_by_name, read_history
 from report_page import Page
 
@@ -76,6 +77,19 @@ def test_the_costliest_decisions_are_drawn_without_the_render_extra(tmp_path, mo
         picture = page.charts[f"Leak {number}, as Player {leak.seat} sees it"]
         cards = {str(onze.ACTIONS[move].card) for move in (leak.move, leak.better_move)}
         assert cards | {"?"} <= set(picture)
+
+
+@pytest.mark.parametrize(("method", "label"), [("exact", "exactly"), ("estimate", "from a sample")])
+def test_the_split_by_card_is_a_table_of_percentages(method, label, tmp_path):
+    game = {"episode": "round", "deck": [1, 1, 1, 0, 1, 0, 0, 0, 0, 0, 1]}
+    findings = compare("random", exploitability=True, method=method, **game)
+    losses = [CardShare(11, 11, 0.15), CardShare(11, 2, 0.0496), CardShare(2, 11, 0.0004)]
+    result = dataclasses.replace(findings.exploitability["random"], value=0.2, card_shares=losses)
+    dataclasses.replace(findings, exploitability={"random": result}).save(tmp_path / "page.html")
+    text = " ".join(Page((tmp_path / "page.html").read_text(encoding="utf-8")).text.split())
+    assert "75% from playing 11 with the wrong target or guess; 25% from playing 11 where 2" in text
+    assert "2 · · 11 25 75 100 Percent of 0.2000" in text
+    assert label in text.partition("Percent of")[2][:40]
 
 
 def test_a_sampled_figure_shows_its_method_and_claims_no_share_of_the_exploitability(tmp_path):

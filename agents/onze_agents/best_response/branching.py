@@ -15,7 +15,7 @@ from onze.engine import rules
 from onze.engine.actions import count_of, first_of, without_first
 from onze.engine.chance import mix
 from onze.engine.compiler.jit import compiled, in_place_kernel, kernel
-from onze.engine.state import DECIDING, VALUES, Floats, Ints, State, States
+from onze.engine.state import DECIDING, VALUES, ActionSet, Floats, Ints, State, States
 from onze_agents.best_response.belief_states import (
     GUESS,
     HIGH,
@@ -61,6 +61,7 @@ class Settings(NamedTuple):
     rarest: float  # moves with a lower reach probability are left out
     tracks_reach: bool  # or else it counts from each belief state anew
     merges: bool  # or else every information set stays apart, and none is skipped
+    first_actions: ActionSet  # the round's other first moves add nothing to a value
 
 
 class Moves(NamedTuple):
@@ -188,6 +189,8 @@ def _list_outcomes(
         total, rest = 0.0, actions
         while rest:
             total, rest = total + probabilities[row, first_of(rest)], without_first(rest)
+        if game.draw_count == 1:
+            actions &= settings.first_actions
         while actions:
             action, actions = first_of(actions), without_first(actions)
             weight = parents.weights[row] * probabilities[row, action] / total
@@ -219,17 +222,21 @@ def _deal_and_settle(
     index = open_count = 0
     while index < count:
         game, note = outcomes.games[index], outcomes.notes[index]
-        if game.phase != DECIDING and not rules.round_is_over(game):
+        is_out = game.out[RESPONDER]
+        if is_out and game.single_round and not game.points_reward:  # whoever wins
+            _add(totals, note.weight, (payoffs.lowest, payoffs.lowest, payoffs.lowest))
+            note.weight = 0
+        elif game.phase != DECIDING and not rules.round_is_over(game):
             if count + VALUES > len(outcomes.games):
                 return _FULL, 0
             count = _deal_each_card(outcomes, index, count)
             continue
-        if _settle(game, note.weight, settings, payoffs, tables, outcomes.spare, totals):
+        elif _settle(game, note.weight, settings, payoffs, tables, outcomes.spare, totals):
             note.weight = 0
         else:
             note.position_key = view = position_key(game, settings.recall, settings.responds)
             # Beliefs matter only while the responder has a decision to come.
-            if settings.responds and (game.deck_size > 0 or game.mover == RESPONDER):
+            if settings.responds and not is_out and (game.deck_size > 0 or game.mover == RESPONDER):
                 view = news_key(game, known_draws)
             outcomes.view_keys[index] = view
             outcomes.twin_keys[index] = view + note.position_key

@@ -11,7 +11,7 @@ import numpy as np
 from onze.core.options import Options
 from onze.engine import rules
 from onze.engine.compiler.jit import kernel
-from onze.engine.state import FINISHED, NO_CARD, REWARD_UNIT, Ints, States
+from onze.engine.state import FINISHED, NO_CARD, REWARD_UNIT, Ints, State, States
 
 Scores: TypeAlias = tuple[int, ...]  # from the round's first player on
 
@@ -31,6 +31,13 @@ def parts_by_aside(options: Options) -> list[Part]:
     cards = [value for value, copies in enumerate(options.deck, start=1) for _ in range(copies)]
     ways = Counter(itertools.combinations(cards, rules.cards_aside(options.num_players)))
     return [Part(aside, ways[aside] / ways.total()) for aside in sorted(ways)]
+
+
+def start_of(game: State) -> tuple[Scores, tuple[int, ...]]:
+    """The scores from which a round in play started, and its part's cards aside."""
+    scores = np.roll(game["scores"][: game["players"]], -game["first"])
+    aside = np.sort(game["aside"][game["aside"] != NO_CARD]) if game["aside_face_up"] else ()
+    return tuple(scores.tolist()), tuple(map(int, aside))
 
 
 class Ending(NamedTuple):

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onze.core.options import Options
-from onze.engine.state import STATE, Floats, States
+from onze.engine.state import STATE, ActionSet, Floats, States
 from onze_agents.best_response import branching
 from onze_agents.best_response.belief_states import (
     HIGH,
@@ -29,6 +29,7 @@ from onze_agents.best_response.policy_answers import NO_SEAT, PolicyAnswers
 BATCH_SIZE = 4096  # positions
 TRANSPOSITION_BITS = 21  # at most, which takes 84 MB
 SMALL_DECK = 10  # cards; no line of play is left out of such a game
+EVERY_ACTION = -1
 _LAST_DECISIONS = 2**13
 _RAREST = 1e-3
 _SMALLEST_RAREST = 1e-12
@@ -60,6 +61,8 @@ class Walk:
         rarest: The policy's moves with a lower reach probability are left out.
         tracks_reach: Whether that counts from the walk's start. If not, it counts from each
             belief state, which leaves out less, and no value depends on what was walked before.
+        first_actions: Only these first moves of the round are followed. The others count as 0, so
+            the values of walks that share them out add up, as far as the responder has no choice.
     """
 
     def __init__(
@@ -71,11 +74,13 @@ class Walk:
         responds: bool = True,
         rarest: float = 0.0,
         tracks_reach: bool = True,
+        first_actions: ActionSet = EVERY_ACTION,
     ) -> None:
         self.options, self.answers, self.payoffs = options, answers, payoffs
         self.outcomes_made = 0
         recall = recall_of(answers.policy)
-        self._settings = Settings(responds, recall, rarest, tracks_reach and rarest > 0, True)
+        tracks_reach = tracks_reach and rarest > 0
+        self._settings = Settings(responds, recall, rarest, tracks_reach, True, first_actions)
         self._tables = Tables(
             np.zeros(table_size(options, TRANSPOSITION_BITS), branching.TRANSPOSITION),
             np.zeros(_LAST_DECISIONS, LAST_DECISION),
@@ -146,6 +151,10 @@ class Walk:
         return branching.move_values(moves.totals, self.payoffs.lowest, self.payoffs.highest)
 
 
+def mean_width(values: Floats) -> float:
+    return float(np.mean(values[:, HIGH] - values[:, LOW]))
+
+
 def closely_bounded(
     new_walk: Callable[..., Walk], states: BeliefStates, rarest: float, widest: float
 ) -> tuple[Walk, Floats]:
@@ -153,7 +162,7 @@ def closely_bounded(
     while True:
         walk = new_walk(rarest=rarest)
         values = walk.values(states)
-        width = np.mean(values[:, HIGH] - values[:, LOW])
+        width = mean_width(values)
         if width <= widest or rarest == 0:
             return walk, values
         rarest *= 0.6 * widest / width

@@ -33,6 +33,7 @@ from onze_agents.evaluation.exploitability import (
     Method,
     Plan,
     default_state_file,
+    no_leaks,
     plan_exploitability,
 )
 from onze_agents.evaluation.games import Experiment, checked_player, named_warning, warn_about
@@ -41,7 +42,6 @@ from onze_agents.reporting.measurements import Mode, with_warnings
 from onze_agents.workers.execution import Execution
 
 BASELINES = ("random", "greedy", "counter")
-_NO_LEAKS = "there would be no leaks to save: the method 'lower_bound' finds none"
 
 
 def compare(
@@ -94,7 +94,7 @@ def compare(
         samples: The deals of an estimate of exploitability, or the games of a lower bound.
         rough: Settle for a rougher exploitability, in about a minute.
         state_file: Where the method "exact" keeps its progress. The default is a file in the
-            working folder, which is deleted when all is done.
+            working folder, which is deleted when all is done. A long job under "auto" has one too.
         max_hours: Refuse an exploitability job that would take longer on one core. The default
             is 8.
         styles: Count how each policy plays, for the report. Fast policies play about
@@ -157,7 +157,6 @@ def compare(
         refuse_if(max_hours is not None and not reference, "`max_hours` needs `exploitability`")
         refuse_if("leaks" in saves, "saving leaks needs `exploitability`")
     refuse_if(state_file and method != "exact", "`state_file` needs `method` exact")
-    refuse_if("leaks" in saves and method == "lower_bound", _NO_LEAKS)
 
     # Load.
     if against is None and mode == "against" and (keep_games or not exploitability):
@@ -203,7 +202,8 @@ def compare(
     if exploitability:
         plans = _plans(entrants, method=method, samples=samples, max_hours=hours, rough=rough)
     methods = sorted({plan.method for plan in plans.values()})
-    refuse_if("leaks" in saves and methods == ["lower_bound"], _NO_LEAKS)
+    if "leaks" in saves and methods == ["lower_bound"]:
+        raise OnzeError(f"there would be no leaks to save: {no_leaks(entrants.options)}")
     refuse_if(
         over_seeds and len(methods) > 1,
         f"the runs would be measured by the methods {' and '.join(methods)}, whose figures "
@@ -212,6 +212,11 @@ def compare(
     benchmark = Benchmark(entrants, hours) if reference else None
     if command is None:  # a command prints them with its findings
         warn_about(players.values())
+    if execution.progress and "lower_bound" in methods:
+        print(f"onze: {no_leaks(entrants.options)}", file=sys.stderr)
+    if method == "auto":
+        own_files = {name: plan.own_state_file() for name, plan in plans.items()}
+        state_files = {name: path for name, path in own_files.items() if path}
 
     # Play.
     found, records, warnings = matchups.play(mode, tables, players, experiment, names)

@@ -93,7 +93,7 @@ def checked_player(name: str, policy: Policy, experiment: Experiment) -> Player:
     return Player(name, policy, tuple(named_warning(name, text) for text in texts), answered)
 
 
-def _check_unchanged(player: Player, options: Options) -> None:
+def check_unchanged(player: Player, options: Options) -> None:
     """A worker imports a policy's module for itself, and may find other code there."""
     if player.answered is None:
         return
@@ -275,7 +275,7 @@ def _joined(parts: Sequence[Outcome]) -> Outcome:
 
 def _play_chunk(chunk: _Chunk) -> Outcome:
     for player in chunk.matchup.players:
-        _check_unchanged(player, chunk.experiment.options)
+        check_unchanged(player, chunk.experiment.options)
     return _ChunkInPlay(chunk).play()
 
 

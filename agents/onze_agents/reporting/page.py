@@ -23,7 +23,7 @@ from onze_agents.interactive.viewer import in_a_frame, leaks_page
 from onze_agents.reporting import charts
 from onze_agents.reporting.history import History, curves_by_name
 from onze_agents.reporting.measurements import Measurements, Style, even_share
-from onze_agents.reporting.tables import game_in_words, results_html
+from onze_agents.reporting.tables import game_in_words, largest_card_shares, results_html
 from onze_agents.reporting.verdict import verdict
 
 jinja2 = require("jinja2", "plot")
@@ -51,6 +51,7 @@ def page(
         lstrip_blocks=True,
     )
     templates.filters |= {"address": _data_address, "setting": _setting_in_words}
+    templates.filters["largest_card_shares"] = largest_card_shares
     leaks: dict[str, list[_LeakView]] = {}
     in_viewer = []
     for name, result in measured.exploitability.items():
@@ -71,6 +72,7 @@ def page(
             even=even_share(measured),
             leaks=leaks,
             viewer=in_viewer and in_a_frame(leaks_page(in_viewer), "84vh"),
+            splits={name: gain for name, gain in measured.exploitability.items() if gain.by_card},
             styles=_best_first(measured),
             histories=histories,
             versions=versions,

@@ -51,9 +51,17 @@ def _exploitability_lines(name: str, result: Exploitability) -> list[str]:
         lines.append(f"  {_method_in_words(result)}")
     if result.by_seat:
         lines.append(f"  Gain in each seat: {_gains(result)}")
+    if result.card_shares:
+        sampled = ", from a sample" if result.by_card_is_sampled else ""
+        lines.append(f"  By card{sampled}: {largest_card_shares(result)}")
     for number, leak in enumerate(result.leaks[:_LEAKS_TOLD], start=1):
         lines.append(f"  Leak {number}: {leak}")
     return lines
+
+
+def largest_card_shares(result: Exploitability) -> str:
+    largest = result.card_shares[:_LEAKS_TOLD]
+    return "; ".join(f"{part.share / result.value:.0%} from {part}" for part in largest)
 
 
 def _gains(result: Exploitability) -> str:

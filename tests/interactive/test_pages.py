@@ -3,6 +3,7 @@
 import itertools
 import re
 import shutil
+import threading
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -204,3 +205,30 @@ def test_a_double_click_plays_once_and_other_tabs_and_reloads_follow(open_page):
         expect(other_tab.locator("#place")).to_have_text("Before move 1")
         page.get_by_role("button", name="Leave").click()
         expect(page.locator("#turn")).to_contain_text("You have left")
+
+
+def test_leaving_waits_for_a_slow_opponent(open_page):
+    may_answer = threading.Event()
+
+    def slow(observations, masks):
+        may_answer.wait(60)
+        return masks / masks.sum(axis=1, keepdims=True)
+
+    slow.observation = "features"
+    with web_table(slow, seed=1, seat=1) as table:
+        page = open_page(table.address)
+        expect(page.locator("#turn")).to_contain_text("Player 0 is to move")
+        page.get_by_role("button", name="Leave").click()
+        may_answer.set()
+        expect(page.locator("#turn")).to_contain_text("You have left")
+
+
+def test_the_page_pauses_when_the_command_has_stopped(open_page):
+    with web_table("counter", seed=4, seat=3, num_players=4) as table:
+        page = open_page(table.address)
+        page.route("**/advance", lambda route: route.abort())
+        page.reload()
+        expect(page.locator("#turn")).to_contain_text("The game waits for you")
+        page.unroute("**/advance")
+        page.get_by_role("button", name="Back to the game").click()
+        expect(page.locator("#turn")).to_contain_text("Play which card?")

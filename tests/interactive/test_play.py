@@ -229,17 +229,38 @@ def test_an_opponent_that_solves_says_so_first_and_once_in_each_round(monkeypatc
     assert max(told.count("Player 0 is solving this round") for told in rounds) == 1
 
 
-def test_the_notice_of_a_pause_does_not_show_whether_a_move_was_forced(monkeypatch, capsys):
-    options = {"episode": "round", "deck": [0, 1, 0, 0, 1, 0, 1, 0, 0, 1, 1]}
-    deals = (record_from_seed(Options.parse(options), seed, []) for seed in itertools.count())
+FIVE_CARDS = {"episode": "round", "deck": [0, 1, 0, 0, 1, 0, 1, 0, 0, 1, 1]}
+
+
+def play_after_a_forced_10(opponent, monkeypatch):
+    deals = (record_from_seed(Options.parse(FIVE_CARDS), seed, []) for seed in itertools.count())
     seed = next(
         seed
         for seed, deal in enumerate(deals)
         if onze.Game.from_record(deal).legal_actions() == [action(10)]
     )
     monkeypatch.setattr("builtins.input", lambda _: "quit")
-    play_in_python(Solving(), seat=1, seed=seed, **options)
+    play_in_python(opponent, seat=1, seed=seed, **FIVE_CARDS)
+
+
+def test_the_notice_of_a_pause_does_not_show_whether_a_move_was_forced(monkeypatch, capsys):
+    play_after_a_forced_10(Solving(), monkeypatch)
     assert "(Player 0 is solving this round ...)\n  Player 0 played 10" in capsys.readouterr().out
+
+
+def test_even_an_opponents_first_move_takes_its_time_if_it_is_forced(monkeypatch):
+    choices, pauses, prompts = [], [], []
+
+    def search(observations, masks):
+        choices.append(masks.sum())
+        return masks / masks.sum(axis=1, keepdims=True)
+
+    search.observation = "features"
+    play_after_a_forced_10(search, monkeypatch)
+    assert choices[-2] > choices[-1] == 1
+    monkeypatch.setattr("time.sleep", pauses.append)
+    play_after_a_forced_10(TextPolicy(prompts.append, **FIVE_CARDS), monkeypatch)
+    assert (pauses, prompts) == ([2], [])
 
 
 def test_python_plays_the_commands_game_and_returns_its_record(play, tmp_path):

@@ -136,6 +136,17 @@ def test_each_game_is_saved_once_and_a_finished_one_is_reviewed(tmp_path, capsys
     assert "The seed was 5." in printed
 
 
+def test_a_game_that_goes_on_after_a_failed_save_is_saved_at_its_end(tmp_path):
+    file = tmp_path / "games"
+    with web_table("random", seat=0, seed=1, save=file, episode="round") as table:
+        file.write_text("no record")
+        status, answer = table.send("new")
+        assert (status, "could not be saved" in answer["error"]) == (500, True)
+        file.unlink()
+        play_on(table)
+    assert onze.read_records(file) == [table.record]
+
+
 def test_an_opponents_failure_is_told_to_the_terminal_alone(capsys):
     def broken(observations, masks):
         raise RuntimeError("I hold the 7")

@@ -129,6 +129,12 @@ def test_a_seats_page_does_not_sum_the_other_seats_losses():
     assert [row["loss"] for row in game["by_player"]] == [0]
 
 
+def test_the_list_says_that_a_game_was_forfeited():
+    page = onze_agents.replay(THROWN_AWAY | {"actions": [], "forfeit": 62}, grades=False).html()
+    results = [row["result_text"] for row in data_of(page)["by_player"]]
+    assert results == ["lost by forfeit", "won by forfeit"]
+
+
 def test_a_costly_policy_is_asked_only_about_the_games_own_decisions():
     prompts = []
     model = onze_agents.TextPolicy(lambda text: prompts.append(text) or "10", **ROUND)

@@ -35,7 +35,7 @@ MAX_REQUEST_BYTES = 1024
 _OWN_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d{1,5})?", re.IGNORECASE)  # any tunnel
 
 
-class _RefusalError(Exception):
+class _RefusalError(OnzeError):
     def __init__(self, status: HTTPStatus, message: str) -> None:
         super().__init__(message)
         self.status = status
@@ -79,7 +79,7 @@ class WebTable:
 
     def _start(self) -> None:
         self._id = secrets.token_hex(8)
-        self._is_kept = False
+        self._kept_position: str | None = None
         self._hints: dict[int, Json] = {}  # by step
         self._reviewed: Json | None = None
 
@@ -126,9 +126,15 @@ class WebTable:
         self._start()
 
     def _keep(self) -> None:
-        if not self._is_kept:
-            self._is_kept = True
+        """Once for each position, since a game may go on after it could not be saved."""
+        if self._kept_position == self._position():
+            return
+        self._kept_position = self._position()
+        try:
             self._table.keep()
+        except (OnzeError, OSError) as error:
+            message = f"The game could not be saved, so the terminal shows its record: {error}"
+            raise _RefusalError(HTTPStatus.INTERNAL_SERVER_ERROR, message) from None
 
     def _publish(self) -> None:
         table, record = self._table, self._table.record()

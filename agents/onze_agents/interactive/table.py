@@ -15,7 +15,14 @@ from onze.core.errors import OnzeError
 from onze.core.files import check_outputs
 from onze.core.game import Game
 from onze.core.options import Options, without_variant
-from onze.core.policy import CountsInvalidReplies, Policy, SolvesOnDemand, unwrapped, warnings_of
+from onze.core.policy import (
+    CountsInvalidReplies,
+    Policy,
+    SolvesOnDemand,
+    is_costly,
+    unwrapped,
+    warnings_of,
+)
 from onze.core.record import Record
 from onze.core.sampling import sample_actions
 from onze.core.streams import MAX_SEED
@@ -36,6 +43,8 @@ from onze_agents.loading.specs import Spec
 
 _RANDOM_SEEDS = 10**9  # short enough to type again
 _NOTICEABLE_SECONDS = 1
+_USUAL_REPLY_SECONDS = 2.0
+_DEALS_TO_TRY = 20
 
 
 class Table:
@@ -114,16 +123,27 @@ class Table:
             self._invalid_replies.append(len(self._actions))
 
     def _answer(self, policy: Policy, game: Game) -> Floats:
+        if _has_a_choice(game):
+            start = time.perf_counter()
+            answer = probabilities_at(policy, game)
+            self._thinking_seconds[id(policy)].append(time.perf_counter() - start)
+            return answer
+        if not isinstance(unwrapped(policy), SolvesOnDemand):  # which solves for any move
+            self._seem_to_think(policy)
+        return probabilities_at(policy, game)
+
+    def _seem_to_think(self, policy: Policy) -> None:
         """A search or a language model answers a forced move at once, and a quick 10 would tell
         that the card behind it is the 7. So such a move takes as long as the policy's others."""
-        start, taken = time.perf_counter(), self._thinking_seconds[id(policy)]
-        answer = probabilities_at(policy, game)
-        seconds = time.perf_counter() - start
-        if len(game.legal_actions()) > 1:
-            taken.append(seconds)
-        elif taken[1:] and not isinstance(unwrapped(policy), SolvesOnDemand):
-            time.sleep(max(secrets.choice(taken[1:]) - seconds, 0))  # the first may have compiled
-        return answer
+        taken = self._thinking_seconds[id(policy)]
+        if is_costly(policy):
+            time.sleep(secrets.choice(taken or [_USUAL_REPLY_SECONDS]))
+        elif taken[1:]:  # the first may have compiled
+            time.sleep(secrets.choice(taken[1:]))
+        else:  # its pace is not known yet, so it thinks about some other deal
+            deals = (record_from_seed(self.options, seed, []) for seed in range(_DEALS_TO_TRY))
+            if other := next(filter(_has_a_choice, map(Game.from_record, deals)), None):
+                self._answer(policy, other)
 
     def keep(self) -> None:
         """Save before printing, which may fail. A game that cannot be saved is printed instead."""
@@ -138,6 +158,10 @@ class Table:
             raise
         finally:
             print(farewell)
+
+
+def _has_a_choice(game: Game) -> bool:
+    return len(game.legal_actions()) > 1
 
 
 def _opponents(

@@ -267,10 +267,11 @@ def _by_player(
         result = "won" if share == 1 else "shared" if share else "lost"
         if end.actor != OVER:
             share, result = 0.1, "unfinished"  # sorts above a loss
+        how = "by forfeit" if "forfeit" in end.record() else f"{score}\N{EN DASH}{others}"
         row = {
             "name": name or f"Player {seat}",
             "result": 1000 * share + score - others,
-            "result_text": f"{result} {score}\N{EN DASH}{others}",
+            "result_text": f"{result} {how}",
         }
         if review:
             loss = review.seats[seat].total_loss

@@ -16,6 +16,7 @@ function open(index, link = null, view = shown.view) {
   fill("title", game.title);
   document.title = `Onze: ${game.title}`;
   drawList();
+  reveal(byId("games").querySelector(".scroll"), byId("games").querySelector("[aria-current]"));
   show(game, step < 0 ? game.first_step : step, view);
 }
 
@@ -115,9 +116,7 @@ function drawList() {
 function openNeighbour(step) {
   const order = inOrder().map((row) => row.index);
   const index = order[order.indexOf(list.open) + step];
-  if (index === undefined) return;
-  open(index);
-  reveal(byId("games").querySelector(".scroll"), byId("games").querySelector("[aria-current]"));
+  if (index !== undefined) open(index);
 }
 
 if (isEmbedded) keys.Escape = () => parent.postMessage("close", "*");

@@ -7,7 +7,7 @@ const [HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [150, 44, 14, 20, 22];
 
 export function drawGraph(game, seats, present, goTo) {
   const lines = game.graph?.lines.filter((line) => seats.includes(line.seat)) ?? [];
-  if (!lines.length) return fill("graph");
+  if (!lines.some((line) => line.points.length)) return fill("graph");
   const { title, ticks } = game.graph;
   byId("graph").hidden = false;
   const width = Math.max(byId("graph").clientWidth - 30, 200);
@@ -62,7 +62,8 @@ export function drawGraph(game, seats, present, goTo) {
       ]),
       game.steps.map((step, place) => step.ends_round && upright(place, "rule")),
       upright(present, "present"),
-      svg("text", { class: "axis", x: LEFT, y: HEIGHT - 4 }, "Upright lines end the rounds."),
+      game.steps.slice(0, -1).some((step) => step.ends_round) &&
+        svg("text", { class: "axis", x: LEFT, y: HEIGHT - 4 }, "Upright lines end the rounds."),
       lines.map(course),
     ),
     html(

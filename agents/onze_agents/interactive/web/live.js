@@ -6,11 +6,13 @@ import { goTo, helpButton, show, shown } from "onze/viewer";
 
 const PACE = matchMedia("(prefers-reduced-motion)").matches ? 600 : 1100; // ms for each move
 const POLL = 1000;
+const OFFLINE = "Onze does not answer. Is the command still running?";
 
 let state = null;
 let stateText = "";
 let chosen = []; // the parts of a move that have been picked so far
 let busy = null; // what the page is waiting for, in words
+let queued = []; // a command from the menu, which waits for the running one
 let requests = 0;
 let timer = null;
 let isFollowing = true; // whether the other seats' moves play by themselves
@@ -40,7 +42,7 @@ async function refresh() {
     if (byId("alert").dataset.offline) warn("");
     if (asked === requests && !busy) receive(text);
   } catch {
-    if (!hasLeft) warn("Onze does not answer. Is the command still running?", true);
+    if (!hasLeft) warn(OFFLINE, true);
   }
 }
 
@@ -68,9 +70,11 @@ async function send(command, waiting, more = {}) {
     }
     hasLeft = response.ok && command === "leave";
   } catch {
-    warn("Onze does not answer. Is the command still running?", true);
+    warn(OFFLINE, true);
+    isFollowing = false;
   }
   busy = null;
+  if (queued.length && !hasLeft) return send(...queued.splice(0));
   if (!hasLeft) await refresh();
   goOn();
 }
@@ -150,7 +154,8 @@ function turn() {
       isFollowing = true;
       goTo(Infinity);
     };
-    return [html("h2", {}, "The game waits for you."), action("Back to the game", resume)];
+    const text = isAtTheEnd() ? "The game waits for you." : "This is an earlier move.";
+    return [html("h2", {}, text), action("Back to the game", resume)];
   }
   if (!isAtTheEnd() || state.waiting) return waiting(`Player ${step.mover} is to move`);
   if (state.choices) return question();
@@ -197,12 +202,17 @@ byId("table").addEventListener("click", (event) => {
 byId("turn").addEventListener("keydown", (event) => {
   if (event.repeat && event.key === "Enter") event.preventDefault();
 });
-const confirmed = (text) => state.farewell || confirm(text);
+function fromMenu(question, command, waiting) {
+  if (hasLeft || !(state.farewell || confirm(question))) return;
+  if (!busy) return send(command, waiting);
+  [queued, busy] = [[command, waiting], waiting];
+  drawTurn();
+}
 fill(
   "menu",
   helpButton(),
-  button("New game", () => confirmed("Give this game up?") && send("new", "Dealing")),
-  button("Leave", () => confirmed("Leave this game?") && send("leave", "Leaving")),
+  button("New game", () => fromMenu("Give this game up?", "new", "Dealing")),
+  button("Leave", () => fromMenu("Leave this game?", "leave", "Leaving")),
 );
 byId("link").hidden = true;
 await refresh();

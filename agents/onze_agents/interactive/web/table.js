@@ -40,7 +40,8 @@ function seat(game, scene, number) {
       "div",
       { class: "who" },
       html("b", {}, name),
-      game.players[number] && html("span", { class: "player" }, game.players[number]),
+      game.players[number] &&
+        html("span", { class: "player", title: game.players[number] }, game.players[number]),
       html(
         "span",
         { class: "statuses" },

@@ -50,14 +50,19 @@ class Execution:
     def in_this_process(self) -> bool:
         return self.workers == 1 and self.ray is None
 
-    def map(self, function: Callable[[Chunk], Answer], chunks: Iterable[Chunk]) -> Iterator[Answer]:
-        """Yield `function(chunk)` in the chunks' order. A chunk whose worker dies is run again."""
+    def map(
+        self, function: Callable[[Chunk], Answer], chunks: Iterable[Chunk], are_slow: bool = False
+    ) -> Iterator[Answer]:
+        """Yield `function(chunk)` in the chunks' order. A chunk whose worker dies is run again.
+
+        Slow chunks go to a worker one at a time, so that progress shows after each.
+        """
         task = functools.partial(call_with_progress, self.progress, _on_one_thread, function)
         if self.in_this_process:
             return map(task, chunks)
         if self.ray is not None:
             return _on_cluster(task, chunks, self.ray)
-        return _in_processes(task, list(chunks), self.workers)
+        return _in_processes(task, list(chunks), self.workers, are_slow)
 
     def progress_bar(self, description: str, total: float, unit: str, **look: Any) -> "tqdm[Any]":
         return progress_bar(description, total, unit, self.progress, **look)
@@ -106,7 +111,7 @@ _RELOADS = _Reloads()
 
 
 def _in_processes(
-    task: Callable[[Chunk], Answer], chunks: Sequence[Chunk], workers: int
+    task: Callable[[Chunk], Answer], chunks: Sequence[Chunk], workers: int, are_slow: bool
 ) -> Iterator[Answer]:
     # joblib keeps its workers from one job to the next, unless `initargs` have changed.
     variables = {name: value for name, value in os.environ.items() if name.startswith("ONZE_")}
@@ -114,7 +119,7 @@ def _in_processes(
     settings = {
         "backend": "loky",
         "n_jobs": workers,
-        "batch_size": max(len(chunks) // (workers * _TASKS_PER_WORKER), 1),
+        "batch_size": 1 if are_slow else max(len(chunks) // (workers * _TASKS_PER_WORKER), 1),
         "initializer": _start_worker,
         "initargs": (os.getpid(), surroundings),
     }

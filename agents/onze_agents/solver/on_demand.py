@@ -186,9 +186,8 @@ class OnDemandPolicy(abc.ABC):
 
     def _strategy(self, scores: Scores, aside: Aside) -> NDArray[np.float32]:
         name = self._entry_name(scores, aside)
-        strategy: NDArray[np.float32]
         [strategy] = remembered(name, lambda: (self._cached_or_solved(name, scores, aside),))
-        return strategy
+        return np.asarray(strategy)
 
     def _cached_or_solved(self, name: str, scores: Scores, aside: Aside) -> NDArray[np.float32]:
         part = part_tree(self._game, aside)

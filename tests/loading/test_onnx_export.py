@@ -145,7 +145,7 @@ def test_a_saved_sb3_model_brings_its_game_its_extractor_and_its_normaliser(tmp_
     loaded = MaskablePPO.load(tmp_path / "a.zip")
     with pytest.raises(OnzeError, match="normalizer="):
         save(loaded, tmp_path / "b.onnx")
-    save(onze.sb3.as_policy(loaded, normalizer=env), tmp_path / "b.onnx")
+    save(onze.sb3.as_policy(loaded, normalizer=env, target_score=5), tmp_path / "b.onnx")
     answers = load(tmp_path / "b.onnx")(observations, masks)
     assert np.allclose(answers, onze.sb3.as_policy(model)(observations, masks), atol=1e-4)
 

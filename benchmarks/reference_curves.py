@@ -12,29 +12,37 @@ import subprocess
 import sys
 from pathlib import Path
 
+import onze_agents
 from onze.core.files import write_atomically
 from onze.core.options import Options, Variant
 from onze_agents.comparison import benchmark
-from onze_agents.comparison.benchmark import CheckpointScore, Scoring, mean_curve
+from onze_agents.comparison.benchmark import SOLUTION, SOLVED, CheckpointScore, Scoring, mean_curve
 from onze_agents.evaluation.exploitability import MAX_HOURS
 from onze_agents.reporting.measurements import Curve
 from onze_agents.storage.run_folder import RunFolder
 from onze_agents.workers.execution import Execution
 
 REPOSITORY = Path(__file__).parents[1]
-SEEDS: dict[Variant, range] = {"small": range(1, 6), "round": range(1, 4)}
+SEEDS: dict[Variant, range] = {
+    "small": range(1, 6),
+    "round": range(1, 4),
+    "small-3": range(1, 6),
+    "small-4": range(1, 6),
+}
 _TRAIN = "train.py --device cpu --threads 1 --eval-games 0"
 _SMALL = f"{_TRAIN} --variant small"
 # Scoring one checkpoint of the full round takes minutes, so these runs keep few.
 _ROUND = f"{_TRAIN} --variant round --checkpoints 4 --hidden 128,128 --epochs 2"
+_THREE, _FOUR = (f"{_TRAIN} --variant small-{players} --checkpoints 4" for players in (3, 4))
+_MASKABLE = (
+    "--algorithm maskable-ppo --learning-rate 0.01 --gae-lambda 0.3"
+    " --entropy 0.2 --final-entropy 0.04"
+)
 # Each is run with `--seed` and `--out`. Its length keeps every seed within the budget.
 COMMANDS: dict[Variant, dict[str, str]] = {
     "small": {
         "onze-ppo": f"{_SMALL} --steps 4.8e6 --final-entropy 0.025",
-        "maskable-ppo": (
-            f"{_SMALL} --algorithm maskable-ppo --learning-rate 0.01 --gae-lambda 0.3"
-            " --entropy 0.2 --final-entropy 0.04 --steps 5.1e6"
-        ),
+        "maskable-ppo": f"{_SMALL} {_MASKABLE} --steps 5.1e6",
         "mmd": "examples/magnetic_mirror_descent.py --updates 1220 --checkpoints 5 --magnet 0.12",
         "nfsp": "benchmarks/nfsp.py",
     },
@@ -44,6 +52,16 @@ COMMANDS: dict[Variant, dict[str, str]] = {
             f"{_ROUND} --algorithm maskable-ppo --learning-rate 0.006 --gae-lambda 0.3"
             " --entropy 0.1 --final-entropy 0.02 --steps 5.1e6"
         ),
+    },
+    "small-3": {
+        "onze-ppo": (
+            f"{_THREE} --steps 2.25e6 --final-entropy 0.025 --epochs 2 --learning-rate 0.004"
+        ),
+        "maskable-ppo": f"{_THREE} {_MASKABLE} --steps 3.25e6",
+    },
+    "small-4": {
+        "onze-ppo": f"{_FOUR} --steps 2.2e6 --final-entropy 0.025",
+        "maskable-ppo": f"{_FOUR} {_MASKABLE} --steps 2.55e6",
     },
 }
 
@@ -81,15 +99,35 @@ def print_curve(title: str, curve: Curve) -> None:
         print(f"{costs}{point.exploitability:>16.4f}  {low:.4f} to {high:.4f}")
 
 
+def solve(variant: Variant, out: Path, workers: int, ship: bool) -> None:
+    """The solution is saved beside the runs, for cross-play."""
+    solution = onze_agents.solve(variant=variant, workers=workers)
+    solution.save(out / f"{variant}-{SOLUTION}.safetensors")
+    content = {
+        "version": benchmark.VERSION,
+        "variant": variant,
+        "command": f"onze solve --variant {variant}",
+        "values": solution.values,
+        "exploitability": solution.exploitability,
+    }
+    file, text = benchmark.curve_file(variant, SOLUTION), json.dumps(content, indent=1) + "\n"
+    if ship:
+        write_atomically(file, text)
+    print(f"Measured now\n{text}\nShipped\n{file.read_text()}", end="")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("variant", choices=SEEDS)
-    parser.add_argument("algorithm", choices=COMMANDS["small"])
+    parser.add_argument("algorithm", choices=[*COMMANDS["small"], SOLUTION])
     parser.add_argument("--out", type=Path, default=Path("runs/reference"), help="holds the runs")
     parser.add_argument("--workers", type=int, default=1, help="the processes that score")
     parser.add_argument("--ship", metavar="PROCESSOR", help="replace the shipped curve by this one")
     arguments = parser.parse_args()
     variant, algorithm = arguments.variant, arguments.algorithm
+    if algorithm == SOLUTION and variant in SOLVED:
+        solve(variant, arguments.out, arguments.workers, bool(arguments.ship))
+        return
     if algorithm not in COMMANDS[variant]:
         parser.error(f"{variant} has no reference curve for {algorithm}")
 

@@ -154,6 +154,22 @@ def test_a_run_on_the_round_meets_the_rounds_curves(tmp_path):
     assert {"0.03", "0.07", "3M", "7M"} <= set(labels)  # a narrow range still has several
 
 
+@pytest.mark.parametrize("variant", benchmark.SOLVED)
+def test_with_more_players_the_solutions_figure_is_drawn_too(tmp_path, variant):
+    run = log_exact(counted_run(tmp_path / "a", variant=variant), [0.06, 0.04])
+    findings = compare([run], **QUICK)
+    assert findings.curves[1:] == reference_curves(variant)
+    assert 0 < findings.solution_exploitability <= 0.001
+    findings.save(tmp_path / "out.html")
+    findings.save(tmp_path / "out.json")
+    stored = json.loads((tmp_path / "out.json").read_text())
+    assert stored["solution_exploitability"] == findings.solution_exploitability
+    page = Page((tmp_path / "out.html").read_text(encoding="utf-8"))
+    labels = page.charts["Your runs over the reference curves"]
+    assert {"the solver's near-equilibrium", "0.001"} <= set(labels)
+    assert f"near-equilibrium{findings.solution_exploitability:.4f}" in page.text
+
+
 def test_what_has_no_curve_is_refused(tmp_path):
     old = saved_run(tmp_path / "old", variant="small").folder
     match = saved_run(tmp_path / "match").folder
@@ -161,7 +177,7 @@ def test_what_has_no_curve_is_refused(tmp_path):
     unscored = counted_run(tmp_path / "unscored", seed=7)
     for policy, more, message in [
         ("counter", {"variant": "small"}, "none was given"),
-        (match, {}, "for the variants 'small' and 'round', and this is another game"),
+        (match, {}, "for the variants 'small', 'round', .*, and this is another game"),
         (f"{tiny}?transfer=true", {"variant": "small"}, "trained on 'small', unlike"),
         ("counter", {"against": unscored}, "none was given"),
         (unscored, {"deterministic": True}, "leave out deterministic"),

@@ -8,7 +8,7 @@ import pytest
 import onze
 import onze_agents
 from bot_helpers import answer
-from exploitability_helpers import round_of
+from exploitability_helpers import Recalling, round_of
 from onze_agents.cli import main
 from onze_agents.storage.checkpoint import read_checkpoint, write_checkpoint
 from reference_game import action
@@ -20,18 +20,6 @@ THREE = round_of(1, 2, 3, 5, 7, 11, 11, num_players=3)
 @pytest.fixture(scope="module")
 def solved():
     return onze_agents.solve(**THREE)
-
-
-class Recalling:
-    """Hides that a solution ignores the order of its draws, so that every order is asked about."""
-
-    observation = "history"
-
-    def __init__(self, policy):
-        self.policy, self.options = policy, policy.options
-
-    def __call__(self, observations, masks):
-        return self.policy(observations, masks)
 
 
 def random_decisions(options, games):

@@ -11,7 +11,7 @@ import pytest
 
 import onze
 import onze_agents
-from exploitability_helpers import EIGHT_CARDS, deck_of, round_of
+from exploitability_helpers import EIGHT_CARDS, Recalling, deck_of, round_of
 from onze_agents.cli import main
 from onze_agents.storage.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 
@@ -28,18 +28,6 @@ SMALL_MATCH = match_of(1, 2, 3, 5, 7, 9, 11, target=2)
 
 def exact(policy):
     return onze_agents.exploitability(policy, "exact", progress=False).value
-
-
-class Recalling:
-    """Hides that a solution ignores the order of its draws, so that every order is asked about."""
-
-    observation = "history"
-
-    def __init__(self, policy):
-        self.policy, self.options = policy, policy.options
-
-    def __call__(self, observations, masks):
-        return self.policy(observations, masks)
 
 
 @pytest.fixture(scope="module")

@@ -87,8 +87,8 @@ def compare(
         seed: Chooses the deals.
         table: Seat the policies at one table, in every order.
         reference: Set each run folder beside the benchmark's reference curves. The runs must be
-            on the variant "small" or "round". Every checkpoint gets its exact exploitability,
-            which is then kept in the cache. On "round" that takes minutes for each.
+            on "small", "round", "small-3" or "small-4". Every checkpoint gets its exact
+            exploitability, which is then kept in the cache. On "round" that takes minutes each.
         deterministic: Let each of `policies`, but no opponent, take its likeliest action.
         method: How to measure exploitability, as in `onze_agents.exploitability`.
         samples: The deals of an estimate of exploitability, or the games of a lower bound.
@@ -224,8 +224,13 @@ def compare(
     # Measure.
     any_cores = workers is None
     gains = _run_plans(plans, experiment, state_files, any_cores)
-    curves = benchmark.curves(execution, any_cores=any_cores) if benchmark else ()
-    found = dataclasses.replace(found, exploitability=gains, curves=curves, warnings=notes)
+    found = dataclasses.replace(found, exploitability=gains, warnings=notes)
+    if benchmark:
+        found = dataclasses.replace(
+            found,
+            curves=benchmark.curves(execution, any_cores=any_cores),
+            solution_exploitability=benchmark.solution_exploitability,
+        )
     summaries, gaps = seeds.summaries(groups, found), seeds.group_differences(groups, found)
     found = dataclasses.replace(found, over_seeds=summaries, group_differences=gaps)
 

@@ -39,7 +39,11 @@ FOLDER = Path(__file__).parent / "reference_curves"
 ALGORITHMS: dict[Variant, tuple[str, ...]] = {
     "small": ("onze-ppo", "maskable-ppo", "mmd", "nfsp"),
     "round": ("onze-ppo", "maskable-ppo"),
+    "small-3": ("onze-ppo", "maskable-ppo"),
+    "small-4": ("onze-ppo", "maskable-ppo"),
 }
+SOLVED: tuple[Variant, ...] = ("small-3", "small-4")  # whose near-equilibrium is shown too
+SOLUTION = "solution"
 _VARIANTS_IN_WORDS = f"the variants {joined([repr(variant) for variant in ALGORITHMS])}"
 _METHOD = "exact exploitability 1"  # a correction to the walk must change it, to renew the cache
 _WORTH_SAYING_SECONDS = 60
@@ -63,7 +67,7 @@ def reference_curves(variant: Variant) -> tuple[Curve, ...]:
     """The curves of exact exploitability that come with Onze, to draw your own against.
 
     Args:
-        variant: The variant, which must be "small" or "round".
+        variant: The variant, which must be "small", "round", "small-3" or "small-4".
 
     Returns:
         A `Curve` for each reference algorithm.
@@ -116,6 +120,10 @@ class Benchmark:
             if Options.parse(run.description()["options"]) != entrants.options:
                 raise OnzeError(f"the benchmark needs runs trained on {variant!r}, unlike {name}")
         self._references = reference_curves(variant)
+        self.solution_exploitability: float | None = None
+        if variant in SOLVED:
+            stored = json.loads(curve_file(variant, SOLUTION).read_bytes())
+            self.solution_exploitability = stored["exploitability"]
         self._groups = seed_groups(runs, {})
         self._scoring = Scoring(runs, entrants.options, max_hours)
         for group in self._groups:

@@ -64,6 +64,7 @@ class Findings(Measurements):
         over_seeds: A `SeedSummary` for each group of runs and each measure.
         group_differences: A `GroupDifference` for each pair of those groups and each measure.
         curves: With `reference`, a `Curve` for each run or group of seeds, then the reference ones.
+        solution_exploitability: With `reference` and three or four players, that of `solve`.
         warnings: Every note on how to read the figures. Each row has its own too.
         records: The record of every game, if `keep_games` was on. Each is built afresh when it
             is read, so take `list(findings.records)` if you mean to change them.

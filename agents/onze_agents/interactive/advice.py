@@ -87,6 +87,7 @@ class MoveValues(dict[int, float]):
         loss_intervals: Mapping[int, Interval] | None = None,
         solved_by: MethodUsed = "solver",
     ) -> None:
+        """`solved_by` is the `method` of values that have no intervals."""
         super().__init__(values)
         self.words = dict(words)
         self.measure = measure

@@ -15,7 +15,7 @@ from onze.core.words import printable
 from onze.engine.state import VALUES, Floats
 from onze_agents.reporting.history import Curves, Panel
 from onze_agents.reporting.measurements import BUDGET, Curve, Measurements, Style, even_share
-from onze_agents.reporting.tables import curve_in_words
+from onze_agents.reporting.tables import SOLUTION_IN_WORDS, curve_in_words
 
 matplotlib = require("matplotlib", "plot")
 figures = require("matplotlib.figure", "plot")
@@ -105,7 +105,7 @@ def learning_curves(curves: Mapping[str, Curves], even: float) -> bytes:
     return _svg(figure)
 
 
-def benchmark_curves(curves: Sequence[Curve]) -> bytes:
+def benchmark_curves(curves: Sequence[Curve], solution: float | None) -> bytes:
     """Exact exploitability by decisions and by processor time. Reference curves are dashed."""
     figure, panels = _figure(3.7 + 0.25 * math.ceil(len(curves) / 3), across=2, sharey=True)
     lines = []
@@ -116,6 +116,12 @@ def benchmark_curves(curves: Sequence[Curve]) -> bytes:
         lines.append(_benchmark_curve(panels[0], curve, "decisions", colour))
         _benchmark_curve(panels[1], curve, "cpu_seconds", colour)
     values = [point.exploitability for curve in curves for point in curve.points]
+    names = list(map(curve_in_words, curves))
+    if solution is not None:
+        levels = [axes.axhline(solution, color=_INK, linestyle=":", lw=1.2) for axes in panels]
+        lines.append(levels[0])
+        names.append(SOLUTION_IN_WORDS)
+        values.append(solution)
     for axes, label in zip(panels, ["decisions", "processor seconds"], strict=True):
         axes.set(xscale="log", yscale="log", xlabel=label)
         axes.set_ylim(max(min(values) / 1.6, _LOWEST_SHOWN), max(values) * 1.6)
@@ -128,7 +134,7 @@ def benchmark_curves(curves: Sequence[Curve]) -> bytes:
         axes.grid(axis="y")
     panels[0].axvline(BUDGET, color=_GREY, linewidth=0.8)
     panels[0].set_title(_EXPLOITABILITY_TITLES["exact"])
-    _legend(figure, lines, list(map(curve_in_words, curves)))
+    _legend(figure, lines, names)
     return _svg(figure)
 
 

@@ -29,6 +29,8 @@ def as_dict(measured: Measurements) -> dict[str, Any]:
     optional = ("styles", "over_seeds", "group_differences", "curves", "warnings")
     sections += [name for name in optional if getattr(measured, name)]
     content |= {name: _plain(getattr(measured, name)) for name in sections}
+    if measured.solution_exploitability is not None:
+        content["solution_exploitability"] = measured.solution_exploitability
     if measured.exploitability:
         content["exploitability"] = [
             {"policy": name} | result.as_dict() for name, result in measured.exploitability.items()

@@ -241,6 +241,7 @@ class Measurements:
     over_seeds: tuple[SeedSummary, ...] = ()
     group_differences: tuple[GroupDifference, ...] = ()
     curves: tuple[Curve, ...] = ()
+    solution_exploitability: float | None = None
     warnings: tuple[str, ...] = ()
 
 

@@ -16,6 +16,7 @@ from onze_agents.evaluation.matches import Score
 from onze_agents.reporting.measurements import BUDGET, Curve, Measurements, even_share
 from onze_agents.reporting.verdict import verdict
 
+SOLUTION_IN_WORDS = "the solver's near-equilibrium"
 _OPPONENTS_PER_GRID = 4  # of the pairwise results, so that they fit a terminal
 _UNLIMITED_WIDTH = 10_000  # a figure cut to fit would mislead
 _LEAKS_TOLD = 3
@@ -146,7 +147,11 @@ def _benchmark(measured: Measurements) -> Grid:
         "Brackets hold 95% intervals over seeds. One seed has none.\n"
         f"The reference times are from {'; '.join(machines)}."
     )
-    return Grid("The benchmark", header, list(map(_benchmark_row, measured.curves)), 1, note)
+    rows = list(map(_benchmark_row, measured.curves))
+    if measured.solution_exploitability is not None:
+        rows.append([SOLUTION_IN_WORDS, "", "", "", f"{measured.solution_exploitability:.4f}"])
+        note += "\nA low figure promises little against strangers, so report cross-play too."
+    return Grid("The benchmark", header, rows, 1, note)
 
 
 def _benchmark_row(curve: Curve) -> list[str]:

@@ -142,7 +142,7 @@ def test_a_grade_that_rests_on_a_slip_is_flagged():
     graded = review({"options": options, "cards": [2, 7, 10, 5, 11, 3], "actions": actions})
     assert [move.after_slip for move in graded.moves] == [False, True]
     assert "%* 5 on Player 0" in str(graded)
-    assert "* After the other seat's slip" in str(graded)
+    assert "* After another seat's slip" in str(graded)
 
 
 def test_forced_moves_do_not_count_towards_the_error_rate():

@@ -198,3 +198,14 @@ def test_a_long_job_says_its_cost_before_it_starts(capsys, monkeypatch):
 def test_bad_lists_are_refused(records, message):
     with pytest.raises(onze.OnzeError, match=message):
         onze_agents.review(records)
+
+
+def test_sums_say_what_each_kind_of_game_was_graded_against():
+    three = {"options": ROUND | {"num_players": 3}, "cards": [2, 5, 6, 7, 11], "actions": [11]}
+    alone, mixed = (
+        " ".join(str(onze_agents.review(games)).split())
+        for games in ([three], [THROWN_AWAY, three])
+    )
+    assert "near-equilibrium" in alone
+    assert "perfect play" not in alone
+    assert re.search("perfect play.*in other games, .*near-equilibrium", mixed)

@@ -155,7 +155,7 @@ class Review:
         moves: Every move of the game, in order.
         seats: A summary for each seat.
         measure: "chance" if the figures are chances of winning, "return" if they are returns.
-        method: "solver", or "search" if the values and losses are estimates.
+        method: "solver", "near_equilibrium", or "search" if the values and losses are estimates.
         forfeited_by: The seat that ended the game with an illegal action, if any did.
         next_values: What each action is worth where the record stops, if a seat has a choice there.
     """
@@ -232,7 +232,7 @@ class Review:
 
     def _notes(self, moves: list[GradedMove]) -> Iterator[str]:
         if any(move.after_slip for move in moves):
-            yield f"* After the other seat's slip: {SLIP_NOTE}."
+            yield f"* After another seat's slip: {SLIP_NOTE}."
         if self.method == "search":
             yield ESTIMATES_NOTE
         if self.forfeited_by is not None:
@@ -240,7 +240,7 @@ class Review:
         elif self.seats[0].result is None:
             yield "The record stops before the end, so the game has no result to judge."
         elif self.seats[0].value is None:
-            yield "The luck cannot be taken out of the result, because the game is not solved."
+            yield "Luck can be taken out of the result only in a solved game for two players."
         else:
             yield "Without luck means the value, minus a seat's own losses and plus the other's."
 
@@ -294,12 +294,12 @@ class Reviews:
     def text(self, seat: int | None = None) -> str:
         """A table for each player, of all its moves or of those in one `seat`."""
         measure = self.games[0].measure
-        is_estimate = any(game.method == "search" for game in self.games)
+        methods = dict.fromkeys(game.method for game in self.games)
         heading = (
             f"{measure_words(measure)} that was thrown away in {counted(len(self.games), 'game')}, "
-            f"{basis_words('search' if is_estimate else 'solver')}."
+            f"{'; in other games, '.join(map(basis_words, methods))}."
         )
-        if is_estimate:
+        if "search" in methods:
             heading += (
                 " The sums are somewhat too high, since the best estimate is often a lucky one."
             )

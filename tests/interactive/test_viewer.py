@@ -206,6 +206,6 @@ def test_sums_say_what_each_kind_of_game_was_graded_against():
         " ".join(str(onze_agents.review(games)).split())
         for games in ([three], [THROWN_AWAY, three])
     )
-    assert "near-equilibrium" in alone
+    assert "another equilibrium" in alone
     assert "perfect play" not in alone
-    assert re.search("perfect play.*in other games, .*near-equilibrium", mixed)
+    assert re.search("perfect play.*in other games, .*equilibrium", mixed)

@@ -30,7 +30,7 @@ def main() -> None:
         for count in (1, 200):
             start = time.process_time()
             onze_agents.replay(records[:count], policy="ppo", method="search").save(file)
-            report(f"{count} matches, graded by search", f"{time.process_time() - start:.1f} s")
+            report(f"Matches graded by search: {count}", f"{time.process_time() - start:.1f} s")
             report("  size", f"{file.stat().st_size / 1000:,.0f} kB")
             page.goto("about:blank")
             start = time.perf_counter()

@@ -124,11 +124,8 @@ def entries(path: str | os.PathLike[str]) -> Iterator[tuple[Any, str]]:
         raise OnzeError(f"the record file {file} holds no game")
 
 
-def with_progress(found: Iterable[tuple[Any, str]], shown: bool) -> Iterator[tuple[Any, str]]:
-    with progress_bar("records", None, " games", shown, leave=False) as bar:
-        for entry in found:
-            yield entry
-            bar.update()
+def with_progress(found: Iterable[tuple[Any, str]], shown: bool) -> Iterable[tuple[Any, str]]:
+    return progress_bar("records", None, " games", shown, iterable=found, leave=False)
 
 
 def _lines(found: Iterable[tuple[Any, str]]) -> Iterator[bytes]:

@@ -116,7 +116,9 @@ def test_a_cpp_solvers_policy_has_the_exploitability_that_openspiel_finds():
 def test_deep_cfrs_weights_are_scaled_to_the_legal_actions():
     deep_cfr = pytest.importorskip("open_spiel.python.pytorch.deep_cfr")
     game = pyspiel.load_game(TINY)
-    solver = deep_cfr.DeepCFRSolver(game, (8,), (8,), num_iterations=1, num_traversals=20)
+    # Without batch sizes it learns from its whole buffer, of which most is uninitialised memory.
+    sizes = {"batch_size_advantage": 4, "batch_size_strategy": 4, "memory_capacity": 1000}
+    solver = deep_cfr.DeepCFRSolver(game, (8,), (8,), num_iterations=1, num_traversals=20, **sizes)
     solver.solve()
     ours = as_policy(solver)
     for state, twin in decisions(game, 3):

@@ -13,7 +13,7 @@ from evaluation_helpers import DATA, network, saved_run, some_decisions
 from onze import OnzeError, OnzeWarning
 from onze.core.options import Options
 from onze.core.policy import warnings_of
-from onze_agents import Run, evaluate, load
+from onze_agents import Run, evaluate, load, play
 from onze_agents.loading.load import resolve
 from onze_agents.loading.onnx_policy import runtime, with_header
 from onze_agents.policies.checks import row_dependence
@@ -128,6 +128,11 @@ def test_only_the_users_options_tell_the_game_of_a_foreign_file(written):
         resolve([small, path], ROUND)
     assert resolve([small, f"{path}?transfer=true"], {})[1].episode == "round"
     assert load(path, variant="match").options == Options.parse({}).as_dict()
+
+
+def test_the_number_of_opponents_does_not_tell_the_game_of_a_foreign_file(written):
+    with pytest.raises(OnzeError, match="does not say which game"):
+        play([written(linear()), "random"])
 
 
 def test_a_foreign_files_options_may_be_its_runs_or_in_its_metadata(written, tmp_path):

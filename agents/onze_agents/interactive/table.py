@@ -26,7 +26,7 @@ from onze.core.policy import (
 from onze.core.record import Record
 from onze.core.sampling import sample_actions
 from onze.core.streams import MAX_SEED
-from onze.core.user_input import read_file_path, read_integer
+from onze.core.user_input import is_list, read_file_path, read_integer
 from onze.core.words import printable
 from onze.engine.state import Floats
 from onze.records.record_files import read_records, write_records
@@ -170,13 +170,12 @@ def _opponents(
     """A name and a policy for each other seat, and the options that they agree on."""
     if against is None:
         against = default_policy(given)
-    is_one = isinstance(against, str) or not isinstance(against, Sequence)
-    specs = cast(Sequence[Spec], [against] if is_one else against)
-    if len(specs) != 1:
-        given = {"num_players": len(specs) + 1, **without_variant(given)}
-        if not specs or given["num_players"] != len(specs) + 1:
-            raise OnzeError(f"give one opponent, or one for each other seat, not {len(specs)}")
-    policies, options = resolve(specs, given)
+    specs = cast(Sequence[Spec], against if is_list(against) else [against])
+    implied = {} if len(specs) == 1 else {"num_players": len(specs) + 1}
+    stated = without_variant(given).get("num_players", len(specs) + 1)
+    if not specs or (implied and stated != len(specs) + 1):
+        raise OnzeError(f"give one opponent, or one for each other seat, not {len(specs)}")
+    policies, options = resolve(specs, given, implied=implied)
     copies = (options.num_players - 1) // len(specs)
     return [name_of(spec) for spec in specs] * copies, policies * copies, options
 

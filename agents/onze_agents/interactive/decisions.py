@@ -8,6 +8,7 @@ import numpy as np
 
 from onze.core.errors import OnzeError
 from onze.core.game import Game
+from onze.core.observations import observation_layout
 from onze.core.options import Options
 from onze.core.policy import Policy, ask, is_costly, warnings_of
 from onze.core.record import Record, normalised_record
@@ -92,6 +93,12 @@ class Adviser:
 
 def mask_at(game: Game) -> Masks:
     return np.isin(np.arange(NUM_ACTIONS), game.legal_actions())
+
+
+def marked_values(game: Game, block: str) -> list[int]:
+    """The values that are marked in a block of the mover's own features."""
+    entries = game.observe(game.actor)[observation_layout()[block]]
+    return [value for value, copies in enumerate(entries, start=1) if copies]
 
 
 def probabilities_at(policy: Policy, game: Game) -> Floats:

@@ -13,12 +13,11 @@ from http import HTTPStatus
 from typing import Any
 
 from onze.core.errors import OnzeError
-from onze.core.observations import cards_in, observation_layout
 from onze.core.words import card_rule, card_words, player_names, printable
 from onze.engine.actions import ARGENTINA
 from onze.engine.state import OVER
 from onze.rendering.scene import Moment, moments
-from onze_agents.interactive.advice import Valuer
+from onze_agents.interactive.decisions import marked_values
 from onze_agents.interactive.reviews import grade
 from onze_agents.interactive.table import Table
 from onze_agents.interactive.viewer import (
@@ -47,7 +46,6 @@ class WebTable:
     def __init__(self, table: Table) -> None:
         self._table = table
         self._lock = threading.Lock()
-        self._valuer: Valuer | None = None  # made for the first hint
         self._start()
         self._publish()
 
@@ -59,7 +57,7 @@ class WebTable:
             "hint": self._give_hint,
             "review": self._review,
             "new": self._deal_again,
-            "leave": self._keep,
+            "leave": self.keep,
         }
         if command not in commands:
             raise _RefusalError(HTTPStatus.NOT_FOUND, f"The commands are {', '.join(commands)}.")
@@ -70,12 +68,9 @@ class WebTable:
             try:
                 commands[command]()
                 if self._table.game().actor == OVER:
-                    self._keep()
+                    self.keep()
             finally:
                 self._publish()
-
-    def close(self) -> None:
-        self._keep()
 
     def _start(self) -> None:
         self._id = secrets.token_hex(8)
@@ -109,9 +104,8 @@ class WebTable:
         table, course = self._table, moments(self._table.record())
         game = course[-1].game
         self._require(game.actor == table.seat, "It is not your turn.")
-        self._valuer = self._valuer or Valuer(table.options)
         names = player_names(table.options.num_players, you=table.seat)
-        hint = describe_decision(game, names, self._valuer.values(game), table.adviser)
+        hint = describe_decision(game, names, table.valuer.values(game), table.adviser)
         self._hints[len(course) - 1] = hint
 
     def _review(self) -> None:
@@ -121,11 +115,11 @@ class WebTable:
         self._reviewed = describe_game(record, None, table.adviser, review, you=table.seat)
 
     def _deal_again(self) -> None:
-        self._keep()
+        self.keep()
         self._table.deal_again()
         self._start()
 
-    def _keep(self) -> None:
+    def keep(self) -> None:
         """Once for each position, since a game may go on after it could not be saved."""
         if self._kept_position == self._position():
             return
@@ -168,10 +162,8 @@ def _choices(moment: Moment, table: Table) -> Json:
     """The legal moves as questions: the card, then its target and value if there are several."""
     game, options, seat = moment.game, table.options, table.seat
     moves = PartialMove.among(game.legal_actions(), seat, options.num_players).moves
-    seats, features = moment.scene(seat, you=seat).seats, game.observe(seat)
-    unseen, discarded = (
-        cards_in(features[observation_layout()[block]]) for block in ("unseen", "forced_discard")
-    )
+    seats = moment.bare_scene(seat, you=seat).seats
+    unseen, discarded = marked_values(game, "unseen"), marked_values(game, "forced_discard")
 
     def option(part: Part, card: int, number: int) -> Json:
         if part == Part.CARD:
@@ -311,4 +303,4 @@ def serve(table: Table, port: int) -> None:
             with contextlib.suppress(KeyboardInterrupt):
                 server.serve_forever()
         finally:
-            server.table.close()
+            server.table.keep()

@@ -1,6 +1,7 @@
 """A game between a person and policies, whichever way the person sees it."""
 
 import collections
+import functools
 import json
 import os
 import secrets
@@ -32,6 +33,7 @@ from onze.engine.state import Floats
 from onze.records.record_files import read_records, write_records
 from onze.records.replaying import record_from_seed
 from onze_agents.evaluation.games import name_of
+from onze_agents.interactive.advice import Valuer
 from onze_agents.interactive.decisions import (
     Adviser,
     default_policy,
@@ -91,6 +93,11 @@ class Table:
         self._opponents = dict(zip(others, self._policies, strict=True))
         self._actions: list[int] = []
         self._invalid_replies: list[int] = []
+
+    @functools.cached_property
+    def valuer(self) -> Valuer:
+        """Made for the first hint."""
+        return Valuer(self.options)
 
     def record(self) -> Record:
         record = record_from_seed(self.options, self.seed, self._actions)

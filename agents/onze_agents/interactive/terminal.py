@@ -9,7 +9,6 @@ from typing import Unpack
 
 from onze.core.errors import OnzeError
 from onze.core.game import Game
-from onze.core.observations import observation_layout
 from onze.core.options import GameOptions
 from onze.core.record import Record
 from onze.core.user_input import read_integer, read_switch
@@ -18,7 +17,8 @@ from onze.engine.actions import ARGENTINA
 from onze.engine.state import OVER
 from onze.rendering.scene import TEXT_WIDTH, Moment, table_text
 from onze.rendering.story import Sentence
-from onze_agents.interactive.advice import Valuer, habits_text
+from onze_agents.interactive.advice import habits_text
+from onze_agents.interactive.decisions import marked_values
 from onze_agents.interactive.reviews import review
 from onze_agents.interactive.server import serve
 from onze_agents.interactive.table import Table
@@ -81,7 +81,6 @@ class _Dialogue:
     def __init__(self, table: Table) -> None:
         self._table = table
         self.seat, self.options, self._adviser = table.seat, table.options, table.adviser
-        self._valuer: Valuer | None = None  # made for the first hint
         self._sentences_told = 0
         self._had_a_choice = False
         self._pauses_explained: list[tuple[str, list[int]]] = []
@@ -172,13 +171,13 @@ class _Dialogue:
         if move.asking == Part.CARD and len(choices) > 1:
             return f"Play which card, {joined(choices, 'or')}?"
         if move.asking == Part.CARD:
-            verb = "apply the discarded" if self._marked(moment, "forced_discard") else "play"
+            verb = "apply the discarded" if marked_values(moment.game, "forced_discard") else "play"
             return f"You must {verb} {card_words(choices[0])}. Press Enter."
         if move.asking == Part.TARGET:
             return f"On whom: {joined(self._target_words(choices, moment), 'or')}?"
         if move.choices(Part.CARD) == [ARGENTINA]:
             return f"Take back which card: {joined([*choices[1:], 'nothing'], 'or')}?"
-        unseen = self._marked(moment, "unseen")
+        unseen = marked_values(moment.game, "unseen")
         return f"Name which card? Not in sight: {' '.join(map(str, unseen))}"
 
     def _target_words(self, targets: list[int], moment: Moment) -> list[str]:
@@ -191,11 +190,6 @@ class _Dialogue:
         if self.seat in targets:
             words.append("yourself")
         return words
-
-    def _marked(self, moment: Moment, block: str) -> list[int]:
-        """The values that are marked in a block of the seat's own observation."""
-        entries = moment.game.observe(self.seat)[observation_layout()[block]]
-        return [value for value, copies in enumerate(entries, start=1) if copies]
 
     def _obey(self, command: str, moment: Moment) -> bool:
         """Carry out a command, if that is what this is."""
@@ -222,8 +216,7 @@ class _Dialogue:
 
     def _hint(self, moment: Moment) -> None:
         self.ask_for_patience(moment.game, "Working out the odds")
-        self._valuer = self._valuer or Valuer(self.options)
-        print(self._valuer.values(moment.game, you=self.seat).text(_HINTS))
+        print(self._table.valuer.values(moment.game, you=self.seat).text(_HINTS))
         if self._adviser:
             moves = self._adviser.likeliest_moves(moment.game, you=self.seat)[:_HINTS]
             print(habits_text(self._adviser.name, moves, self._adviser.warnings))

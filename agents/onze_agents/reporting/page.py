@@ -55,6 +55,8 @@ def page(
     leaks: dict[str, list[_LeakView]] = {}
     in_viewer = []
     for name, result in measured.exploitability.items():
+        if not result.leaks:
+            continue
         adviser = Adviser(policies[name], Options.parse(measured.options), name)
         for leak in result.leaks[:_LEAKS_SHOWN]:
             in_viewer.append((leak, adviser))

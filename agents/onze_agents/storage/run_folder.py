@@ -92,10 +92,11 @@ class Progress(TypedDict):
 
 
 class RunFolder:
-    """The files of one run."""
+    """The files of one run. They stay the same files when the working folder changes."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self._given = folder
+        self._absolute = folder = folder.absolute()
         self.description_file = folder / "run.json"
         self.progress_file = folder / "progress.jsonl"
         self.resume_file = folder / f"resume{SUFFIX}"
@@ -103,6 +104,11 @@ class RunFolder:
         self.checkpoint_folder = folder / "checkpoints"
         self.tensorboard_folder = folder / "tensorboard"
         self.report_file = folder / "report.html"
+
+    @property
+    def folder(self) -> Path:
+        """As it was given, for tables and messages, for as long as that path still leads here."""
+        return self._given if self._given.absolute() == self._absolute else self._absolute
 
     def exists(self) -> bool:
         return self.description_file.exists()

@@ -48,14 +48,10 @@ class Run:
     Args:
         folder: A folder that holds a run.
         progress: Whether a long evaluation in `add` shows a progress bar.
-
-    Attributes:
-        folder: The run's folder.
     """
 
     def __init__(self, folder: str | os.PathLike[str], *, progress: bool = True) -> None:
-        self.folder: Path = read_path(folder, "folder")
-        self._files = RunFolder(self.folder)
+        self._files = RunFolder(read_path(folder, "folder"))
         self._files.description()
         self._show_progress = read_switch(progress, "progress")
         self._training_since = time.monotonic()
@@ -203,6 +199,11 @@ class Run:
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r})"
+
+    @property
+    def folder(self) -> Path:
+        """The run's folder. It is still this run's after `os.chdir`."""
+        return self._files.folder
 
     @property
     def policy(self) -> Policy:

@@ -6,11 +6,13 @@ import json
 import os
 import tempfile
 import time
+import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TextIO
 
 from onze.core.errors import OnzeError
+from onze.core.signals import uninterrupted
 
 MEGABYTE = 2**20
 PARTIAL_SUFFIX = ".partial"
@@ -71,23 +73,43 @@ def check_version(content: Mapping[str, Any], where: str, newest: int) -> None:
         )
 
 
-def write_atomically(path: Path, content: bytes | str | Iterable[bytes]) -> None:
-    """After a kill or a full disk, `path` holds the old content or the new."""
+def write_atomically(
+    path: Path, content: bytes | str | Iterable[bytes], *, overwrite: bool = True
+) -> None:
+    """After a kill, a full disk or another writer, `path` holds one whole content, old or new.
+
+    Without `overwrite`, a file that exists raises `FileExistsError`. Of several such writers at
+    the same moment, exactly one succeeds.
+    """
     if isinstance(content, str):
         content = content.encode()
-    partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL_SUFFIX}")
+    target = Path(os.path.realpath(path))  # a link stays a link
+    # `tempfile` would make a file that only its owner may read.
+    partial = target.with_name(f".{target.name[-50:]}.{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    with writing(path):
+        try:
+            with partial.open("xb") as file:
+                file.writelines([content] if isinstance(content, bytes) else content)
+                file.flush()
+                os.fsync(file.fileno())
+            with uninterrupted():
+                if not overwrite:
+                    target.touch(exist_ok=False)  # a hard link would not work on every disk
+                _replace(partial, target)
+        finally:
+            with contextlib.suppress(OSError):
+                partial.unlink()
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Make the file's folder, and name the file in any error of the system."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            file.writelines([content] if isinstance(content, bytes) else content)
-            file.flush()
-            os.fsync(file.fileno())
-        _replace(partial, path)
+        with contextlib.suppress(FileExistsError):  # opening the file will say "Not a directory"
+            Path(os.path.realpath(path)).parent.mkdir(parents=True, exist_ok=True)
+        yield
     except OSError as error:
         raise OSError(error.errno, f"cannot write {path}: {error.strerror}") from None
-    finally:
-        with contextlib.suppress(OSError):
-            partial.unlink()
 
 
 def _replace(partial: Path, path: Path) -> None:

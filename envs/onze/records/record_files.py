@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -21,7 +21,8 @@ MAX_LINE_SIZE = 16 * MEGABYTE
 
 _DECODER = json.JSONDecoder(object_pairs_hook=without_repeats)
 _NEXT_VALUE = re.compile(r"[^\s,\ufeff]")  # files that were joined keep their BOMs
-_TRAILING_COMMA = re.compile(r"\}\s*,(?=\s*\]\s*\Z)")  # left when a list's last record is deleted
+# It is left when a list's last record is deleted. No string matches, as none holds a line's end.
+_TRAILING_COMMA = re.compile(r"(\}\s*),(?=\s*\]\s*$)", re.MULTILINE)
 
 
 def write_records(
@@ -50,7 +51,8 @@ def write_records(
     """
     file = read_file_path(path, "path")
     check_outputs({"write_records": file})
-    write_atomically(file, _lines(with_progress(numbered(records), progress)))
+    found = with_progress(numbered(records), progress)
+    write_atomically(file, (f"{as_line(*entry)}\n".encode() for entry in found))
 
 
 def read_records(path: str | os.PathLike[str], *, progress: bool = True) -> list[Record]:
@@ -113,31 +115,33 @@ def entries(path: str | os.PathLike[str]) -> Iterator[tuple[Any, str]]:
     """The entries of a file. There is at least one."""
     file, is_empty = read_path(path, "path"), True
     with open_text(file, "the record file") as text:
-        if file.stat().st_size <= MAX_FILE_SIZE:
-            found = _entries_in_text(_TRAILING_COMMA.sub("}", text.read()), file, 1)
-        else:
-            found = _entries_in_lines(iter(lambda: text.readline(MAX_LINE_SIZE), ""), file)
-        for entry in found:
+        for entry in entries_in(text, file):
             is_empty = False
             yield entry
     if is_empty:
         raise OnzeError(f"the record file {file} holds no game")
 
 
+def entries_in(text: TextIO, file: Path, start: int = 0) -> Iterator[tuple[Any, str]]:
+    """The entries of an open file, which stands `start` bytes from its beginning."""
+    if os.fstat(text.fileno()).st_size - start <= MAX_FILE_SIZE:
+        return _entries_in_text(_TRAILING_COMMA.sub(r"\1", text.read()), file, 1)
+    return _entries_in_lines(iter(lambda: text.readline(MAX_LINE_SIZE), ""), file)
+
+
 def with_progress(found: Iterable[tuple[Any, str]], shown: bool) -> Iterable[tuple[Any, str]]:
     return progress_bar("records", None, " games", shown, iterable=found, leave=False)
 
 
-def _lines(found: Iterable[tuple[Any, str]]) -> Iterator[bytes]:
-    for content, where in found:
-        record = checked(content, where)
-        try:
-            line = json.dumps(record, separators=(",", ":"), default=_plain_value)
-        except (TypeError, ValueError, RecursionError) as error:
-            raise OnzeError(f"{where} must hold only what JSON can: {error}") from None
-        if len(line) >= MAX_LINE_SIZE:
-            raise OnzeError(f"{where} is too large: the limit is {MAX_LINE_SIZE // MEGABYTE} MB")
-        yield line.encode() + b"\n"
+def as_line(content: Any, where: str) -> str:
+    record = checked(content, where)
+    try:
+        line = json.dumps(record, separators=(",", ":"), default=_plain_value)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise OnzeError(f"{where} must hold only what JSON can: {error}") from None
+    if len(line) >= MAX_LINE_SIZE:
+        raise OnzeError(f"{where} is too large: the limit is {MAX_LINE_SIZE // MEGABYTE} MB")
+    return line
 
 
 def _plain_value(value: Any) -> Any:

@@ -1,0 +1,58 @@
+"""Writing a file beside other writers."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from onze.core.files import write_atomically
+
+
+def write_at_once(path, **keywords):
+    """Two writers with one process id, each in the middle of its content at the same moment."""
+    halfway = threading.Barrier(2, timeout=30)
+
+    def content(letter):
+        yield letter * 100_000
+        halfway.wait()
+        yield letter * 100_000
+
+    with ThreadPoolExecutor(2) as pool:
+        writers = {
+            letter: pool.submit(write_atomically, path, content(letter), **keywords)
+            for letter in (b"a", b"b")
+        }
+    return {letter * 200_000: writer.exception() for letter, writer in writers.items()}
+
+
+def test_two_writers_leave_one_whole_file(tmp_path):
+    errors = write_at_once(tmp_path / "file")
+    assert list(errors.values()) == [None, None]
+    assert (tmp_path / "file").read_bytes() in errors
+    assert list(tmp_path.iterdir()) == [tmp_path / "file"]
+
+
+def test_of_two_writers_that_may_not_overwrite_one_is_refused(tmp_path):
+    errors = write_at_once(tmp_path / "file", overwrite=False)
+    assert errors.pop((tmp_path / "file").read_bytes()) is None
+    assert [type(error) for error in errors.values()] == [FileExistsError]
+    assert list(tmp_path.iterdir()) == [tmp_path / "file"]
+
+
+def test_a_file_where_a_folder_should_be_is_not_taken_for_the_target(tmp_path):
+    (tmp_path / "folder").touch()
+    with pytest.raises(NotADirectoryError, match="cannot write"):
+        write_atomically(tmp_path / "folder" / "file", "new", overwrite=False)
+
+
+def test_a_file_gets_ordinary_permissions_and_may_have_the_longest_name(tmp_path):
+    (tmp_path / "plain").touch()
+    write_atomically(tmp_path / ("n" * 255), "new")
+    assert len({file.stat().st_mode for file in tmp_path.iterdir()}) == 1
+
+
+def test_a_link_stays_a_link(tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path / "elsewhere" / "file")
+    write_atomically(tmp_path / "link", "new", overwrite=False)
+    assert (tmp_path / "link").is_symlink()
+    assert (tmp_path / "elsewhere" / "file").read_text() == "new"

@@ -143,6 +143,8 @@ def test_what_cannot_be_saved_is_refused(tmp_path, arguments, message):
     ("arguments", "message"),
     [
         ({"policies": []}, "at least one policy"),
+        ({"policies": onze.Pool({"counter": "random"})}, r"Mixture\(pool\)"),
+        ({"against": onze.Pool({"counter": "random"})}, r"Mixture\(pool\)"),
         ({"against": []}, "`against` is empty"),
         ({"samples": 10}, "`samples` needs `exploitability`"),
         ({"table": True, "tournament": True}, "not both"),

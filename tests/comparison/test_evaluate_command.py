@@ -263,6 +263,8 @@ def runs(tmp_path_factory):
         ("a --json x --report ./x", "also the file of --json"),
         ("a --save-games x --games 100000", "the limit for saved games"),
         ("a --method exact", "--method needs --exploitability"),
+        ("a --exploitability --games 50", "--games is for games against opponents"),
+        ("a --max-hours 1", "--max-hours needs --exploitability"),
         ("a --save-leaks x", "saving leaks needs --exploitability"),
         ("a --exploitability --method lower-bound --save-leaks x", "no leaks to save"),
         ("a --exploitability --state-file x", "needs --method exact"),

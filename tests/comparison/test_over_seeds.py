@@ -5,8 +5,8 @@ import pytest
 
 from evaluation_helpers import Doubtful, saved_network, saved_run
 from onze import OnzeError, OnzeWarning
-from onze_agents import Run, compare, comparison
-from onze_agents.comparison import seeds
+from onze_agents import Run, compare
+from onze_agents.comparison import gains, seeds
 from onze_agents.comparison.seeds import SeedGroup
 from onze_agents.evaluation.intervals import mean_interval
 from onze_agents.reporting.measurements import MatchupResult, Measurements
@@ -93,12 +93,12 @@ def test_in_a_tournament_one_lucky_seed_does_not_carry_its_group(skills, real):
 def test_exploitability_is_averaged_only_if_one_method_measures_every_run(tmp_path, monkeypatch):
     game = {"episode": "round", "deck": [1, 1, 1, 0, 1, 0, 0, 0, 0, 0, 1]}
     runs = [saved_run(tmp_path / str(seed), seed, **game).folder for seed in range(2)]
-    plan, automatic = comparison.plan_exploitability, iter(["exact", "estimate"])
+    plan, automatic = gains.plan_exploitability, iter(["exact", "estimate"])
 
     def as_if_one_were_slower(policy, options, method, **limits):
         return plan(policy, options, next(automatic) if method == "auto" else method, **limits)
 
-    monkeypatch.setattr(comparison, "plan_exploitability", as_if_one_were_slower)
+    monkeypatch.setattr(gains, "plan_exploitability", as_if_one_were_slower)
     monkeypatch.chdir(tmp_path)
     with pytest.raises(OnzeError, match=r"methods estimate and exact.*choose one with `method`"):
         compare(runs, over_seeds=True, exploitability=True)

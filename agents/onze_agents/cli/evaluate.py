@@ -6,9 +6,11 @@ import sys
 
 from onze.core.words import printable
 from onze_agents.cli import flags
-from onze_agents.comparison import BASELINES, compare
+from onze_agents.comparison import compare
 from onze_agents.comparison.findings import FILE_FLAGS, FileKind, NotSavedError
+from onze_agents.comparison.modes import BASELINES
 from onze_agents.evaluation.exploitability import MAX_HOURS, METHODS
+from onze_agents.evaluation.games import DEFAULT_GAMES
 
 # The flags that are arguments of the same name.
 _SETTINGS = (
@@ -71,7 +73,7 @@ def _add_matchup_flags(parser: argparse.ArgumentParser) -> None:
     mode("--table", action="store_true", help="the policies at one table, seated in every order")
     add("--over-seeds", action="store_true", help="summarise runs that differ only in seed")
     integer = functools.partial(add, type=flags.integer)
-    integer("--games", default=10_000, metavar="N", help="for each matchup (default: 10000)")
+    integer("--games", metavar="N", help=f"for each matchup (default: {DEFAULT_GAMES})")
     integer("--seed", default=0, metavar="S", help="chooses the deals (default: 0)")
     add("--deterministic", action="store_true", help="each POLICY takes its likeliest action")
 

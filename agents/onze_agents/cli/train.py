@@ -10,12 +10,12 @@ from onze.core.words import printable
 from onze_agents.cli import flags
 from onze_agents.comparison import compare
 from onze_agents.comparison.findings import Findings, NotSavedError
+from onze_agents.comparison.modes import BASELINES
 from onze_agents.storage.run_folder import Progress, RunFolder
 from onze_agents.training.run import Run
 from onze_agents.training.settings import ALGORITHMS, FIELDS
 from onze_agents.training.trainer import train
 
-_BASELINES = ("random", "greedy", "counter")
 # The values stay text here, because `train` reads flags, TOML keys and keywords alike.
 _FLAG_FORMS: dict[Any, dict[str, Any]] = {
     int: {"metavar": "N"},
@@ -83,7 +83,7 @@ def _print_results(trained: Run, report: bool, command: list[str]) -> None:
     def measure(exploitability: bool) -> Findings:
         return compare(
             {str(trained.folder): trained.folder},
-            against=_BASELINES,
+            against=BASELINES,
             exploitability=exploitability,
             rough=exploitability,
             styles=False,

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from onze.core.errors import OnzeError
-from onze.core.policy import Deterministic, Policy
+from onze.core.options import as_keywords, differing_options
+from onze.core.policy import Deterministic, Policy, unwrapped
 from onze.core.words import printable
+from onze.envs.opponents import Pool
 from onze_agents.evaluation.games import name_of
 from onze_agents.loading.load import resolve
 from onze_agents.loading.specs import Spec, path_of, split_spec
@@ -26,6 +28,11 @@ class Entry(NamedTuple):
 
 
 def entries_of(specs: Specs) -> list[Entry]:
+    if isinstance(specs, Pool):  # which would be read as a list of its members' names
+        raise OnzeError(
+            "a Pool is an opponent for environments, and not a list of policies; give "
+            "`onze_agents.Mixture(pool)` to measure it as one policy, or its members in a dict"
+        )
     if isinstance(specs, Mapping):
         return [Entry(printable(str(name)), spec) for name, spec in specs.items()]
     if isinstance(specs, str) or callable(specs) or not isinstance(specs, Iterable):
@@ -54,7 +61,7 @@ class Entrants:
         opponents: Sequence[Entry],
         deterministic: bool,
         options: Mapping[str, Any],
-        implied: Mapping[str, Any],
+        **implied: Any,
     ) -> None:
         entries = [*measured, *opponents]
         if len(entries) > MAX_ENTRANTS:
@@ -88,9 +95,35 @@ class Entrants:
         return {name: run for name, run in runs.items() if run.exists()}
 
     def parameters(self) -> dict[str, Mapping[str, Any]]:
-        """What follows the question mark in each policy that was given as text."""
-        texts = {name: spec for name, spec in self._specs.items() if isinstance(spec, str)}
-        return {name: split_spec(text)[1] for name, text in texts.items()}
+        """What follows the question mark in each policy that was given as text.
+
+        A group of runs is named by these, so a run in a foreign game has that game's options too.
+        """
+        return {
+            name: split_spec(spec)[1]
+            | {f"scored_with_{option}": value for option, value in self._foreign(name).items()}
+            for name, spec in self._specs.items()
+            if isinstance(spec, str)
+        }
+
+    def _trained_on(self, name: str) -> Mapping[str, Any]:
+        """The options that `transfer` has set aside, where they differ from this game's."""
+        own = getattr(unwrapped(self.policies[name]), "trained_on", {})
+        return differing_options(own, self.options)
+
+    def _foreign(self, name: str) -> dict[str, Any]:
+        """This game's options that a policy has not learned."""
+        return {option: self.options.as_dict()[option] for option in self._trained_on(name)}
+
+    def foreign_game_labels(self) -> dict[str, list[str]]:
+        """For each policy that plays another game than its own, a sentence that says so."""
+        labels: dict[str, list[str]] = {name: [] for name in self.policies}
+        for name in filter(self._foreign, self.policies):
+            labels[name].append(
+                f"its figures are of the game with {as_keywords(self._foreign(name))}, and say "
+                f"nothing of its own game, which has {as_keywords(self._trained_on(name))}"
+            )
+        return labels
 
     def source_runs(self, *, with_opponents: bool = True) -> dict[str, RunFolder]:
         """Each run that an entrant comes from. One that entered whole has the entrant's name."""

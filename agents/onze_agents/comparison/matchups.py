@@ -1,10 +1,10 @@
-"""Who meets whom in each mode, and what their games show: differences, standings and styles."""
+"""The matchups of a comparison, and what they show: differences, standings and styles."""
 
 import collections
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import cast
 
 import numpy as np
@@ -12,26 +12,27 @@ import numpy as np
 from onze.core.errors import OnzeError
 from onze.core.options import GameOptions
 from onze.engine.state import Floats, Ints
-from onze_agents.comparison.entrants import Entrants
+from onze_agents.comparison.modes import Schedule
+from onze_agents.comparison.request import Request
 from onze_agents.evaluation.games import (
+    DEFAULT_GAMES,
     Experiment,
     Matchup,
     Outcome,
     PlayedGame,
     Player,
     SavedGames,
+    checked_player,
     play_matchups,
     player_warnings,
-    rotations,
 )
 from onze_agents.evaluation.intervals import LEVEL, joint_level, mean_interval
-from onze_agents.evaluation.matches import result_of
+from onze_agents.evaluation.matches import Result, result_of
 from onze_agents.evaluation.style import ENDINGS, StyleCounts
 from onze_agents.reporting.measurements import (
     Difference,
     MatchupResult,
     Measurements,
-    Mode,
     Standing,
     Style,
     WinRate,
@@ -47,71 +48,79 @@ _IMAGINED_WINS = 0.5
 _NEWTON_STEPS = 200
 
 
-def pairings(mode: Mode, entrants: Entrants, experiment: Experiment) -> list[tuple[str, ...]]:
-    """The players of each matchup. Outside a table, the second fills all the other seats."""
-    found: list[tuple[str, ...]]
-    if mode == "table":
-        found = [tuple(entrants.names)]
-    elif mode == "against":
-        found = list(itertools.product(entrants.names, entrants.opponents))
-    elif experiment.options.num_players == 2:  # one matchup serves both sides
-        found = list(itertools.combinations(entrants.policies, 2))
-    else:
-        found = list(itertools.permutations(entrants.policies, 2))
-    total = experiment.games * len(found)
-    limit = MAX_RECORDS if experiment.keep_records else MAX_TOTAL_GAMES
-    if total > limit:
-        purpose = "saved games" if experiment.keep_records else "one evaluation"
-        raise OnzeError(f"that is {total:,} games, and the limit for {purpose} is {limit:,}")
-    return found
+class Matchups:
+    """Making one checks the arguments, `plan` checks the players, and `play` plays the schedule."""
 
+    def __init__(self, request: Request, schedule: Schedule) -> None:
+        self._schedule = schedule
+        self.are_sampled = bool(schedule.tables)
+        request.refuse_if(
+            request.games is not None and not schedule.tables,
+            "`games` is for games against opponents, and `exploitability` alone plays none; "
+            "add `against`, or set the size of a sampled exploitability with `samples`",
+        )
+        self.experiment = Experiment(
+            schedule.entrants.options,
+            DEFAULT_GAMES if request.games is None else request.games,
+            request.seed,
+            request.execution,
+            request.keep_games,
+            request.styles,
+        )
+        total = self.experiment.games * len(schedule.tables)
+        limit = MAX_RECORDS if request.keep_games else MAX_TOTAL_GAMES
+        if total > limit:
+            purpose = "saved games" if request.keep_games else "one evaluation"
+            raise OnzeError(f"that is {total:,} games, and the limit for {purpose} is {limit:,}")
+        self.players: dict[str, Player] = {}
+        self._totals = {name: _Totals() for name in schedule.entrants.policies}
+        self._games: list[PlayedGame] = []
 
-def play(
-    mode: Mode,
-    tables: Sequence[tuple[str, ...]],
-    players: Mapping[str, Player],
-    experiment: Experiment,
-    names: Sequence[str],
-) -> tuple[Measurements, SavedGames, dict[str, tuple[str, ...]]]:
-    """Play the `tables` that `pairings` gave, and measure `names`. Last come players' warnings."""
-    options = experiment.options
-    if mode == "table":
-        seatings = np.array(list(itertools.permutations(range(options.num_players))))
-    else:
-        seatings = rotations([0] + [1] * (options.num_players - 1))
-    matchups = [Matchup([players[name] for name in table], seatings) for table in tables]
-    all_sides_count = mode == "table" or (mode == "tournament" and options.num_players == 2)
+    def plan(self) -> None:
+        for name, policy in self._schedule.entrants.policies.items():
+            self.players[name] = checked_player(name, policy, self.experiment)
 
-    results: list[MatchupResult] = []
-    games: list[PlayedGame] = []
-    totals = {name: _Totals() for name in players}
-    for table, outcome in zip(tables, play_matchups(experiment, matchups), strict=True):
-        games += outcome.games
-        for side, name in enumerate(table):
-            totals[name].add(outcome, seatings, side)
-            if side == 0 or all_sides_count:
-                result = vars(result_of(outcome, seatings, side, options))
-                opponents = (*table[:side], *table[side + 1 :])
-                results.append(MatchupResult(**result, policy=name, opponents=opponents))
+    def play(self) -> Measurements:
+        schedule, experiment = self._schedule, self.experiment
+        results = tuple(
+            MatchupResult(
+                **vars(result), policy=table[side], opponents=(*table[:side], *table[side + 1 :])
+            )
+            for table, by_side in zip(schedule.tables, self._sampled_results(), strict=True)
+            for side, result in enumerate(by_side)
+        )
+        is_tournament = schedule.mode == "tournament"
+        styled = self._totals if experiment.keep_styles and self.are_sampled else {}
+        measured = Measurements(
+            mode=schedule.mode,
+            policies=tuple(self.players if is_tournament else schedule.entrants.names),
+            options=cast(GameOptions, experiment.options.as_dict()),
+            seed=experiment.seed,
+            results=results,
+            styles=tuple(totals.style(name) for name, totals in styled.items()),
+        )
+        if is_tournament:
+            return _with_standings(measured, experiment.execution)
+        return _with_differences(measured)
 
-    warnings = {
-        name: player_warnings(players[name], total.moves, total.invalid_replies)
-        for name, total in totals.items()
-    }
-    has_styles = experiment.keep_styles and results
-    measured = Measurements(
-        mode=mode,
-        policies=tuple(players if mode == "tournament" else names),
-        options=cast(GameOptions, options.as_dict()),
-        seed=experiment.seed,
-        results=tuple(results),
-        styles=tuple(totals[name].style(name) for name in players) if has_styles else (),
-    )
-    if mode == "tournament":
-        measured = _with_standings(measured, experiment.execution)
-    else:
-        measured = _with_differences(measured)
-    return measured, SavedGames(options, games), warnings
+    def _sampled_results(self) -> Iterator[list[Result]]:
+        _, entrants, tables, seatings, sides = self._schedule
+        matchups = [Matchup([self.players[name] for name in table], seatings) for table in tables]
+        for table, outcome in zip(tables, play_matchups(self.experiment, matchups), strict=True):
+            self._games += outcome.games
+            for side, name in enumerate(table):
+                self._totals[name].add(outcome, seatings, side)
+            yield [result_of(outcome, seatings, side, entrants.options) for side in range(sides)]
+
+    def warnings(self) -> dict[str, tuple[str, ...]]:
+        """Each player's, once it has played."""
+        return {
+            name: player_warnings(self.players[name], totals.moves, totals.invalid_replies)
+            for name, totals in self._totals.items()
+        }
+
+    def records(self) -> SavedGames:
+        return SavedGames(self.experiment.options, self._games)
 
 
 class _Totals:

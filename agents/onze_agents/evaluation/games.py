@@ -47,6 +47,7 @@ from onze_agents.policies.checks import (
 from onze_agents.policies.samples import Positions
 from onze_agents.workers.execution import Execution
 
+DEFAULT_GAMES = 10_000
 _MAX_GAMES_AT_ONCE = 2048  # keeps a chunk's observations in the processor's cache
 _ENDED = 255  # in place of an action
 _ROWS_FOR_WORKERS = 32
@@ -126,11 +127,11 @@ def player_warnings(player: Player, moves: int, invalid_replies: int) -> tuple[s
     return (*player.warnings, named_warning(player.name, count))
 
 
-def warn_about(players: Iterable[Player]) -> None:
+def warn_about(players: Iterable[Player], stacklevel: int = 3) -> None:
     """Tell the caller of a public function before the work, in case it reads only a figure."""
     for player in players:
         for text in player.warnings:
-            warnings.warn(text, OnzeWarning, stacklevel=3)
+            warnings.warn(text, OnzeWarning, stacklevel=stacklevel)
 
 
 class Matchup(NamedTuple):

@@ -15,7 +15,7 @@ from onze.core.words import move_words, player_names
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import CHANCE, MAX_PLAYERS, OVER, VALUES, Floats
 from onze.integrations.openspiel_policy import as_policy
-from onze.integrations.openspiel_state import EngineGame, in_words, resampled_steps
+from onze.integrations.openspiel_state import EngineGame, in_words
 
 if TYPE_CHECKING:
     import pyspiel
@@ -202,10 +202,10 @@ class OnzeState(pyspiel.State):
             player: The seat. Every card that it has not seen is drawn again, in all rounds.
             uniform: Returns random numbers from 0 up to 1, like a `UniformProbabilitySampler`.
         """
-        game = self.get_game()
-        state = OnzeState(game)
-        for step in resampled_steps(game.options, self.history(), player, uniform):
-            state.apply_action(step)
+        state = OnzeState(self.get_game())
+        cards = iter(self._engine.resampled_cards(player, uniform))
+        for step in self.history():
+            state.apply_action(next(cards) if state.is_chance_node() else step)
         return state
 
     def _legal_actions(self, player: int) -> list[int]:

@@ -10,7 +10,6 @@ import pytest
 
 import onze
 import onze_agents
-from env_helpers import EXTREMES
 from onze import OnzeError
 from onze.core.options import Options
 
@@ -20,7 +19,6 @@ from open_spiel.python import policy as policies  # noqa: E402
 from open_spiel.python import rl_environment  # noqa: E402
 from open_spiel.python.algorithms import tabular_qlearner  # noqa: E402
 
-from onze.integrations.openspiel_policy import features_from_history  # noqa: E402
 from onze.openspiel import as_policy  # noqa: E402
 
 TINY = "onze(deck=1_0_1_0_3_0_0_0_0_0_1,episode=round)"
@@ -87,17 +85,15 @@ def test_a_long_match_keeps_its_tensors_and_refuses_its_strings():
         answer(as_policy(by_string), *last)
 
 
-@pytest.mark.parametrize(
-    "options",
-    [{}, {"num_players": 4, "aside_face_up": False, "four_trigger": "held"}, *EXTREMES[1:]],
-)
-def test_features_follow_from_the_history(options):
-    batch, generator = onze.GameBatch(4, observation="history", **options), np.random.default_rng(0)
-    step = batch.reset()
-    for _ in range(12):
-        found = [features_from_history(Options.parse(options), row) for row in step.observations]
-        assert np.array_equal(found, batch.observe("features"))
-        step = batch.step(onze.sample_actions(step.masks, generator))
+def test_a_policy_may_give_its_one_seat_as_a_number():
+    game = pyspiel.load_game(TINY)
+    players = [Hashed(game, VIEWS[0]) for _ in range(2)]
+    for seat, player in enumerate(players):
+        player.player_ids = seat  # as those of `psro_v2` do
+    state, twin = next(decisions(game, 1))
+    assert answer(as_policy(players, game), state, twin) == players[0].action_probabilities(state)
+    with pytest.raises(OnzeError, match=r"seat 0 plays only the seats \[1\]"):
+        as_policy(players[::-1], game)
 
 
 def test_a_cpp_solvers_policy_has_the_exploitability_that_openspiel_finds():

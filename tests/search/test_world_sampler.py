@@ -10,9 +10,9 @@ import onze
 from bot_helpers import OPTION_SETS, VARIANTS, answer, deck_of, position, random_steps
 from onze.core.game import engine_state, game_at
 from onze.core.options import Options
+from onze.core.worlds import possible_worlds
 from onze_agents import sample_worlds
 from onze_agents.search.beliefs import MAX_WORLDS, likelihoods
-from onze_agents.search.worlds import possible_worlds
 
 SMALL_GAMES = [
     {"deck": deck_of(1, 2, 3, 5, 7, 9, 11)},

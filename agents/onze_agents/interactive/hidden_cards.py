@@ -4,15 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from onze.core.game import Game, all_rounds, checked_options
+from onze.core.game import Game, all_rounds, checked_options, engine_state
 from onze.core.game_array import GameArray
 from onze.core.options import take_games
 from onze.core.words import capitalised, move_words
+from onze.core.worlds import possible_worlds, worlds_like
 from onze.engine.actions import CARD_OF
+from onze.engine.sight import SPECTATOR
 from onze.engine.state import NO_CARD, Floats
 from onze_agents.best_response.keys import memory_keys
 from onze_agents.interactive.decisions import Adviser
-from onze_agents.search.worlds import possible_worlds, public_worlds
 
 _MOST_WORLDS = 20_000
 _ROWS_AT_ONCE = 1024
@@ -85,7 +86,9 @@ def _hand(held: int, drawn: int) -> tuple[int, ...]:
 
 def _mix_by_hand(game: Game, adviser: Adviser) -> tuple[dict[tuple[int, ...], Floats], bool]:
     """The policy is asked once for each thing that the mover may have seen."""
-    (games, weights), is_exact = public_worlds(game, _MOST_WORLDS, np.random.default_rng(0))
+    (games, weights), is_exact = worlds_like(
+        engine_state(game), checked_options(game), SPECTATOR, _MOST_WORLDS, np.random.default_rng(0)
+    )
     rows = np.arange(len(games))
     keys = memory_keys(games, rows, np.full(len(rows), game.actor), True)
     _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)

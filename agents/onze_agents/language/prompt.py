@@ -17,12 +17,12 @@ from onze.core.observations import (
 from onze.core.options import GameOptions, Options
 from onze.core.user_input import number_array
 from onze.core.words import YOU, card_rule, card_words, counted, joined, move_words, player_names
+from onze.core.worlds import possible_worlds
 from onze.engine.actions import ITALIA, NUM_ACTIONS
 from onze.engine.history import HEADER_LAYOUT, LAST_SIZE
 from onze.engine.rules import cards_aside
 from onze.engine.state import VALUES, Floats
 from onze.rendering.story import Sentence, punctuated, tell_round
-from onze_agents.search.worlds import possible_worlds
 
 OWN_SEAT = 0  # an observation counts the seats from its viewer
 

@@ -16,6 +16,7 @@ from onze.core.observations import observation_size
 from onze.core.options import MAX_TARGET, GameOptions, Options
 from onze.core.policy import checked_rows
 from onze.core.user_input import read_integer
+from onze.core.worlds import Worlds
 from onze.engine import features
 from onze.engine.actions import (
     CARD_OF,
@@ -47,7 +48,6 @@ from onze.engine.state import (
 from onze_agents.policies.counter import NOTES, CounterPolicy, Notes, counter_action
 from onze_agents.policies.scripted import RandomPolicy
 from onze_agents.search.beliefs import believed_worlds, generator_for, spread_picks
-from onze_agents.search.worlds import Worlds
 
 DEFAULT_SIMULATIONS = 1000
 MAX_SIMULATIONS = 10_000_000

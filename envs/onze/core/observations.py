@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onze.core.options import GameOptions, Options
-from onze.core.user_input import one_of
+from onze.core.user_input import kernel_array, one_of
 from onze.engine import features, history, kernels
-from onze.engine.actions import NO_TARGET, TABLE, WAIT
+from onze.engine.actions import CARD_OF, NO_TARGET, OFFSET_OF, VALUE_OF, WAIT
+from onze.engine.compiler.jit import compiled, kernel
 from onze.engine.features import Blocks, lay_out
 from onze.engine.rules import cards_aside, round_is_over
 from onze.engine.sight import HIDDEN, SeenDraw, seen_aside, seen_dealt, seen_draw, seen_hand
-from onze.engine.state import NO_ACTION, NO_CARD, VALUES, Card, Floats, State
+from onze.engine.state import MAX_PLAYERS, NO_ACTION, NO_CARD, VALUES, Card, Floats, State, States
 
 ObservationKind: TypeAlias = Literal["features", "history", "match_history"]
 View: TypeAlias = int | Literal["mover", "all"]  # whose cards a text or a picture shows
@@ -90,7 +91,12 @@ def observation_layout(
 # A round as one viewer saw it, read from the engine's state or from a "history" observation
 
 
-_ACTION_OF = {parts: action for action, parts in enumerate(TABLE[:WAIT])}
+SEEN_DRAW = np.dtype(
+    [(name, "?" if kind is bool else "i1") for name, kind in SeenDraw.__annotations__.items()]
+)
+# By the card, the target's offset and the value. NO_TARGET, which is -1, has the last place.
+_ACTION_OF = np.full((VALUES + 1, MAX_PLAYERS + 1, VALUES + 1), NO_ACTION)
+_ACTION_OF[CARD_OF[:WAIT], OFFSET_OF[:WAIT], VALUE_OF[:WAIT]] = range(WAIT)
 
 
 class SeenRound(NamedTuple):
@@ -139,13 +145,13 @@ def round_in_history(row: Floats, players: int) -> SeenRound:
     """The viewer is seat 0, since an observation counts the seats from its viewer."""
     header = {name: row[block] for name, block in history.HEADER_LAYOUT.items()}
     aside = cards_in(header["aside"])
-    draws = row[history.HEADER_SIZE :].reshape(-1, history.DRAW_SIZE)
+    draws = _draws_in(kernel_array(row, np.float32), players)
     return SeenRound(
         first=int(header["first_player"].argmax()),
         aside=aside if len(aside) == cards_aside(players) else [],
-        dealt=[_marked(header["dealt"])] + [HIDDEN] * (players - 1),
-        draws=[_draw_in(entry, players) for entry in draws if entry.any()],
-        shown=[_marked(hand) for hand in header["showdown"].reshape(-1, VALUES)[:players]],
+        dealt=[marked(row, history.DEALT, VALUES)] + [HIDDEN] * (players - 1),
+        draws=[SeenDraw(*draw) for draw in draws.tolist()],
+        shown=[marked(row, history.SHOWDOWN + seat * VALUES, VALUES) for seat in range(players)],
         scores=[round(score * VALUES) for score in header["scores"][:players].tolist()],
     )
 
@@ -155,24 +161,44 @@ def cards_in(copies: Floats) -> list[Card]:
     return [int(card) for card in np.repeat(np.arange(1, VALUES + 1), copies.astype(np.int64))]
 
 
-def _marked(block: Floats) -> int:
+@compiled
+def marked(row: Floats, start: int, length: int) -> int:
     """The place of a block's 1, counted from 1; or 0 if it has none."""
-    return int(block.argmax()) + 1 if block.any() else 0
+    for place in range(length):
+        if row[start + place]:
+            return place + 1
+    return 0
 
 
-def _draw_in(entry: Floats, players: int) -> SeenDraw:
-    marked = {name: _marked(entry[block]) for name, block in history.DRAW_LAYOUT.items()}
-    offset = (marked["target"] - marked["seat"]) % players if marked["target"] else NO_TARGET
-    return SeenDraw(
-        seat=marked["seat"] - 1,
-        forced=bool(marked["forced"]),
-        card=marked["card"],
-        shuffled=bool(marked["shuffled"]),
-        redrawn=marked["redrawn"],
-        action=_ACTION_OF.get((marked["played"], offset, marked["value"]), NO_ACTION),
-        blocked=bool(marked["blocked"]),
-        exposed=marked["exposed"],
-        put_out=bool(marked["put_out"]),
-        actor_card=marked["actor_card"],
-        target_card=marked["target_card"],
-    )
+@compiled
+def read_draws(row: Floats, players: int, draws: States) -> int:
+    """Fill an array of SEEN_DRAW from a "history", and return the number of draws so far."""
+    count = 0
+    for start in range(history.HEADER_SIZE, len(row), history.DRAW_SIZE):
+        seat = marked(row, start + history.SEAT, players)
+        if not seat:
+            break
+        target = marked(row, start + history.TARGET, players)
+        draw, count = draws[count], count + 1
+        draw.seat = seat - 1
+        draw.forced = row[start + history.FORCED] != 0
+        draw.card = marked(row, start + history.CARD, VALUES)
+        draw.shuffled = row[start + history.SHUFFLED] != 0
+        draw.redrawn = marked(row, start + history.REDRAWN, VALUES)
+        draw.action = _ACTION_OF[
+            marked(row, start + history.PLAYED, VALUES),
+            (target - seat) % players if target else NO_TARGET,
+            marked(row, start + history.VALUE, VALUES),
+        ]
+        draw.blocked = row[start + history.BLOCKED] != 0
+        draw.exposed = marked(row, start + history.EXPOSED, VALUES)
+        draw.put_out = row[start + history.PUT_OUT] != 0
+        draw.actor_card = marked(row, start + history.ACTOR_CARD, VALUES)
+        draw.target_card = marked(row, start + history.TARGET_CARD, VALUES)
+    return count
+
+
+@kernel
+def _draws_in(row: Floats, players: int) -> States:
+    draws = np.empty(len(row) // history.DRAW_SIZE, SEEN_DRAW)
+    return draws[: read_draws(row, players, draws)]

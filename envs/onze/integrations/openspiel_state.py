@@ -1,17 +1,17 @@
 """What is inside an OpenSpiel state: the game, its strings, and new cards for those unseen."""
 
-import bisect
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from onze.core.game import Game, engine_state, game_at
+from onze.core.game import game_at
 from onze.core.observations import KINDS, ObservationKind, observation_layout, observation_size
 from onze.core.options import Options
 from onze.core.user_input import read_integer
+from onze.core.worlds import worlds_like
 from onze.engine import history, kernels, rules
 from onze.engine.actions import NUM_ACTIONS, contains, listed
 from onze.engine.compiler.intrinsics import COUNT_BITS
@@ -19,21 +19,26 @@ from onze.engine.compiler.jit import compiled, in_place_kernel
 from onze.engine.counts import among, from_copies
 from onze.engine.kernels import ILLEGAL
 from onze.engine.knowledge import only
+from onze.engine.replay import cards_and_actions
 from onze.engine.state import (
     BETWEEN_ROUNDS,
     CHANCE,
     MAX_DRAWS,
     MAX_PLAYERS,
+    NO_CARD,
     REWARD_UNIT,
     STATE,
     VALUES,
     ActionSet,
+    Card,
     CardCounts,
     Floats,
+    Ints,
     State,
     States,
 )
 
+_MOST_WORLDS = 20_000
 _UNREAD_MASK = np.empty(NUM_ACTIONS, np.int8)
 
 
@@ -86,19 +91,27 @@ class EngineGame:
     def recollection(self, seat: int) -> str:
         """All that a seat has seen, with a line for each round."""
         present = in_words(self.observe(seat, "history"), "history")
-        earlier = [
-            _round_in_words(self.options, ended, seat)
-            for steps, ended in self._ended_rounds
-            if steps < self._steps
-        ]
+        earlier = [_round_in_words(self.options, ended, seat) for ended in self._earlier_rounds()]
         return "\n".join([*earlier, present])
+
+    def resampled_cards(self, seat: int, uniform: Callable[[], float]) -> list[Card]:
+        """The cards of an episode that looks the same to the seat, drawn by their chance."""
+        seat = read_integer(seat, "seat", 0, self.options.num_players - 1)
+        return [
+            card
+            for engine_state in (*self._earlier_rounds(), self._games.tobytes())
+            for card in _resampled_round(self.options, engine_state, seat, uniform)
+        ]
+
+    def _earlier_rounds(self) -> list[bytes]:
+        return [ended for steps, ended in self._ended_rounds if steps < self._steps]
 
     def clone(self) -> "EngineGame":
         twin = EngineGame.__new__(EngineGame)
         twin.options, twin._sizes = self.options, self._sizes
         twin.actor, twin._choices = self.actor, self._choices
         twin._steps, twin._ended_rounds = self._steps, self._ended_rounds
-        twin._games = np.frombuffer(bytearray(self._games.tobytes()), STATE)
+        twin._games = _as_game(self._games.tobytes())
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "EngineGame":
@@ -120,7 +133,7 @@ def _outcomes(deck: CardCounts) -> list[tuple[int, float]]:
 
 @functools.lru_cache(maxsize=2048)  # every later string of a match repeats the round
 def _round_in_words(options: Options, engine_state: bytes, seat: int) -> str:
-    game = game_at(options, np.frombuffer(engine_state, STATE), 0)
+    game = game_at(options, _as_game(engine_state), 0)
     return in_words(game.observe(seat, "history"), "history")
 
 
@@ -188,58 +201,29 @@ def _suffixes(length: int) -> list[str]:
     return [f"[{place}]" for place in range(length)]
 
 
-class _Ways(NamedTuple):
-    """The ways into one arrangement of the hidden cards. The episode's start has none."""
-
-    steps: list[tuple["_Ways", int]]  # the arrangement before, and the card or action
-    running_weights: list[float]
-
-    def add(self, before: "_Ways", step: int, weight: float) -> None:
-        self.running_weights.append(weight + (self.running_weights[-1] if self.steps else 0.0))
-        self.steps.append((before, step))
-
-
-def resampled_steps(
-    options: Options, steps: Sequence[int], seat: int, uniform: Callable[[], float]
-) -> list[int]:
-    """An episode that looks the same to the seat, drawn by its chance probability."""
-    drawn = []
-    ways, weights = _lattice(options, tuple(steps), seat)
-    while ways:
-        index = bisect.bisect(weights, uniform() * weights[-1], hi=len(weights) - 1)
-        (ways, weights), step = ways[index]
-        drawn.append(step)
-    return drawn[1:][::-1]  # the first chose the last arrangement, and is no step
+def _resampled_round(
+    options: Options, engine_state: bytes, seat: int, uniform: Callable[[], float]
+) -> list[Card]:
+    deals, running_weights, has_every_past = _deals(options, engine_state, seat, _MOST_WORLDS, 0)
+    if not has_every_past:  # then each draw needs a sample of its own
+        seed = int(uniform() * 2**53)
+        deals, running_weights, _ = _deals.__wrapped__(options, engine_state, seat, 1, seed)
+    pick = np.searchsorted(running_weights[:-1], uniform() * running_weights[-1], side="right")
+    cards = deals[pick].tolist()
+    if cards[1] != NO_CARD and uniform() < 0.5:  # a world stands for both orders of those aside
+        cards[:2] = cards[1], cards[0]
+    return [card for card in cards if card != NO_CARD]
 
 
-@functools.lru_cache(maxsize=4)  # a search asks about one position many times
-def _lattice(options: Options, steps: tuple[int, ...], seat: int) -> _Ways:
-    """Every arrangement that the seat cannot rule out after these steps, gathered into one."""
-    real = Game(**options.as_dict())
-    worlds = [(real.clone(), _Ways([], []), 1.0)]
-    for real_step in steps:
-        is_card = real.actor == CHANCE
-        real.apply(real_step)
-        seen = real.observe(seat, "history").tobytes()
-        reached: dict[int, tuple[Game, _Ways]] = {}
-        for game, before, weight in worlds:
-            if not is_card and real_step not in game.legal_actions():
-                continue
-            for step, chance in game.chance_outcomes() if is_card else [(real_step, 1.0)]:
-                world = game.clone()
-                world.apply(step)
-                if world.observe(seat, "history").tobytes() == seen:
-                    _, ways = reached.setdefault(hidden_arrangement(world), (world, _Ways([], [])))
-                    ways.add(before, step, weight * chance)
-        # Without scaling, the weights of a long match would reach 0.
-        total = sum(ways.running_weights[-1] for _, ways in reached.values())
-        worlds = [(game, ways, ways.running_weights[-1] / total) for game, ways in reached.values()]
-    gathered = _Ways([], [])
-    for _, ways, weight in worlds:
-        gathered.add(ways, 0, weight)
-    return gathered
+@functools.lru_cache(maxsize=32)  # a search asks about one position, and its rounds, many times
+def _deals(
+    options: Options, engine_state: bytes, seat: int, most: int, seed: int
+) -> tuple[Ints, Floats, bool]:
+    """Each world's cards, the running sum of their weights, and whether these are all of them."""
+    game, generator = _as_game(engine_state), np.random.default_rng(seed)
+    (games, weights), has_every_past = worlds_like(game, options, seat, most, generator)
+    return cards_and_actions(games)[0].astype(np.int8), np.cumsum(weights), has_every_past
 
 
-def hidden_arrangement(game: Game) -> int:
-    """All of the hidden past that bears on the future."""
-    return int(kernels.hidden_cards(engine_state(game))[0])
+def _as_game(engine_state: bytes) -> States:
+    return np.frombuffer(bytearray(engine_state), STATE)

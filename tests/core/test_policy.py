@@ -13,8 +13,7 @@ OFFERS = {
     policy.MadeForOptions: {"options": {}},
     policy.HasFigureWarnings: {"figure_warnings": ()},
     policy.Costly: {"calls_are_costly": True},
-    policy.RowIndependent: {"rows_are_independent": True},
-    policy.IgnoresDrawOrder: {"ignores_draw_order": True},
+    policy.KeepsBooks: {"bookkeeping": ()},
     policy.CountsInvalidReplies: {"invalid_replies": 0, "last_invalid": MASKS[0]},
     policy.SolvesOnDemand: {"solving_seconds": float, "announce": str},
 }

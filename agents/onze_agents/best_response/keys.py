@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onze.core.options import Options
-from onze.core.policy import IgnoresDrawOrder, Policy, unwrapped
+from onze.core.policy import Policy, promises
 from onze.engine.actions import ENGLAND
 from onze.engine.chance import Hash, mix
 from onze.engine.compiler.jit import compiled, kernel
@@ -30,8 +30,7 @@ EVERYTHING = 2
 def recall_of(policy: Policy) -> int:
     if policy.observation == "features":
         return SUMMARY
-    inner = unwrapped(policy)
-    if isinstance(inner, IgnoresDrawOrder) and inner.ignores_draw_order is True:
+    if promises(policy, "ignores_draw_order"):
         return EVENTS
     return EVERYTHING
 

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from onze.core.errors import OnzeError
 from onze.core.observations import observation_layout, observation_size
 from onze.core.options import Options
-from onze.core.policy import Policy, ask, declares_independent_rows
+from onze.core.policy import Policy, ask, promises
 from onze.engine.actions import NUM_ACTIONS, count_of
 from onze.engine.chance import mix
 from onze.engine.compiler.intrinsics import write_actions
@@ -42,7 +42,7 @@ def check_answers(
 
     Rounding may depend on a row's place in its batch, but the same batch must get the same answer.
     """
-    if declares_independent_rows(policy):
+    if promises(policy, "rows_are_independent"):
         return
     answers = answers.copy()  # the policy may write into it again
 

@@ -22,8 +22,8 @@ from onze.core.policy import (
     Policy,
     SolvesOnDemand,
     ask,
-    declares_independent_rows,
     is_costly,
+    promises,
     unwrapped,
 )
 from onze.core.record import Record
@@ -146,7 +146,7 @@ def probe(name: str, policy: Policy, options: Options) -> set[str]:
     which a subclass does not inherit.
     """
     policy = unwrapped(policy)  # an argmax would magnify rounding
-    if is_costly(policy) or declares_independent_rows(policy):
+    if is_costly(policy) or promises(policy, "rows_are_independent"):
         return set()
     return _Probe(name, policy, options).run()
 

@@ -75,7 +75,7 @@ class OnDemandPolicy(abc.ABC):
     """
 
     observation = "history"
-    ignores_draw_order = True
+    bookkeeping: tuple[str, ...] = ("_progress", "_parts_met")
 
     def __init__(self, options: Options, progress: bool | None = None) -> None:
         check_solvable(options)

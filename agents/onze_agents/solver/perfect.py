@@ -60,6 +60,8 @@ class PerfectPolicy(OnDemandPolicy):
     """
 
     rows_are_independent = True
+    ignores_draw_order = True
+    bookkeeping = (*OnDemandPolicy.bookkeeping, "_payoffs_by_start", "_values")
 
     def __init__(
         self, *, progress: bool | str | None = None, **options: Unpack[GameOptions]

@@ -38,6 +38,8 @@ class Solution(OnDemandPolicy):
     """
 
     rows_are_independent = True
+    ignores_draw_order = True
+    bookkeeping = (*OnDemandPolicy.bookkeeping, "_saving_shows_progress")
 
     def __init__(self, values: MatchValues, saving_shows_progress: bool = False) -> None:
         super().__init__(values.options)

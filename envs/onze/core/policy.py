@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from importlib.metadata import entry_points
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -77,14 +77,16 @@ class Costly(Protocol):
     calls_are_costly: bool
 
 
-@runtime_checkable
-class RowIndependent(Protocol):
-    rows_are_independent: bool
+# A promise lets Onze save work, and a false one gives a wrong figure. See `promises`.
+Promise: TypeAlias = Literal[
+    "rows_are_independent",  # so it need not be checked
+    "ignores_draw_order",  # holding a and drawing b gets the answer of holding b and drawing a
+]
 
 
 @runtime_checkable
-class IgnoresDrawOrder(Protocol):
-    ignores_draw_order: bool  # holding a and drawing b gets the answer of holding b and drawing a
+class KeepsBooks(Protocol):
+    bookkeeping: Sequence[str]  # a class's counters and caches, which are no part of its identity
 
 
 @runtime_checkable
@@ -121,7 +123,7 @@ class Deterministic:
 
 def unwrapped(policy: Policy) -> Policy:
     """The policy that counts invalid replies or solves on demand, if this one wraps it."""
-    while isinstance(policy, Deterministic):
+    while type(policy) is Deterministic:
         policy = policy.policy
     return policy
 
@@ -155,11 +157,14 @@ def warnings_of(policy: Policy) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(map(str, given))
 
 
-def declares_independent_rows(policy: Policy) -> bool:
-    """Whether it need not be checked. A subclass may differ, so it does not inherit this."""
+def promises(policy: Policy, promise: Promise) -> bool:
+    """Whether the policy's own class sets this attribute, or has this property, and it is True.
+
+    A subclass may play differently, and so may a wrapper that forwards attributes. So neither
+    takes a promise over.
+    """
     policy = unwrapped(policy)
-    is_own = "rows_are_independent" in vars(type(policy))
-    return is_own and isinstance(policy, RowIndependent) and policy.rows_are_independent is True
+    return promise in vars(type(policy)) and getattr(policy, promise) is True
 
 
 def is_costly(policy: Policy) -> bool:

@@ -50,6 +50,7 @@ class NearEquilibrium(TablePolicy):
     """
 
     rows_are_independent = True
+    ignores_draw_order = True
 
     def __init__(
         self, table: Table, options: Options, values: Sequence[float], exploitability: float

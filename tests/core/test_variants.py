@@ -103,3 +103,26 @@ def test_tiny_is_of_leducs_size_and_both_seats_must_mix():
     assert game.guarantee(1, pure=True) == pytest.approx(-value - 1 / 126)
     solution = onze_agents.solve(variant="tiny")
     assert solution.value == pytest.approx(value, abs=solution.exploitability + 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("variant", "change", "advice"),
+    [
+        (
+            "small",
+            {"forced_discard": "inert"},
+            "deck=[1, 1, 1, 0, 1, 1, 1, 0, 1, 0, 1], episode='round', forced_discard='inert' "
+            "(--deck 1,1,1,0,1,1,1,0,1,0,1 --episode round --forced-discard inert)",
+        ),
+        (
+            "match-3",
+            {"aside_face_up": False},
+            "num_players=3, aside_face_up=False (--num-players 3 --no-aside-face-up)",
+        ),
+        ("round", {"episode": "match"}, "no options"),
+    ],
+)
+def test_a_changed_variant_is_refused_with_the_options_to_give(variant, change, advice):
+    with pytest.raises(onze.OnzeError) as refusal:
+        onze.Game(variant=variant, **change)
+    assert str(refusal.value).endswith(f"leave the variant out and give {advice}")

@@ -130,6 +130,8 @@ def test_a_copy_goes_on_as_the_original_does(clone):
         (lambda pool: setattr(pool, "weights", [0, 0]), "above 0"),
         (lambda pool: setattr(pool, "weights", [1]), "one number for each"),
         (lambda pool: setattr(pool, "weights", {"random": 5}), "one number for each"),
+        (lambda pool: Pool(pool), r"Pool\(pool.members, pool.weights\)"),
+        (lambda pool: Pool(pool.members, pool), "weights must be a list or a dict"),
         (lambda _: Pool("random"), "members must be a dict"),
         (lambda _: Pool({"random", "greedy"}), "members must be a dict"),
         (lambda pool: setattr(pool, "weights", {1, 2}), "a list or a dict"),

@@ -13,9 +13,9 @@ import onze.sb3
 from evaluation_helpers import some_decisions
 from onze import OnzeError
 from onze.core.options import Options
+from onze.core.torch_modules import ModulePolicy
 from onze.engine import history
 from onze_agents import load, save
-from onze_agents.loading.onnx_export import ModulePolicy
 from onze_agents.policies.checks import check_row_independence, row_dependence
 from onze_agents.policies.samples import sample_decisions
 
@@ -202,6 +202,26 @@ def test_torchs_default_export_of_a_q_network_and_of_sb3s_policy_play(tmp_path):
     assert np.array_equal(policy(observations, masks), np.eye(63)[actions])
 
 
+class TinyConstant(nn.Module):
+    def forward(self, observations, masks):
+        weights = (observations[:, :63].relu() * observations[:, 1:2] + 1e-8) * masks
+        return weights / weights.sum(1, keepdim=True)
+
+
+@pytest.mark.slow
+def test_a_tiny_constant_survives_the_export(tmp_path):
+    module, rows = TinyConstant(), some_decisions(episode="round")
+    module.options = {"episode": "round"}
+    save(module, tmp_path / "a.onnx")
+    policy = load(tmp_path / "a.onnx")
+    assert policy.options["episode"] == "round"
+    assert np.allclose(policy(*rows), module(*map(torch.tensor, rows)), atol=1e-6)
+
+
+def nan_head(logits, masks):
+    return softmax(logits / 0 if torch.compiler.is_exporting() else logits, masks)
+
+
 def tuple_head(logits, masks):
     return softmax(logits, masks), logits.sum()
 
@@ -233,6 +253,7 @@ def two_faced_head(logits, masks):
         (nn.Linear(FEATURES, 63), {}, r"network\(observations, masks\) fails"),
         (Headed(softmax).state_dict(), {}, "must be a torch module"),
         pytest.param(Headed(branching_head), {}, "cannot export", marks=pytest.mark.slow),
+        pytest.param(Headed(nan_head), {}, "export differs.*NaN", marks=pytest.mark.slow),
         pytest.param(Headed(two_faced_head), {}, "differs from", marks=pytest.mark.slow),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -245,13 +266,23 @@ def test_what_would_not_play_is_not_written(tmp_path, network, keywords, message
     assert path.read_text() == "the last good file"
 
 
+class InItsOwnMode:
+    observation = "features"
+
+    def __init__(self, module):
+        self.module = module
+
+    def __call__(self, *rows):
+        return self.module(*map(torch.tensor, rows)).detach().numpy()
+
+
 def test_the_row_check_finds_torchs_usual_slips():
     dropout, batch_norm = Residual().eval(), Residual().eval()
     dropout.block[3].train()
     batch_norm.block[1].train()
-    assert "eval() mode" in row_dependence(ModulePolicy(dropout, "features"), GAME)
+    assert "eval() mode" in row_dependence(InItsOwnMode(dropout), GAME)
     with pytest.raises(OnzeError, match=r"eval\(\) mode"):
-        check_row_independence(ModulePolicy(batch_norm, "features"), GAME)
+        check_row_independence(InItsOwnMode(batch_norm), GAME)
     for build in (Recurrent, Transformer):
         policy = ModulePolicy(build(batch_first=False).eval(), "history")
         assert "along the batch's axis" in row_dependence(policy, GAME)

@@ -71,6 +71,16 @@ def test_the_sample_of_version_1_plays_as_it_did():
     assert probabilities[[10, 28]] == pytest.approx(np.array([np.e**3, 1]) / (np.e**3 + 1))
 
 
+def test_what_a_network_with_a_mask_leaves_on_illegal_actions_is_dropped(written):
+    model, rows = linear(masks_first=True), some_decisions(**ROUND)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(1e-10), "little"))
+    model.graph.node[1].input[0] = "positive"
+    model.graph.node.insert(0, helper.make_node("Add", ["legal", "little"], ["positive"]))
+    answer = load(written(model), **ROUND)(*rows)
+    assert np.allclose(answer, expected(*rows), atol=1e-5)
+    assert not answer[~rows[1]].any()
+
+
 def holding_4_and_10():
     game = position(1, 2, 4, 5, 10, **ROUND)
     return game.observe(0), mask_of(game)
@@ -204,15 +214,19 @@ def test_weights_are_read_from_the_files_own_folder_alone(tmp_path, in_subgraph)
     (folder / "link.bin").symlink_to(outside)
     (folder / "short.bin").write_bytes(b"skip")
     for location, message in [
-        ("../outside.bin", "not in its own folder"),
-        (str(outside), "not in its own folder"),
-        ("link.bin", "not in its own folder"),
+        ("../outside.bin", "outside its own folder"),
+        (str(outside), "outside its own folder"),
+        ("link.bin", "outside its own folder"),
         ("missing.bin", "missing.bin does not exist"),
         ("short.bin", "cut off"),
     ]:
         path.write_bytes(with_weights_in(location, in_subgraph))
         with pytest.raises(OnzeError, match=message):
             load(path, **ROUND)
+    (folder / "below").mkdir()
+    (folder / "below" / "weights.bin").write_bytes(outside.read_bytes())
+    path.write_bytes(with_weights_in("below/weights.bin", in_subgraph))
+    assert np.allclose(load(path, **ROUND)(*rows), expected(*rows), atol=1e-5)
     path.write_bytes(with_weights_in("weights.bin", in_subgraph))
     run = Run.create(tmp_path / "run", eval_games=0, **ROUND)
     run.add(path, 1)

@@ -9,7 +9,8 @@ from typing import Any, Unpack
 
 from onze.core.errors import OnzeError, OnzeWarning
 from onze.core.options import GameOptions, Options, differing_options
-from onze.core.policy import Deterministic, Policy, checked_policy, own_options, warnings_of
+from onze.core.policy import Deterministic, Policy, own_options, warnings_of
+from onze.core.torch_modules import is_torch_module, playable
 from onze.core.user_input import read_switch
 from onze.integrations.sb3_policy import (
     ModelPolicy,
@@ -152,19 +153,15 @@ def _ready(name: str, policy: Policy) -> _Source:
 def _is_factory(found: Any) -> bool:
     if isinstance(found, type):
         return True
-    return callable(found) and not hasattr(found, "observation") and not _is_torch_module(found)
-
-
-def _is_torch_module(candidate: Any) -> bool:
-    return any(base.__module__.startswith("torch.nn.") for base in type(candidate).__mro__)
+    return callable(found) and not hasattr(found, "observation") and not is_torch_module(found)
 
 
 def _as_policy(candidate: Any, name: str, stated: Mapping[str, Any]) -> Policy:
     if is_sb3_model(candidate):
         return as_policy(candidate, **stated)
-    if _is_torch_module(candidate) and not hasattr(candidate, "observation"):
+    if is_torch_module(candidate) and not hasattr(candidate, "observation"):
         raise OnzeError(
-            f"{name} is not a Policy but a torch module; write it with "
-            "`onze_agents.save(network, path)`, and give that path"
+            f"{name} is not a Policy but a torch module; give it an attribute such as "
+            "`observation = 'features'`, or write it with `onze_agents.save(network, path)`"
         )
-    return checked_policy(candidate, name)
+    return playable(candidate, name)

@@ -1,7 +1,6 @@
 """`save`: any torch module as an ONNX file. Importing this module does not import torch."""
 
 import contextlib
-import itertools
 import logging
 import os
 import warnings
@@ -9,18 +8,17 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
-from numpy.typing import NDArray
 
-from onze.core.errors import OnzeError, require
+from onze.core.errors import OnzeError, first_line, require
 from onze.core.files import check_outputs, write_atomically
 from onze.core.observations import KINDS, ObservationKind
 from onze.core.options import GameOptions, Options, check_options
 from onze.core.policy import Policy, ask, own_options
+from onze.core.torch_modules import ModulePolicy, evaluating, tensors_for
 from onze.core.user_input import read_choice, read_file_path
-from onze.engine.state import Floats, Masks
 from onze.envs.opponents import Model
 from onze.integrations.sb3_policy import ModelPolicy, as_policy, is_sb3_model, stated_options
-from onze_agents.loading.onnx_policy import messages_in, read_onnx, runtime, with_header
+from onze_agents.loading.onnx_policy import OnnxPolicy, messages_in, read_onnx, runtime, with_header
 from onze_agents.policies.checks import check_row_independence
 from onze_agents.policies.samples import Decisions, is_deterministic, sample_decisions
 from onze_agents.storage.checkpoint import check_fits
@@ -52,8 +50,8 @@ def save(
             A MaskablePPO model is taken too, with its normaliser, and so is what
             `onze.sb3.as_policy` makes of one.
         path: The file to write, usually ending in ".onnx". An existing file is replaced.
-        observation: The kind that the network reads. By default a module reads "features", and
-            a model what its environment gives.
+        observation: The kind that the network reads. By default a module reads its own
+            `observation` or else "features", and a model what its environment gives.
         **options: The options of the game that it was trained for.
 
     Raises:
@@ -83,11 +81,14 @@ def save(
     original: Any = network
     if is_sb3_model(original):
         original = as_policy(original, **stated)
+    elif isinstance(original, torch.nn.Module):
+        own_kind = getattr(original, "observation", None)
+        is_policy = isinstance(own_kind, str) and own_kind in KINDS
+        original = ModulePolicy(original, str(own_kind if is_policy else kind or "features"))
     if isinstance(original, ModelPolicy):
         module, forward = original.network, _sb3_forward(original)
-    elif isinstance(original, torch.nn.Module):
-        module = forward = original
-        original = ModulePolicy(module, kind or "features")
+    elif isinstance(original, ModulePolicy):
+        module = forward = original.module
     else:
         raise OnzeError(
             f"network must be a torch module or a MaskablePPO model, not {network!r:.80}"
@@ -98,40 +99,16 @@ def save(
     check_options("the model", own_options(original), game)
 
     decisions = sample_decisions(game, original.observation, 1024)
-    with _evaluating(module):
+    with evaluating(module):
         check_row_independence(original, game, "the network")
         check_fits(file, sum(parameter.nbytes for parameter in module.parameters()))
         model = _export(module, forward, decisions)
         content = with_header(model, observation=original.observation, options=game.as_dict())
         check_fits(file, len(content))
-        _check_same_answers(read_onnx(file, game, content=content), original, decisions)
+        exported = OnnxPolicy(content, original.observation, "probabilities", game, ())
+        _check_same_answers(exported, original, decisions)
+        read_onnx(file, game, content=content)  # it has only operators that Onze will run
     write_atomically(file, content)
-
-
-class ModulePolicy:
-    """A module, called with NumPy arrays."""
-
-    def __init__(self, module: "torch.nn.Module", observation: str) -> None:
-        self.observation = observation
-        self.__name__ = type(module).__name__
-        self._module = module
-
-    def __call__(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
-        import torch
-
-        try:
-            with torch.no_grad():
-                answer = self._module(*_tensors_for(self._module, observations, masks))
-        except (RuntimeError, TypeError) as error:
-            raise OnzeError(
-                f"network(observations, masks) fails on {self.observation!r} observations of "
-                f"shape {observations.shape}: {_first_line(error)}"
-            ) from error
-        if not isinstance(answer, torch.Tensor):
-            raise OnzeError(
-                f"the network must return one tensor of probabilities, not {type(answer).__name__}"
-            )
-        return answer.float().numpy(force=True)
 
 
 def _sb3_forward(policy: ModelPolicy) -> Callable[..., Any]:
@@ -140,7 +117,7 @@ def _sb3_forward(policy: ModelPolicy) -> Callable[..., Any]:
     if normalizer is None or not normalizer.norm_obs:
         return policy.probabilities
     statistics, clip = normalizer.obs_rms, float(normalizer.clip_obs)
-    mean, deviation = _tensors_for(
+    mean, deviation = tensors_for(
         policy.network, statistics.mean, np.sqrt(statistics.var + normalizer.epsilon)
     )
 
@@ -172,16 +149,17 @@ def _export(module: "torch.nn.Module", forward: Callable[..., Any], decisions: D
         with _quiet():
             program = torch.onnx.export(
                 TwoArguments().eval(),
-                _tensors_for(module, observations[rows], masks[rows]),
+                tensors_for(module, observations[rows], masks[rows]),
                 input_names=["observations", "masks"],
                 output_names=["probabilities"],
                 dynamic_shapes=(any_number_of_rows, any_number_of_rows),
                 dynamo=True,
+                optimize=False,  # it takes a constant as small as 1e-8 for 0
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
         raise OnzeError(
-            f"torch cannot export the network: {_first_line(error.__cause__ or error)}. Use "
+            f"torch cannot export the network: {first_line(error.__cause__ or error)}. Use "
             "torch's operations alone, and let no Python `if` or loop depend on the inputs"
         ) from error
     assert program is not None
@@ -198,7 +176,11 @@ def _check_same_answers(exported: Policy, original: Policy, decisions: Decisions
     for size in _BATCH_SIZES:
         rows = generator.permutation(len(masks))[:size]
         expected = ask(original, observations[rows], masks[rows])
-        errors = np.abs(ask(exported, observations[rows], masks[rows]) - expected).max(axis=1)
+        try:
+            answers = ask(exported, observations[rows], masks[rows])
+        except OnzeError as error:
+            raise OnzeError(f"the export differs from the module, which plays: {error}") from None
+        errors = np.abs(answers - expected).max(axis=1)
         allowed = min(_NEAR_TIES, len(rows) // 10) if is_deterministic(expected) else 0
         if np.count_nonzero(errors > _TOLERANCE) > allowed:
             raise OnzeError(
@@ -206,25 +188,6 @@ def _check_same_answers(exported: Policy, original: Policy, decisions: Decisions
                 f"probability, on a batch of {len(rows)}; use float32, and let no Python `if` or "
                 "loop depend on the inputs or on their number"
             )
-
-
-@contextlib.contextmanager
-def _evaluating(module: "torch.nn.Module") -> Iterator[None]:
-    """Put a module in eval() mode, and each of its parts back in its own mode afterwards."""
-    modes = {part: part.training for part in module.modules()}
-    module.eval()
-    try:
-        yield
-    finally:
-        for part, training in modes.items():
-            part.training = training
-
-
-def _tensors_for(module: "torch.nn.Module", *arrays: NDArray[Any]) -> tuple[Any, ...]:
-    import torch
-
-    tensor = next(itertools.chain(module.parameters(), module.buffers()), torch.empty(0))
-    return tuple(torch.tensor(array, device=tensor.device) for array in arrays)
 
 
 @contextlib.contextmanager
@@ -237,7 +200,3 @@ def _quiet() -> Iterator[None]:
             yield
     finally:
         logging.disable(before)
-
-
-def _first_line(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0][:300]

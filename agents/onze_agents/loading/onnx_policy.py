@@ -177,10 +177,10 @@ class OnnxPolicy:
                 "file's name if they are a policy's logits, or ?output=values if they are action "
                 "values, as a Q-network's are"
             )
-        if not self._session.takes_masks:
-            outputs *= masks
-        with np.errstate(invalid="ignore"):  # `ask` reports a row with nothing left
-            return np.asarray(outputs / outputs.sum(axis=1, keepdims=True))
+        legal = outputs * masks
+        # A row with nothing on its legal actions stays as it is, for `ask` to report.
+        outputs = np.where(legal.any(axis=1, keepdims=True), legal, outputs)
+        return np.asarray(outputs / outputs.sum(axis=1, keepdims=True))
 
 
 def _one_hot(actions: NDArray[Any]) -> NDArray[np.float32]:
@@ -242,12 +242,12 @@ def _check_digest(content: bytes, digest: bytes) -> None:
 
 
 def _take_in_weights(tensor: Any, path: Path) -> int:
-    """Move a tensor's bytes from a file in the model's own folder into it, and count them."""
+    """Move a tensor's bytes into it from a file in or below its folder, and count them."""
     place = {entry.key: entry.value for entry in tensor.external_data}
     name = str(place.get("location", ""))
     file = path.parent / name
-    if "\0" in name or Path(os.path.realpath(file)).parent != path.resolve().parent:
-        raise OnzeError(f"it keeps weights in {name!r:.200}, which is not in its own folder")
+    if "\0" in name or path.resolve().parent not in Path(os.path.realpath(file)).parents:
+        raise OnzeError(f"it keeps weights in {name!r:.200}, which is outside its own folder")
     check_size(file, "its file of weights", MAX_BYTES)
     size = file.stat().st_size
     offset = read_integer(place.get("offset", 0), f"an offset into {name}", 0)
@@ -301,7 +301,7 @@ class _Session:
                 "its inputs must be float observations of shape (n, size) and, if it likes, masks "
                 f"of shape (n, {NUM_ACTIONS}), not {given or 'none':.300}"
             )
-        self.takes_masks = len(self._inputs) == 2
+        takes_masks = len(self._inputs) == 2
         self._fixed_rows, self.width = (
             length if isinstance(length, int) and length > 0 else None
             for length in self._inputs[0].shape
@@ -313,7 +313,7 @@ class _Session:
 
         outputs = self._session.get_outputs()  # a critic's value may come along
         scores = [output for output in outputs if _has_an_entry_for_each_action(output)]
-        actions = [output for output in outputs if self.takes_masks and "int" in output.type]
+        actions = [output for output in outputs if takes_masks and "int" in output.type]
         played = scores or actions or outputs
         if len(played) != 1:
             raise OnzeError(

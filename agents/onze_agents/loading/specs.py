@@ -22,6 +22,7 @@ from onze.envs.opponents import Model
 
 Spec: TypeAlias = str | os.PathLike[str] | Policy | Model
 
+BY_SEAT = "by-seat:"  # and then a spec for each seat, between commas
 _MODULE_AND_NAME = re.compile(r"([^\W\d]\w*(?:\.\w+)*):(\w+(?:\.\w+)*)")
 
 
@@ -54,7 +55,7 @@ class Parameters(dict[str, str]):
 def split_spec(spec: str) -> tuple[str, Parameters]:
     """Split "head?a=1&b=text". A path that exists may hold a question mark."""
     parameters = Parameters(spec)
-    if "?" not in spec or _existing(spec):
+    if "?" not in spec or _existing(spec) or spec.startswith(BY_SEAT):
         return spec, parameters
     head, _, query = spec.rpartition("?")
     if "?" in head and not _existing(head):

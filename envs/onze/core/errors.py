@@ -57,3 +57,7 @@ def require(module: str, extra: str) -> ModuleType:
             f"{error.name} is not installed; it comes with Onze's '{extra}' extra "
             f'(in a checkout: pip install ".[{extra}]")'
         ) from error
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0][:300]

@@ -214,14 +214,30 @@ def without_variant(given: Mapping[str, Any]) -> dict[str, Any]:
     variant = one_of(given["variant"], "variant", tuple(VARIANTS))
     fixed = Options(**VARIANTS[variant]).as_dict()
     stated = {name: value for name, value in others.items() if value is not None}
-    asked = Options.parse(fixed | stated).as_dict()
+    game = Options.parse(fixed | stated)
+    asked = game.as_dict()
     for name in stated:
         if asked[name] != fixed[name]:
             raise OnzeError(
                 f"the variant {variant!r} has {name}={fixed[name]!r}, not {asked[name]!r}; "
-                "to change an option, leave the variant out and give its options instead"
+                f"to change an option, leave the variant out and give {_in_both_forms(game)}"
             )
     return others | fixed
+
+
+def unusual_options(game: Options) -> dict[str, Any]:
+    """The fewest options that give this game, since the others have their defaults."""
+    usual = Options.parse({"num_players": game.num_players})
+    return differing_options(game.as_dict(), dataclasses.replace(usual, num_players=2))
+
+
+def _in_both_forms(game: Options) -> str:
+    options, flags = unusual_options(game), []
+    for name, value in options.items():
+        flag = name.replace("_", "-")
+        text = ",".join(map(str, value)) if name == "deck" else value
+        flags.append(f"--no-{flag}" if value is False else f"--{flag} {text}")
+    return f"{as_keywords(options)} ({' '.join(flags)})" if options else "no options"
 
 
 def take_games(games: States, rows: Any) -> States:

@@ -188,6 +188,8 @@ def number_array(values: Any, name: str) -> NDArray[Any]:
         array = np.asarray(values)
     except (ValueError, TypeError, RuntimeError) as error:  # the last two are torch's
         raise OnzeError(f"{name} must be an array of numbers: {error}") from None
+    if array.dtype.kind == "V" and np.can_cast(array.dtype, np.float32):  # such as JAX's bfloat16
+        array = array.astype(np.float32)
     if array.dtype.kind not in "biuf":
         raise OnzeError(f"{name} must be an array of numbers, not {values!r:.80}")
     return array

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from onze.core.errors import OnzeError, did_you_mean
 from onze.core.game_array import GameArray
 from onze.core.options import Options, check_options
-from onze.core.policy import ENTRY_POINT_GROUP, Policy, checked_policy, own_options
+from onze.core.policy import ENTRY_POINT_GROUP, Policy, own_options
 from onze.core.streams import LEARNER_SEAT, OPPONENT_MOVES, POOL_MEMBER
+from onze.core.torch_modules import playable
 from onze.core.user_input import is_list, read_number
 from onze.engine.chance import mix, uniform
 from onze.engine.compiler.jit import compiled, in_place_kernel, kernel
@@ -82,12 +83,12 @@ def _checked_players(given: Any, options: Mapping[str, Any]) -> Players:
 
 def _load(player: Any, options: Mapping[str, Any]) -> Policy:
     if isinstance(player, Policy):
-        return checked_policy(player, "the opponent")
+        return playable(player, "the opponent")
     if isinstance(player, str):  # a name needs none of the loader's imports
         for entry in entry_points(group=ENTRY_POINT_GROUP, name=player):
-            return checked_policy(entry.load()(**options), repr(player))
+            return playable(entry.load()(**options), repr(player))
     for loader in entry_points(group=_LOADERS, name="load"):
-        return checked_policy(loader.load()(player, **options), "the opponent")
+        return playable(loader.load()(player, **options), "the opponent")
     raise OnzeError(
         f"nothing can load the opponent {player!r:.80}, because the entry-point group "
         f"{_LOADERS!r} is empty; install Onze again"
@@ -151,6 +152,11 @@ class Pool:
             self.add(name, member)
         if weights is not None:
             self.weights = weights
+
+    @property
+    def members(self) -> dict[str, Players]:
+        """Each member, by name. To change them, use `add` and `remove`."""
+        return dict(self._members)
 
     @property
     def weights(self) -> MutableMapping[str, float]:
@@ -272,12 +278,14 @@ def _weight(value: Any, name: str) -> float:
 
 def _is_ordered(values: Any) -> bool:
     """A set's order differs from process to process, and so would the games of one seed."""
-    return isinstance(values, Iterable) and not isinstance(values, str | set | frozenset)
+    return isinstance(values, Iterable) and not isinstance(values, str | set | frozenset | Pool)
 
 
 def _by_name(members: Any) -> Mapping[str, Players]:
     if isinstance(members, Mapping):
         return members
+    if isinstance(members, Pool):
+        raise OnzeError("to copy a pool, use Pool(pool.members, pool.weights)")
     if _is_ordered(members):
         specs = list(members)
         by_name = {os.fspath(spec): spec for spec in specs if isinstance(spec, str | os.PathLike)}

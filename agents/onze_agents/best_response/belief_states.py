@@ -106,6 +106,7 @@ class Payoffs(NamedTuple):
     values: Floats  # by start and the responder's place in the order of play
     lowest: float
     highest: float
+    only_wins: bool = False  # a single round pays as under reward="win", whatever its reward
 
 
 def payoffs_for(options: Options, continuation: Mapping[Scores, ArrayLike]) -> Payoffs:
@@ -124,6 +125,11 @@ def payoffs_for(options: Options, continuation: Mapping[Scores, ArrayLike]) -> P
 @compiled
 def ending_value(game: State, payoffs: Payoffs) -> Value:
     reward = game.returns[RESPONDER] * (1 / REWARD_UNIT)
+    if payoffs.only_wins:
+        winners = 0
+        for seat in rules.seats(game):
+            winners += game.winners[seat]
+        reward = rules.payoff(game.players, winners, game.winners[RESPONDER]) * (1 / REWARD_UNIT)
     if game.phase == FINISHED or len(payoffs.starts) == 0:
         return reward, reward, reward
     first = rules.next_first_player(game)

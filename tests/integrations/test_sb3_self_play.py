@@ -125,6 +125,28 @@ def test_the_policy_follows_the_model_and_its_copies_stay_frozen(build):
     assert np.array_equal(frozen(*rows), before)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize(
+    "change",
+    [
+        torch.jit.script,
+        lambda layer: torch.jit.trace(layer, torch.zeros(1, 16)),
+        torch.nn.utils.parametrizations.spectral_norm,
+        torch.nn.utils.weight_norm,
+    ],
+    ids=["script", "trace", "parametrized", "hooked"],
+)
+def test_self_play_freezes_layers_that_torch_does_not_pickle_or_copy(change):
+    model, self_play, rows = new_model(native()), SelfPlay(), decisions()
+    model.policy.action_net = change(model.policy.action_net)
+    before = as_policy(model)(*rows)
+    model.learn(1, self_play)
+    frozen = self_play.pool.members["self"]
+    assert not np.allclose(as_policy(model)(*rows), before, atol=1e-5)
+    assert np.array_equal(frozen(*rows), before)
+    assert np.array_equal(pickle.loads(pickle.dumps(frozen))(*rows), before)
+
+
 def blanking(env):
     """Leaves rows that Onze could have given, so only the live environment shows it."""
     kept = np.ones(env.observation_space.shape, np.float32)

@@ -28,8 +28,10 @@ torch = pytest.importorskip("torch")
 sb3_contrib = pytest.importorskip("sb3_contrib")
 stable_baselines3 = pytest.importorskip("stable_baselines3")
 vec_env = pytest.importorskip("stable_baselines3.common.vec_env")
+callbacks = pytest.importorskip("stable_baselines3.common.callbacks")
 
 SMALL = {"episode": "round", "deck": [1, 1, 1, 0, 1, 1, 1, 0, 1, 0, 1]}
+QUICK = {"n_steps": 4, "batch_size": 4, "n_epochs": 1, "policy_kwargs": {"net_arch": []}}
 
 
 def make(**options):
@@ -37,8 +39,7 @@ def make(**options):
 
 
 def trained(env, path, callback=None, steps=4):
-    keywords = {"n_steps": 4, "batch_size": 4, "n_epochs": 1, "policy_kwargs": {"net_arch": []}}
-    model = sb3_contrib.MaskablePPO("MlpPolicy", env, seed=0, **keywords)
+    model = sb3_contrib.MaskablePPO("MlpPolicy", env, seed=0, **QUICK)
     model.learn(steps, callback).save(path)
     return model
 
@@ -190,7 +191,7 @@ def test_a_zip_that_does_not_say_its_game_needs_options(tmp_path, options, obser
     assert make(opponent=path, **options).reset()
 
 
-@pytest.mark.parametrize("later", [SMALL, {"target_score": 40}])
+@pytest.mark.parametrize("later", [SMALL, {"target_score": 40, "reward": "points"}])
 def test_a_zip_that_went_on_in_another_game_needs_options(tmp_path, later):
     path = tmp_path / "a.zip"
     model = trained(make(), path)
@@ -208,7 +209,8 @@ def test_a_zip_whose_later_game_does_not_show_is_not_scored_on_its_first(
 ):
     path, later = tmp_path / "a.zip", make(observation=observation, target_score=5)
     model = trained(make(observation=observation), path)
-    model.set_env(later)
+    # As in a zip of version 0.2, whose plain Box let the model move.
+    model.env, model._last_obs = vec_env.DummyVecEnv([lambda: later]), None
     model.learn(4, reset_num_timesteps=not counts_on).save(path)
     for spec in (path, sb3_contrib.MaskablePPO.load(path)):
         with pytest.raises(OnzeError, match="learned more than once"):
@@ -217,6 +219,34 @@ def test_a_zip_whose_later_game_does_not_show_is_not_scored_on_its_first(
     model.observation_space = later.observation_space
     model.save(path)
     assert load(path, target_score=5).options == load(model).options
+
+
+@pytest.mark.parametrize(
+    ("observation", "change"),
+    [("history", {"forced_discard": "inert"}), ("features", {"target_score": 5})],
+)
+@pytest.mark.parametrize("build", [make, lambda **options: onze.sb3.VecEnv(1, **options)])
+def test_a_model_moves_to_a_game_that_would_not_show_only_with_its_space(
+    tmp_path, build, observation, change
+):
+    path, later = tmp_path / "a.zip", build(observation=observation, **change)
+    model = sb3_contrib.MaskablePPO("MlpPolicy", build(observation=observation), **QUICK)
+    model.save(path)
+    for move in (model.set_env, lambda env: sb3_contrib.MaskablePPO.load(path, env)):
+        move(build(observation=observation))
+        with pytest.raises(ValueError, match=f"spaces do not match.*{next(iter(change))}="):
+            move(later)
+    own_space = {"observation_space": later.observation_space}
+    loaded = sb3_contrib.MaskablePPO.load(path, later, custom_objects=own_space)
+    model.observation_space = later.observation_space
+    model.set_env(later)
+    for moved in (model, loaded):
+        moved.learn(4).save(path)
+        assert load(path).options == Options.parse(change).as_dict()
+
+
+def test_the_class_that_saved_zips_name_stays_where_it_is():
+    assert type(make().observation_space) is pickle.loads(b"conze.envs.conventions\nGameBox\n.")
 
 
 def test_a_zip_that_learned_twice_needs_no_options_if_its_features_show_its_game(tmp_path):
@@ -271,11 +301,9 @@ def test_a_zip_that_kept_no_observation_needs_the_users_word(tmp_path):
 
 
 def test_the_statistics_beside_a_zip_or_in_its_spec_are_applied_and_kept(tmp_path):
-    from stable_baselines3.common.callbacks import CheckpointCallback
-
     env = vec_env.VecNormalize(onze.sb3.VecEnv(4), clip_obs=np.float32(2))
     folder, path = tmp_path / "logs", tmp_path / "a.zip"
-    model = trained(env, path, CheckpointCallback(2, str(folder), save_vecnormalize=True))
+    model = trained(env, path, callbacks.CheckpointCallback(2, str(folder), save_vecnormalize=True))
     torch.nn.init.normal_(model.policy.action_net.weight, std=0.1)
     for file in (path, folder / "rl_model_16_steps.zip"):
         model.save(file)
@@ -293,6 +321,50 @@ def test_the_statistics_beside_a_zip_or_in_its_spec_are_applied_and_kept(tmp_pat
     vec_env.VecNormalize(onze.sb3.VecEnv(4, observation="history")).save(statistics)
     with pytest.raises(OnzeError, match="not those of an observation"):
         load(folder)
+
+
+@pytest.mark.parametrize(
+    ("observation", "other"),
+    [
+        ("features", {"num_players": 4}),
+        ("features", {"target_score": 5}),
+        ("history", {"forced_discard": "inert"}),
+    ],
+)
+def test_statistics_of_another_game_are_refused(tmp_path, observation, other):
+    path, own, foreign = tmp_path / "a.zip", tmp_path / "own.pkl", tmp_path / "foreign.pkl"
+    env = vec_env.VecNormalize(onze.sb3.VecEnv(16, observation=observation))
+    other_env = vec_env.VecNormalize(onze.sb3.VecEnv(4, observation=observation, **other))
+    model = trained(env, path)
+    other_env.reset()
+    env.save(own)
+    other_env.save(foreign)
+    assert_same_play(load(f"{path}?statistics={own}"), model)
+    refusal = f"statistics are of a game with {next(iter(other))}="
+    with pytest.raises(OnzeError, match=refusal):
+        load(f"{path}?statistics={foreign}")
+    with pytest.raises(OnzeError, match=refusal):
+        onze.sb3.as_policy(model, normalizer=other_env)
+    if "num_players" in other:  # `load` gives them the space of its environment
+        with pytest.raises(OnzeError, match=refusal):
+            onze.sb3.as_policy(model, normalizer=vec_env.VecNormalize.load(foreign, env.venv))
+        elsewhere = vec_env.VecNormalize.load(own, other_env.venv)
+        policy = onze.sb3.as_policy(model, normalizer=elsewhere, transfer=True)
+        assert (policy.options, policy.trained_on) == ({}, env.game_options)
+
+
+@pytest.mark.slow  # importing torch's compiler takes seconds
+@pytest.mark.parametrize("part", ["policy", "policy.mlp_extractor", "policy.action_net"])
+def test_a_compiled_model_plays_live_as_a_zip_and_against_itself(tmp_path, part):
+    model = saved_model(tmp_path / "plain.zip", {"net_arch": [8]})
+    owner, name = (model.policy if "." in part else model), part.rpartition(".")[2]
+    setattr(owner, name, torch.compile(getattr(owner, name), backend="eager"))
+    model.save(tmp_path / "a.zip")
+    for spec in (tmp_path / "plain.zip", tmp_path / "a.zip"):
+        assert_same_play(load(spec), model)
+    self_play = onze.sb3.SelfPlay()
+    model.learn(4, [self_play, callbacks.ConvertCallback(lambda *_: False)])
+    assert_same_play(self_play.pool.members["self"], model)
 
 
 def test_a_zip_whose_normaliser_scaled_only_rewards_needs_no_statistics(tmp_path):
@@ -315,10 +387,8 @@ def test_a_zip_is_known_whatever_its_name(tmp_path):
 
 
 def test_a_checkpoint_callbacks_folder_plays_its_last_zip(tmp_path):
-    from stable_baselines3.common.callbacks import CheckpointCallback
-
     folder, rows = tmp_path / "logs", some_decisions()
-    trained(make(), tmp_path / "a.zip", CheckpointCallback(4, str(folder)), steps=12)
+    trained(make(), tmp_path / "a.zip", callbacks.CheckpointCallback(4, str(folder)), steps=12)
     last, earlier = (load(folder / f"rl_model_{n}_steps.zip") for n in (12, 8))
     assert np.array_equal(load(folder)(*rows), last(*rows))
     assert not np.array_equal(earlier(*rows), last(*rows))

@@ -21,7 +21,14 @@ from onze.core.options import Options
 from onze.core.policy import checked_rows
 from onze.core.user_input import read_path
 from onze.engine.state import Floats, Masks
-from onze.integrations.sb3_policy import OTHER_ALGORITHMS, Traces, has_learned_twice, trained_for
+from onze.integrations.sb3_policy import (
+    OTHER_ALGORITHMS,
+    Statistics,
+    Traces,
+    has_learned_twice,
+    named_game,
+    trained_for,
+)
 from onze_agents.policies.network import ACTIVATIONS, Layer, NetworkPolicy
 from onze_agents.storage.checkpoint import MAX_BYTES, Checkpoint
 
@@ -33,6 +40,7 @@ TORCH_FILE_ADVICE = (
 _POLICY_MODULE = "sb3_contrib.common.maskable.policies"
 _ACTIVATION = re.compile(r"<class 'torch\.nn\.modules\.activation\.(\w+)'>")
 _HIDDEN_WEIGHT = re.compile(r"mlp_extractor\.policy_net\.\d+\.weight")
+_COMPILED = "_orig_mod."  # in the name of each weight below a `torch.compile`
 _CRITIC = ("mlp_extractor.value_net.", "value_net.")
 _NAME_THE_STATISTICS = (
     "save its statistics with `env.save(PATH)`, and add ?statistics=PATH to the zip's name"
@@ -51,11 +59,10 @@ def read_sb3_zip(
         data = parse_json_object(text.decode(errors="replace"), "its data")
         activation, traces = _activation(data), _traces(data)
         file = _statistics_file(path, statistics, traces)
-        scaling = None if file is None else _read_scaling(file)
-        normalises = None if file is None else scaling is not None
-        kind, game = trained_for(traces, stated, transfer, normalises, _NAME_THE_STATISTICS)
+        origin, scaling = (None, {}) if file is None else _read_statistics(file)
+        kind, game = trained_for(traces, stated, transfer, origin, _NAME_THE_STATISTICS)
         network = NetworkPolicy(_actor_layers(_tensors(weights)), activation, kind, game)
-        if scaling is None:
+        if not scaling:
             return network
         header, tensors = network.to_checkpoint()
         return NormalisedNetwork.from_checkpoint(Checkpoint(header, tensors | scaling))
@@ -124,7 +131,10 @@ def _tensors(content: bytes) -> dict[str, Any]:
     torch = require("torch", "train")
     try:
         state = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
-        return {str(name): tensor.detach().float().numpy() for name, tensor in state.items()}
+        return {
+            str(name).replace(_COMPILED, ""): tensor.detach().float().numpy()
+            for name, tensor in state.items()
+        }
     except (pickle.UnpicklingError, RuntimeError, EOFError, AttributeError, LookupError, TypeError):
         raise OnzeError("its 'policy.pth' is damaged, or holds more than weights") from None
 
@@ -161,8 +171,7 @@ def _traces(data: dict[str, Any]) -> Traces:
             None if data.get(name) is None else _array(field(name))
             for name in ("_last_obs", "_last_original_obs")
         )
-        label = data["observation_space"].get("onze")
-        options = None if label is None else Options.read(label["options"])
+        options = named_game(data["observation_space"])
         is_blind = last is None and bool(data.get("num_timesteps"))
         bounds = _array(space["low"]), _array(space["high"])
         return Traces(bounds, options, last, original, is_blind, has_learned_twice(data))
@@ -177,8 +186,8 @@ def _statistics_file(path: Path, given: str | None, traces: Traces) -> Path | No
     return place if is_wanted else None
 
 
-def _read_scaling(file: Path) -> dict[str, Floats] | None:
-    """What a saved `VecNormalize` does to observations, if it does anything."""
+def _read_statistics(file: Path) -> tuple[Statistics, dict[str, Floats]]:
+    """Where a saved `VecNormalize` comes from, and what it does to observations, if anything."""
     check_size(file, "the file of statistics", MAX_BYTES)
     with _damaged(f"{file} is damaged, or `VecNormalize.save` did not write it"):
         unpickler = _Unpickler(io.BytesIO(file.read_bytes()))
@@ -186,9 +195,11 @@ def _read_scaling(file: Path) -> dict[str, Floats] | None:
         if unpickler.outermost_class != "VecNormalize":  # a subclass may scale in its own way
             raise ValueError(unpickler.outermost_class)
         if not normalizer["norm_obs"]:
-            return None
+            return Statistics(scale_observations=False), {}
+        game = named_game(normalizer["observation_space"].state)
         moments = normalizer["obs_rms"].state
-        return {
+        last = _array(normalizer["old_obs"]) if "old_obs" in normalizer else None
+        return Statistics(True, game, last), {
             "mean": _array(moments["mean"]),
             "deviation": np.sqrt(_array(moments["var"]) + _array(normalizer["epsilon"])),
             "clip": _array(normalizer["clip_obs"]),

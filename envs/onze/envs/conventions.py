@@ -12,7 +12,14 @@ from numpy.typing import NDArray
 
 from onze.core.errors import IllegalActionError, OnzeError, OnzeWarning, did_you_mean
 from onze.core.observations import View, observation_bounds
-from onze.core.options import GameOptions, Options, UnknownOptionError
+from onze.core.options import (
+    GameOptions,
+    Options,
+    UnknownOptionError,
+    as_keywords,
+    differing_options,
+    unusual_options,
+)
 from onze.core.record import Record
 from onze.core.streams import MAX_SEED
 from onze.core.user_input import read_choice, read_integer
@@ -44,12 +51,38 @@ def refuse_change(name: str, value: Any, render_mode: str | None) -> None:
         )
 
 
+class GameBox(spaces.Box):
+    """The space of an observation. Its attribute `onze` names the game.
+
+    SB3 saves the space of a model's first environment in the zip, and `set_env` takes any other
+    whose space is equal. So two games' spaces are equal only if the observations themselves will
+    show that the game has changed. Zips name this class, so it must stay in this module.
+    """
+
+    onze: Any = None  # in one that a library has built after this one's type
+
+    def __eq__(self, other: Any) -> bool:
+        is_equal, label = super().__eq__(other), getattr(other, "onze", None)
+        if not (is_equal and self.onze and label):
+            return is_equal
+        game = Options.parse(self.onze["options"])
+        changed = differing_options(label["options"], game)
+        if self.onze["observation"] != "features":
+            return not changed
+        return list(changed) != ["target_score"] or game.episode == "round"  # they show the others
+
+    def __repr__(self) -> str:
+        if not self.onze:
+            return super().__repr__()
+        game = as_keywords(unusual_options(Options.parse(self.onze["options"])))
+        return f"Box({self.shape[0]} floats: {self.onze['observation']!r} in Onze({game}))"
+
+
 def vector_space(kind: str, options: Options) -> spaces.Space[Any]:
-    """A new `Box`. Its attribute `onze` names the game, and SB3 saves that in a model's zip."""
     highest = observation_bounds(kind, options)
-    space: Any = spaces.Box(np.zeros_like(highest), highest, dtype=np.float32)
+    space = GameBox(np.zeros_like(highest), highest, dtype=np.float32)
     space.onze = {"observation": kind, "options": options.as_dict()}
-    return space  # type: ignore[no-any-return]
+    return space
 
 
 def chosen_seed(seed: Any, dealt_before: bool) -> int | None:

@@ -5,6 +5,7 @@ Importing this module imports neither SB3 nor torch.
 
 import abc
 import copy
+import io
 import pickle
 import sys
 from collections.abc import Mapping
@@ -20,6 +21,7 @@ from onze.core.observations import KINDS, ObservationKind, observation_bounds, o
 from onze.core.options import (
     GameOptions,
     Options,
+    as_keywords,
     check_options,
     differing_options,
     without_variant,
@@ -98,13 +100,14 @@ def as_policy(
     traces = _traces(model, env if is_onzes else None, trust_wrappers)
     try:
         kind, game = trained_for(
-            traces, stated, transfer, _normalises(normalizer), _GIVE_THE_NORMALIZER
+            traces, stated, transfer, _statistics(normalizer), _GIVE_THE_NORMALIZER
         )
         if is_onzes and not trust_wrappers:
             _check_wrappers(env, traces.last, own_normalizer)
     except OnzeError as error:
         raise OnzeError(f"cannot use the model: {error}") from None
     policy = ModelPolicy(model, normalizer, kind, {} if transfer else game.as_dict())
+    policy.trained_on = game.as_dict() if game == traces.game else {}
     if transfer and policy.transfer is None:
         raise OnzeError("only a model that reads 'features' can play another game")
     check_game("the model", policy.options, Options.parse(policy.options | stated), policy.transfer)
@@ -123,7 +126,10 @@ def check_game(name: str, own: Mapping[str, Any], game: Options, transfer: str |
     except OnzeError as error:
         if transfer is None:
             raise
-        raise OnzeError(f"{error}; to play it there anyway, give {transfer}") from None
+        raise OnzeError(
+            f"{error}; use it in its own game, apart from policies of other games. To see how it "
+            f"plays this game, which it has not learned, give {transfer}"
+        ) from None
 
 
 class ModelPolicy:
@@ -134,8 +140,9 @@ class ModelPolicy:
     ) -> None:
         self.observation = observation
         self.options = options
+        self.trained_on: dict[str, Any] = {}
         self.__name__ = type(model).__name__
-        self.network = model.policy
+        self.network = _network_of(model)
         self.normalizer = normalizer
 
     @property
@@ -184,13 +191,29 @@ class ModelPolicy:
         if self.normalizer is not None:  # SB3 cannot pickle one that was itself unpickled
             vars(self.normalizer).setdefault("class_attributes", {})
             vars(self.normalizer).setdefault("returns", None)
-        parts = cloudpickle.dumps((network, self.normalizer))
-        return vars(self) | {"network": parts, "normalizer": None}
+        parts = io.BytesIO()
+        _NetworkPickler(parts).dump((network, self.normalizer))
+        return vars(self) | {"network": parts.getvalue(), "normalizer": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self.network, self.normalizer = pickle.loads(state["network"])
         self.network.set_training_mode(False)
+
+
+class _NetworkPickler(cloudpickle.Pickler):
+    """Also takes the layers that torch refuses to pickle."""
+
+    def reducer_override(self, part: Any) -> Any:
+        import torch
+
+        if isinstance(part, torch.jit.ScriptModule | torch.jit.ScriptFunction):
+            script = io.BytesIO()
+            torch.jit.save(part, script)
+            return torch.jit.load, (io.BytesIO(script.getvalue()),)
+        if isinstance(part, torch.nn.Module) and torch.nn.utils.parametrize.is_parametrized(part):
+            return object.__new__, (type(part),), vars(part)
+        return super().reducer_override(part)
 
 
 # What a model was trained on
@@ -207,6 +230,19 @@ class Traces(NamedTuple):
     may_have_moved: bool = False  # to another environment than the one that named `game`
 
 
+class Statistics(NamedTuple):
+    """What a `VecNormalize` says of itself, in its file too."""
+
+    scale_observations: bool
+    game: Options | None = None  # that its space names
+    last: Floats | None = None  # the observations that it got last
+
+
+def named_game(space_attributes: Mapping[str, Any]) -> Options | None:
+    label = space_attributes.get("onze")
+    return None if label is None else Options.read(label["options"])
+
+
 def has_learned_twice(fields: Mapping[str, Any]) -> bool:
     """Whether `learn` was called again, by a model's attributes or its zip's data."""
     rollouts = fields["num_timesteps"] // (fields["n_steps"] * fields["n_envs"])
@@ -218,13 +254,11 @@ def trained_for(
     traces: Traces,
     stated: Mapping[str, Any],
     transfer: bool,
-    normalises: bool | None,
+    statistics: Statistics | None,
     normalizer_cure: str,
 ) -> tuple[ObservationKind, Options]:
-    """The observation and the game of a model that plays here as it did in training.
-
-    `normalises` is whether the normaliser at hand scales observations, and None if there is none.
-    """
+    """The observation and the game of a model that plays here as it did in training."""
+    normalises = statistics is not None and statistics.scale_observations
     game = traces.game or Options.parse(stated)
     kind = _observation_kind(traces.bounds, game)
 
@@ -236,15 +270,25 @@ def trained_for(
     elif (rows := rows if traces.last_original is None else traces.last_original) is not None:
         if not _are_onzes(rows, kind, game):
             raise OnzeError(f"a wrapper changed the observations that it last saw; {_OWN_POLICY}")
-        if normalises is None or (traces.last is not None and not normalises):
+        if statistics is None or (traces.last is not None and not normalises):
             raise OnzeError(
                 f"it was trained under a VecNormalize that it does not hold; {normalizer_cure}"
             )
     elif traces.is_blind:
         raise OnzeError(f"it kept no observation to show what it was trained on; {_TRUST}")
 
-    # The space keeps the name of the first game after `set_env`, but "features" show the last.
-    shown, least_target = _shown(rows) if rows is not None and kind == "features" else ({}, 0)
+    game = _last_game(traces, rows if kind == "features" else None, stated, transfer)
+    if statistics is not None and normalises:
+        _check_same_game(statistics, kind, game, transfer)
+    return kind, game
+
+
+def _last_game(
+    traces: Traces, features: Floats | None, stated: Mapping[str, Any], transfer: bool
+) -> Options:
+    """The space keeps the name of the first game after `set_env`, but "features" show the last."""
+    game = traces.game or Options.parse(stated)
+    shown, least_target = ({}, 0) if features is None else _shown(features)
     is_named = traces.game is not None and not differing_options(shown, game)
     if is_named and game.target_score >= least_target:
         is_shown = shown and (game.episode == "round" or game.target_score == least_target)
@@ -254,16 +298,36 @@ def trained_for(
                 "game's options, such as variant='match' (--variant match). If it went on in "
                 "another, set model.observation_space = env.observation_space, and give that one's"
             )
-        return kind, game
+        return game
     game = Options.parse({**stated, **shown})
     if transfer or (stated and game.target_score >= least_target):
-        return kind, game
+        return game
     if game.target_score < least_target:
         raise OnzeError(f"it last played to {least_target} points or more; give its target_score")
     raise OnzeError(
         "it does not say for sure which game it was trained on; give that game's options, such "
         "as variant='match' (--variant match) for the standard match"
     )
+
+
+def _check_same_game(
+    statistics: Statistics, kind: ObservationKind, game: Options, transfer: bool
+) -> None:
+    own = {} if statistics.game is None else statistics.game.as_dict()
+    rows = statistics.last
+    if kind == "features" and rows is not None and _are_onzes(rows, kind, game):
+        shown, _ = _shown(rows)
+        # `VecNormalize.load` takes the space of whichever environment it is given.
+        if statistics.game is None or differing_options(shown, statistics.game):
+            own = shown
+    if transfer:  # then the model's own may be unknown
+        own.pop("target_score", None)
+    if other := differing_options(own, game):
+        learned = {name: game.as_dict()[name] for name in other}
+        raise OnzeError(
+            f"it was trained with {as_keywords(learned)}, but these statistics are of a game with "
+            f"{as_keywords(other)}; give those that were saved with the model"
+        )
 
 
 def _observation_kind(bounds: tuple[Floats, Floats] | None, game: Options) -> ObservationKind:
@@ -313,9 +377,14 @@ def _shown(rows: Floats) -> tuple[dict[str, Any], int]:
 # What only a live model has
 
 
+def _network_of(model: Any) -> Any:
+    """`torch.compile` wraps a network, and the two share their weights."""
+    return getattr(model.policy, "_orig_mod", model.policy)
+
+
 def _check_maskable(model: Any) -> None:
     module = sys.modules.get("sb3_contrib.common.maskable.policies")
-    network = model.policy if is_sb3_model(model) else None
+    network = _network_of(model) if is_sb3_model(model) else None
     if module is None or not isinstance(network, module.MaskableActorCriticPolicy):
         raise OnzeError(
             f"the model must be a sb3_contrib.MaskablePPO, not {type(model).__name__}. "
@@ -328,8 +397,7 @@ def _traces(model: Any, env: Any, trust_wrappers: bool) -> Traces:
     space = model.observation_space
     if not isinstance(space, gymnasium.spaces.Box):
         return Traces()
-    label = vars(space).get("onze")
-    game = None if label is None else Options.parse(label["options"])
+    game = named_game(vars(space))
     has_moved = model._last_obs is None and model.num_timesteps > 0  # `set_env`, `load(env=...)`
     if env is not None:
         present = Options.parse(env.get_attr("game_options", 0)[0])
@@ -353,7 +421,7 @@ def _normalizer_in(env: Any) -> Any:
     return found[0] if found else None
 
 
-def _normalises(normalizer: Any) -> bool | None:
+def _statistics(normalizer: Any) -> Statistics | None:
     """One that has not seen an observation yet holds no statistics, and so counts as none."""
     from stable_baselines3.common.vec_env import VecNormalize
 
@@ -361,8 +429,11 @@ def _normalises(normalizer: Any) -> bool | None:
         raise OnzeError(f"normalizer must be a VecNormalize, not {normalizer!r:.80}")
     if normalizer is None:
         return None
-    statistics: Any = normalizer.obs_rms if normalizer.norm_obs else None
-    return None if statistics is not None and statistics.count < 1 else bool(normalizer.norm_obs)
+    moments: Any = normalizer.obs_rms if normalizer.norm_obs else None
+    if moments is not None and moments.count < 1:
+        return None
+    game = named_game(vars(normalizer.observation_space))
+    return Statistics(bool(normalizer.norm_obs), game, vars(normalizer).get("old_obs"))
 
 
 class _MayChangeObservations(abc.ABC):  # noqa: B024

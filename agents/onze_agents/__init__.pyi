@@ -29,6 +29,8 @@ from .language.prompt import move_prompt as move_prompt
 from .language.replies import parse_move as parse_move
 from .loading.load import load as load
 from .loading.onnx_export import save as save
+from .populations.by_seat import BySeat as BySeat
+from .populations.mixture import Mixture as Mixture
 from .reporting.exports import FigureRow as FigureRow
 from .reporting.measurements import Curve as Curve
 from .reporting.measurements import CurvePoint as CurvePoint

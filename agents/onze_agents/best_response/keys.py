@@ -18,6 +18,7 @@ from onze.engine.sight import SeenDraw, packed, seen_aside, seen_dealt, seen_dra
 from onze.engine.state import NO_CARD, Ints, State, States
 from onze_agents.best_response.belief_states import RESPONDER
 from onze_agents.policies.table import order_matters
+from onze_agents.populations.by_seat import BySeat
 
 EMPTY = -1  # a slot of a hash table
 
@@ -27,8 +28,20 @@ EVENTS = 1  # all that it saw, but for the order of its own cards
 EVERYTHING = 2
 
 
+def policies_by_place(policy: Policy) -> tuple[Policy, ...]:
+    """The policy alone, or the members of a BySeat from the round's first player on.
+
+    A BySeat reads "history" to learn its seat. A walk knows the seat, and so can ask members that
+    read "features" directly, which lets it merge far more positions.
+    """
+    if type(policy) is not BySeat or policy.observation != "history":
+        return (policy,)
+    reads_features = all(member.observation == "features" for member in policy.members)
+    return policy.members if reads_features else (policy,)
+
+
 def recall_of(policy: Policy) -> int:
-    if policy.observation == "features":
+    if policies_by_place(policy)[0].observation == "features":
         return SUMMARY
     if promises(policy, "ignores_draw_order"):
         return EVENTS

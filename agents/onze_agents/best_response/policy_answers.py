@@ -13,13 +13,14 @@ from onze.engine.compiler.intrinsics import write_actions
 from onze.engine.compiler.jit import kernel
 from onze.engine.features import write_features
 from onze.engine.history import write_history
-from onze.engine.rules import legal_actions
+from onze.engine.rules import legal_actions, offset_from
 from onze.engine.state import Floats, Ints, Masks, States
 from onze_agents.best_response.keys import (
     SUMMARY,
     empty_slots,
     first_index,
     history_key,
+    policies_by_place,
     recall_of,
     table_size,
 )
@@ -89,7 +90,8 @@ class PolicyAnswers:
         self.policy = policy
         self._rows_asked = 0
         self._recall = recall_of(policy)
-        size = observation_size(policy.observation, options)
+        self._by_place = policies_by_place(policy)
+        size = observation_size(self._by_place[0].observation, options)
         self._factors = multipliers(size)
         self._observation_size = size
         self._clear(table_size(options, TABLE_BITS))
@@ -108,6 +110,7 @@ class PolicyAnswers:
         while done < len(games):
             observations = np.empty((_ROWS_AT_ONCE, self._observation_size), np.float32)
             masks = np.empty((_ROWS_AT_ONCE, NUM_ACTIONS), np.bool_)
+            places = np.empty(_ROWS_AT_ONCE, np.int64)
             looked_up, new = _look_up(
                 games[done:],
                 skipped_seat,
@@ -119,19 +122,24 @@ class PolicyAnswers:
                 rows[done:],
                 observations,
                 masks,
+                len(self._by_place) > 1,
+                places,
             )
             if new:
-                self._ask(observations[:new], masks[:new])
+                self._ask(observations[:new], masks[:new], places[:new])
             done += looked_up
         return self._table.take(rows, axis=0)
 
-    def _ask(self, observations: NDArray[np.float32], masks: Masks) -> None:
+    def _ask(self, observations: NDArray[np.float32], masks: Masks, places: Ints) -> None:
         answers = self._table[self._count : self._count + len(masks)]
-        answers[:] = ask(self.policy, observations, masks)
-        # A policy that draws its own move answers with certainty.
-        is_suspect = self._rows_asked < _EARLY_ROWS and answers.max() == 1
-        if is_suspect or int(self._keys[self._count]) % _CALLS_A_CHECK == 0:
-            check_answers(self.policy, observations, masks, answers)
+        for place in np.bincount(places).nonzero()[0].tolist():
+            rows = places == place if len(self._by_place) > 1 else slice(None)
+            policy, asked = self._by_place[place], (observations[rows], masks[rows])
+            answers[rows] = ask(policy, *asked)
+            # A policy that draws its own move answers with certainty.
+            is_suspect = self._rows_asked < _EARLY_ROWS and answers[rows].max() == 1
+            if is_suspect or int(self._keys[self._count]) % _CALLS_A_CHECK == 0:
+                check_answers(policy, *asked, answers[rows])
         self._count += len(masks)
         self._rows_asked += len(masks)
 
@@ -155,6 +163,8 @@ def _look_up(
     rows: Ints,
     observations: Floats,
     masks: Masks,
+    is_by_place: bool,
+    places: Ints,
 ) -> tuple[int, int]:
     """Give games their rows of the table, until `observations` is full of new questions.
 
@@ -169,9 +179,11 @@ def _look_up(
             continue
         if new == len(observations):
             return index, new
+        places[new] = offset_from(game, game.first, game.mover) if is_by_place else 0
         if recall == SUMMARY:
             write_features(game, game.mover, observations[new])
-            keys[count + new] = mix(row_keys(observations[new : new + 1], factors)[0], legal)
+            key = row_keys(observations[new : new + 1], factors)[0] + np.uint64(places[new])
+            keys[count + new] = mix(key, legal)
         else:  # a history is long, so it is written only if it is new
             keys[count + new] = history_key(game, game.mover, recall)
         rows[index] = first_index(slots, keys, count + new)

@@ -86,8 +86,9 @@ def _hand(held: int, drawn: int) -> tuple[int, ...]:
 
 def _mix_by_hand(game: Game, adviser: Adviser) -> tuple[dict[tuple[int, ...], Floats], bool]:
     """The policy is asked once for each thing that the mover may have seen."""
+    options, generator = checked_options(game), np.random.default_rng(0)
     (games, weights), is_exact = worlds_like(
-        engine_state(game), checked_options(game), SPECTATOR, _MOST_WORLDS, np.random.default_rng(0)
+        engine_state(game), options, SPECTATOR, _MOST_WORLDS, generator
     )
     rows = np.arange(len(games))
     keys = memory_keys(games, rows, np.full(len(rows), game.actor), True)
@@ -97,7 +98,7 @@ def _mix_by_hand(game: Game, adviser: Adviser) -> tuple[dict[tuple[int, ...], Fl
     for start in range(0, len(firsts), _ROWS_AT_ONCE):
         some = take_games(games, firsts[start : start + _ROWS_AT_ONCE])
         earlier_rounds = np.tile(all_rounds(game)[:-1], (len(some), 1))
-        worlds = GameArray.of(checked_options(game), some, earlier_rounds)
+        worlds = GameArray.of(options, some, earlier_rounds)
         answers = worlds.probabilities(adviser.policy, worlds.all_rows)
         hands = map(_hand, some["hand"][:, game.actor].tolist(), some["drawn"].tolist())
         for hand, answer, chance in zip(hands, answers, chances[start:], strict=False):

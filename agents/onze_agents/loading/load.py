@@ -12,6 +12,7 @@ from onze.core.options import GameOptions, Options, differing_options
 from onze.core.policy import Deterministic, Policy, own_options, warnings_of
 from onze.core.torch_modules import is_torch_module, playable
 from onze.core.user_input import read_switch
+from onze.engine.state import MAX_PLAYERS
 from onze.integrations.sb3_policy import (
     ModelPolicy,
     as_policy,
@@ -20,9 +21,11 @@ from onze.integrations.sb3_policy import (
     stated_options,
 )
 from onze_agents.loading.specs import (
+    BY_SEAT,
     Spec,
     call_factory,
     find_in_code,
+    imported,
     not_found,
     path_of,
     split_spec,
@@ -38,9 +41,10 @@ def load(spec: Spec, deterministic: bool = False, **options: Unpack[GameOptions]
     Args:
         spec: A name such as "counter"; a checkpoint, an ONNX file or a MaskablePPO zip; a run
             folder or the folder of SB3's CheckpointCallback, for its last checkpoint;
-            "module:name" of a Policy or of a factory `f(**options)`; a live MaskablePPO model; or
-            a Policy, which is returned as it is. In text, parameters follow a question mark, as in
-            "ismcts?simulations=300" or "runs/a?transfer=true".
+            "module:name" of a Policy or of a factory `f(**options)`; "by-seat:A,B" for a
+            `BySeat`; a live MaskablePPO model; or a Policy, which is returned as it is. In text,
+            parameters follow a question mark, as in "ismcts?simulations=300" or
+            "runs/a?transfer=true".
         deterministic: Always take the likeliest action.
         **options: The game's options. A policy that was made for one game fills in those that
             are left out. A file or a model that does not say its game needs them.
@@ -120,6 +124,8 @@ def _source(spec: Spec, stated: Mapping[str, Any]) -> _Source:
     if not isinstance(spec, str | os.PathLike):
         return _ready(type(spec).__name__, _as_policy(spec, "the given policy", stated))
     name = os.fsdecode(spec)
+    if name.startswith(BY_SEAT):
+        return _by_seat(name, stated)
     head, parameters = split_spec(name)
     separator = "&" if parameters else "?"
     deterministic = parameters.take_switch("deterministic")
@@ -143,6 +149,19 @@ def _source(spec: Spec, stated: Mapping[str, Any]) -> _Source:
         source = _ready(name, _as_policy(found, repr(name), stated))
     source.deterministic = deterministic
     return source
+
+
+def _by_seat(name: str, stated: Mapping[str, Any]) -> _Source:
+    specs = [spec.strip() for spec in name.removeprefix(BY_SEAT).split(",")]
+    if not 2 <= len(specs) <= MAX_PLAYERS or not all(specs):
+        raise OnzeError(
+            f"{name!r:.300} must name a policy for each seat, as in {BY_SEAT}runs/a,counter"
+        )
+    options = {"num_players": len(specs)}
+    for spec in specs:
+        options = {**_source(spec, stated).options, **options}
+    by_seat = imported("onze_agents.populations.by_seat", "BySeat")  # from the layer above
+    return _Source(name, functools.cache(lambda game: by_seat(specs, **game.as_dict())), options)
 
 
 def _ready(name: str, policy: Policy) -> _Source:

@@ -1,30 +1,49 @@
 """Policies in files and folders. A file is known by its content, whatever its name."""
 
+import copy
+import os
 import re
+import tempfile
 from collections.abc import Mapping
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, cast
 
-from onze.core.errors import OnzeError
+import numpy as np
+
+from onze.core.errors import MissingExtraError, OnzeError
 from onze.core.files import check_size, write_atomically
 from onze.core.options import Options
-from onze.core.policy import Policy, unwrapped
+from onze.core.policy import ENTRY_POINT_GROUP, Deterministic, Policy, unwrapped
+from onze.core.torch_modules import ModulePolicy
 from onze.core.user_input import one_of
+from onze.integrations.sb3_policy import ModelPolicy
+from onze_agents.loading.onnx_export import save
 from onze_agents.loading.onnx_policy import OnnxPolicy, read_onnx
 from onze_agents.loading.sb3_zip import CALLBACK_ZIP, TORCH_FILE_ADVICE, read_sb3_zip
-from onze_agents.loading.specs import Parameters, Spec, imported, path_of
+from onze_agents.loading.specs import (
+    Parameters,
+    Spec,
+    call_factory,
+    find_in_code,
+    imported,
+    path_of,
+    split_spec,
+)
 from onze_agents.policies.network import NetworkPolicy
-from onze_agents.storage.checkpoint import MAX_BYTES, read_checkpoint, write_checkpoint
+from onze_agents.storage.checkpoint import MAX_BYTES, Checkpoint, read_checkpoint, write_checkpoint
 from onze_agents.storage.run_folder import RunFolder
 
-# The class that plays each kind, by name. A solution solves rounds as it meets them, so it lies in
-# the layer above; like the name "perfect", it is imported only when a user asks for it.
+# The class that plays each kind, by name. Solutions and populations lie in the layers above; like
+# the name "perfect", they are imported only when a user asks for one.
 _CHECKPOINT_KINDS = {
     "network": ("onze_agents.policies.network", "NetworkPolicy"),
     "normalised_network": ("onze_agents.loading.sb3_zip", "NormalisedNetwork"),
     "table": ("onze_agents.policies.table", "TablePolicy"),
     "solution": ("onze_agents.solver.solution", "Solution"),
     "near_equilibrium": ("onze_agents.solver.multiplayer.near_equilibrium", "NearEquilibrium"),
+    "mixture": ("onze_agents.populations.mixture", "Mixture"),
+    "by_seat": ("onze_agents.populations.by_seat", "BySeat"),
 }
 
 # How each format begins. The first that fits is taken.
@@ -116,7 +135,7 @@ def read_stored(path: Path, parameters: Parameters, stated: Mapping[str, Any]) -
             raise OnzeError(
                 f"{parameters.spec!r}: only a network that reads 'features' can play another game"
             )
-        policy.options = {}
+        policy.trained_on, policy.options = policy.options, {}
     return cast(Policy, policy)
 
 
@@ -148,11 +167,68 @@ def checkpoint_policy(path: Path) -> Any:
     if checkpoint.header.get("kind") == "resume":
         raise OnzeError(f"{path} only serves to resume a run; give its folder, {path.parent}")
     try:
-        kind = one_of(checkpoint.header["kind"], "its kind", tuple(_CHECKPOINT_KINDS))
-        if not isinstance(checkpoint.header["options"], dict):
-            raise OnzeError("its options must be a JSON object")
-        return imported(*_CHECKPOINT_KINDS[kind]).from_checkpoint(checkpoint)
+        return policy_in(checkpoint)
     except KeyError as error:
         raise OnzeError(f"checkpoint {path} is malformed: it has no {error}") from None
-    except OnzeError as error:
+    except MissingExtraError:
+        raise
+    except (OnzeError, RecursionError) as error:
         raise OnzeError(f"checkpoint {path} is malformed: {error}") from None
+
+
+def policy_in(checkpoint: Checkpoint) -> Any:
+    """The opposite of `as_checkpoint`. Raises KeyError for a part that is missing."""
+    header, tensors = checkpoint
+    kind = one_of(header["kind"], "its kind", (*_CHECKPOINT_KINDS, "named", "onnx"))
+    if not isinstance(header["options"], dict):
+        raise OnzeError("its options must be a JSON object")
+    if kind == "named":
+        head, parameters = split_spec(str(header["name"]))
+        name = one_of(head, "its name", tuple(_own_names().values()))
+        policy = call_factory(find_in_code(name), parameters, Options.read(header["options"]))
+    elif kind == "onnx":
+        policy = read_onnx(Path(os.devnull), None, content=tensors["file"].tobytes())
+    else:
+        policy = imported(*_CHECKPOINT_KINDS[kind]).from_checkpoint(checkpoint)
+    return Deterministic(policy) if header.get("deterministic") is True else policy
+
+
+def as_checkpoint(policy: Policy, game: Options) -> Checkpoint:
+    """A policy as data, for this game. Raises OnzeError for one that only its code describes."""
+    inner: Any = unwrapped(policy)
+    own_class = type(inner).__module__, type(inner).__qualname__  # a subclass may play otherwise
+    notes = {"options": game.as_dict(), "observation": policy.observation}
+    if inner is not policy:
+        notes["deterministic"] = True
+    if own_class in _CHECKPOINT_KINDS.values():
+        header, tensors = inner.to_checkpoint()
+    elif name := _own_names().get(":".join(own_class)):
+        header, tensors = {"kind": "named", "name": name + getattr(inner, "parameters", "")}, {}
+    else:
+        content = as_onnx(inner, game)
+        header, tensors = {"kind": "onnx"}, {"file": np.frombuffer(content, np.uint8)}
+    return Checkpoint(header | notes, tensors)
+
+
+def as_onnx(policy: Policy, game: Options) -> bytes:
+    """The content of an ONNX file that plays this game as the policy does."""
+    if type(policy) is OnnxPolicy:
+        policy = copy.copy(policy)
+        policy.options = game.as_dict()  # it may have been transferred from another
+        return policy.to_bytes()
+    if type(policy) not in (ModelPolicy, ModulePolicy):
+        raise OnzeError(
+            f"{getattr(policy, '__name__', type(policy).__name__)} cannot be stored, because a "
+            "checkpoint holds no code; it takes Onze's named policies, policies from files, and "
+            "the networks that `onze_agents.save` takes"
+        )
+    with tempfile.TemporaryDirectory() as scratch:
+        file = Path(scratch, "network.onnx")
+        save(policy, file, **game.as_dict())
+        return file.read_bytes()
+
+
+def _own_names() -> dict[str, str]:
+    """By "module:class". A file may name no other package's policy, as that would run its code."""
+    entries = entry_points(group=ENTRY_POINT_GROUP)
+    return {entry.value: entry.name for entry in entries if entry.module.startswith("onze_agents.")}

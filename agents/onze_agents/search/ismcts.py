@@ -102,6 +102,7 @@ class IsmctsPolicy:
         self._game = Options.parse(options)
         self._model = EpsilonCounter()
         self.options = self._game.as_dict()
+        self.parameters = f"?simulations={self._simulations}&seed={self._seed}"  # for a checkpoint
 
     def __call__(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
         size = observation_size("history", self._game)

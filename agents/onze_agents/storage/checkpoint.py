@@ -26,7 +26,7 @@ class Checkpoint(NamedTuple):
     tensors: dict[str, NDArray[Any]]
 
 
-def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+def write_checkpoint(path: Path, checkpoint: Checkpoint, overwrite: bool = True) -> None:
     """Write the file whole or not at all, with a digest. Refuse one too large to read back."""
     header = {"version": VERSION} | checkpoint.header
     # safetensors writes an array's buffer as it lies, whatever its strides.
@@ -36,7 +36,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     check_fits(f"the header of {path}", len(text), _MAX_HEADER_BYTES)
     content = safetensors.numpy.save(tensors, {_HEADER_KEY: text})
     check_fits(path, len(content))
-    write_atomically(path, content)
+    write_atomically(path, content, overwrite=overwrite)
 
 
 def check_fits(what: Path | str, size: int, limit: int | None = None) -> None:

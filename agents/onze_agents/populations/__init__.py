@@ -1,0 +1,1 @@
+"""Policies that are made of others: a weighted mixture, and a policy for each seat."""

@@ -1,0 +1,115 @@
+"""What a mixture and a policy for each seat share: their members, and how these are stored."""
+
+import abc
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onze.core.errors import OnzeError
+from onze.core.files import check_outputs
+from onze.core.observations import ObservationKind, observation_size
+from onze.core.policy import (
+    Policy,
+    Promise,
+    SolvesOnDemand,
+    checked_rows,
+    is_costly,
+    promises,
+    unwrapped,
+    warnings_of,
+)
+from onze.core.user_input import is_list, read_file_path
+from onze.engine.state import Floats, Masks
+from onze_agents.loading.load import resolve
+from onze_agents.loading.specs import Spec
+from onze_agents.loading.stored import as_checkpoint, policy_in
+from onze_agents.storage.checkpoint import Checkpoint, write_checkpoint
+
+
+class Population(abc.ABC):
+    """A policy that answers through its members."""
+
+    members: tuple[Policy, ...]
+    observation: ObservationKind
+
+    def __init__(
+        self, members: Sequence[Spec], options: Mapping[str, Any], implied: Mapping[str, Any]
+    ) -> None:
+        policies, self._game = resolve(members, options, implied=implied)
+        for number, policy in enumerate(policies):
+            if is_costly(policy):
+                raise OnzeError(
+                    f"member {number} of the {type(self).__name__} has calls that cost money, "
+                    "which Onze could not count there; give that policy a seat of its own"
+                )
+        self.members, self.options = tuple(policies), self._game.as_dict()
+        reads_rounds = any(policy.observation == "match_history" for policy in policies)
+        self.observation = "match_history" if reads_rounds else "history"
+        self.figure_warnings = tuple(dict.fromkeys(sum(map(warnings_of, policies), ())))
+        self._history_size = observation_size("history", self._game)
+        for policy in map(unwrapped, policies):
+            if isinstance(policy, SolvesOnDemand):  # then so does the population
+                self.solving_seconds, self.announce = policy.solving_seconds, policy.announce
+
+    def __call__(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
+        """Answer a batch of decisions, as any `onze.Policy` does."""
+        size = observation_size(self.observation, self._game)
+        observations, masks = checked_rows(observations, masks, size)
+        answers = masks.astype(np.float64)
+        rows = np.flatnonzero(np.count_nonzero(masks, axis=1) > 1)
+        if len(rows):
+            answers[rows] = self._answers(observations[rows], masks[rows])
+        return answers
+
+    @abc.abstractmethod
+    def _answers(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
+        """For rows that offer a choice."""
+
+    def _all_promise(self, promise: Promise) -> bool:
+        return all(promises(member, promise) for member in self.members)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one checkpoint that holds every member. It needs no torch, and runs no code.
+
+        Args:
+            path: The file, which is replaced if it exists.
+
+        Raises:
+            OnzeError: If a member is neither one of Onze's named policies, nor from a file, nor a
+                network that `onze_agents.save` takes. Nothing is written then.
+        """
+        file = read_file_path(path, "path")
+        check_outputs({"path": file})
+        write_checkpoint(file, self.to_checkpoint())
+
+    @abc.abstractmethod
+    def to_checkpoint(self) -> Checkpoint:
+        """What `save` writes."""
+
+    def _checkpoint(self, **entries: Any) -> Checkpoint:
+        headers, tensors = [], {}
+        for number, member in enumerate(self.members):
+            header, own = as_checkpoint(member, self._game)
+            headers.append(header)
+            tensors |= {f"members.{number}.{key}": tensor for key, tensor in own.items()}
+        header = {"options": self.options, "observation": self.observation, "members": headers}
+        return Checkpoint(entries | header, tensors)
+
+
+def members_in(checkpoint: Checkpoint) -> list[Policy]:
+    """Raises KeyError for a part that is missing."""
+    headers, members = checkpoint.header["members"], []
+    if not is_list(headers) or not all(isinstance(header, dict) for header in headers):
+        raise OnzeError("its members must be a list of JSON objects")
+    for number, header in enumerate(headers):
+        prefix = f"members.{number}."
+        tensors = {
+            name.removeprefix(prefix): tensor
+            for name, tensor in checkpoint.tensors.items()
+            if name.startswith(prefix)
+        }
+        members.append(policy_in(Checkpoint(header, tensors)))
+    return members

@@ -49,6 +49,25 @@ def short(value):
         "1. I hold 5 and 7.\n2. The 5 is a long shot.\n7",
         "- The 5 is a long shot\n- The 7 is safe\n7 (Italia)",
         "```text\n7 (Italia)\n```",
+        "So the safest move is:\n\n7 (Italia)",
+        "So the safest move is:\n\n7",
+        "Since I can't risk the 5, the sensible thing to do here is:\n**7 (Italia)**.",
+        "### Conclusion\n7 (Italia)",
+        "Weighing all this:\n```\n7 (Italia)\n```",
+        "Chance that the 5 wins = 3/8\n7 (Italia)",
+        "Unseen: {'1': 2}.\n7 (Italia)",
+        'I count {\'1\': 2} and {"3": {"}": 1}} so far\n7 (Italia)',
+        # Special tokens
+        "7 (Italia)<end_of_turn>",
+        "7<end_of_turn>\n<eos><pad><pad>",
+        "7<turn|>",
+        "7 </s>",
+        "7[EOS]",
+        "7[|endofturn|]",
+        "7<|user|>",
+        "7<\uff5cend\u2581of\u2581sentence\uff5c>",
+        "<start_of_turn>model\n7<end_of_turn>",
+        '{"move": "7"}<end_of_turn>',
         # A marked answer
         "The 5 is risky.\n\n**Final Answer**\n7 (Italia)",
         f"I'll play {FIVE}.\nFinal answer: 7",
@@ -65,7 +84,13 @@ def short(value):
         '{"move": "Italia", "finalAnswer": "7", "rejected": {"move": "5"}}',
         'I could play 5.\n```json\n{\n  "move": "7 (Italia)"\n}\n```\n',
         '{"move": "5"}\nNo, that loses.\n7',
+        'Unseen: {\'1\': 2}.\n{"move": "7"}',
         # After thoughts, or after the prompt
+        "<|channel>thought\nRisky.\n<channel|>7 (Italia)",
+        "Play 5<channel|>7<turn|>",
+        "<unused94>thought\nPlay 5<unused95>7",
+        "<|START_THINKING|>Play 5<|END_THINKING|><|START_RESPONSE|>7<|END_RESPONSE|>",
+        "[THINK]Play 5[/THINK]7",
         f"<think>I'll play {FIVE}.</think>\n\n7 (Italia)",
         'Answer: 5\n{"move": "5\n</THINK>7',
         "<|channel|>analysis<|message|>Play 5.<|end|><|channel|>final<|message|>7<|return|>",
@@ -132,7 +157,22 @@ def test_a_move_with_a_target_and_a_value(reply):
         f"If they hold a 3,\nplay {FIVE}.",
         f"Final answer: {FIVE}\n\nConfidence (1-10)\n7",
         "I'll play 7. That leaves me one card. The 5.",
+        f"I must avoid:\n{FIVE}",
+        f"The worst move is:\n\n{FIVE}",
+        f"Player 1's best reply is:\n{FIVE}",
+        "My hand:\n7 (Italia)",
+        "Confidence:\n7",
+        "I am unsure.\n<confidence>7</confidence>",
+        "<del>5</del>",
+        "5 [rejected]",
+        "If they hold one of {'3': 1} play 5.",
         # Cut off
+        f"<|channel>thought\nThere are two options.\nPlay {FIVE}.",
+        f"<|channel>thought\nI use <answer> tags.\nPlay {FIVE}.<turn|>",
+        "<|START_THINKING|>Hmm. Play 5.",
+        "Play 5.\n<answer>",
+        f"Option A:\n{FIVE}",
+        f"Let me look at each:\n{FIVE}",
         "<|channel|>analysis<|message|>We hold two cards. Play 5.",
         "◁think▷Hmm. Play 5.",
         "<|begin_of_thought|>\nHmm. Play 5.",
@@ -154,6 +194,8 @@ def test_a_move_with_a_target_and_a_value(reply):
         "4. The deck is short.\nSo it ends soon.\n5.",
         PROMPT.removesuffix("\n7 (Italia)"),
         # Two moves, or a list
+        f"7<end_of_turn>\n<start_of_turn>user\nAgain.\n<start_of_turn>model\n{FIVE}",
+        f"7<|user|>Again.<|assistant|>\n{FIVE}",
         f"7 (Italia)\n\nUser: Your turn again.\nAssistant: Fine.\n{FIVE}",
         PROMPT,
         PROMPT.replace("Choose your move.", ""),
@@ -237,7 +279,9 @@ def test_reasoning_gives_no_other_move_wherever_it_is_cut_off():
     assert moves == {action(7)}
 
 
-@pytest.mark.parametrize("piece", ["7 5 ", "7", " ", "{ ", '{"a":', "<think>", "<answer> ", "so, "])
+@pytest.mark.parametrize(
+    "piece", ["7 5 ", "7", " ", "{ ", '{"a":', "<think>", "<answer> ", "so, ", "<a>", "{'a'} "]
+)
 def test_a_very_long_reply_is_read_like_a_short_one(piece):
     with pytest.raises(onze.OnzeError):
         parse_move(piece * 50_000 + "?", FIVE_OR_SEVEN)

@@ -2,11 +2,13 @@
 
 import importlib
 import os
+import signal
 import subprocess
 import sys
 
 import pytest
 from numba.core import caching
+from numba.core.registry import cpu_target
 
 from onze.engine.compiler.jit import QUIET_VARIABLE
 
@@ -121,3 +123,20 @@ def test_a_second_process_compiles_nothing():
     variables = os.environ | {"PYTHONHASHSEED": "2", QUIET_VARIABLE: ""}
     second = subprocess.run([sys.executable, "-c", code], env=variables, capture_output=True)
     assert (second.returncode, second.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize("hook", ["_object_cache_notify", "_object_cache_getbuffer"])
+def test_a_stop_waits_while_llvm_calls_back(run, monkeypatch, hook):
+    """An exception there is swallowed, and leaves a kernel without its machine code."""
+    engine = cpu_target.target_context.codegen()._engine._ee
+    original = getattr(engine, hook)
+
+    def stopping(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        return original(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(engine, hook, stopping)
+        with pytest.raises(KeyboardInterrupt):
+            run()
+    assert run() == (20, True)

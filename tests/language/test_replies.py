@@ -52,6 +52,8 @@ def short(value):
         "So the safest move is:\n\n7 (Italia)",
         "So the safest move is:\n\n7",
         "Since I can't risk the 5, the sensible thing to do here is:\n**7 (Italia)**.",
+        "I keep the 5 and put down:\n7 (Italia)",
+        "The best move to avoid losing if they hold a 9 is:\n7 (Italia)",
         "### Conclusion\n7 (Italia)",
         "Weighing all this:\n```\n7 (Italia)\n```",
         "Chance that the 5 wins = 3/8\n7 (Italia)",
@@ -319,7 +321,7 @@ def test_the_manuals_replies_are_read_as_it_says():
     page = (Path(__file__).parents[2] / "docs" / "language-models.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| `(.+)` \| (\d.+|invalid.+) \|$", page, re.MULTILINE)
     mask = FIVE_OR_SEVEN
-    assert len(rows) == 8
+    assert len(rows) == 10
     for reply, meaning in rows:
         if meaning.startswith("invalid"):
             with pytest.raises(onze.OnzeError):

@@ -15,9 +15,7 @@ _THOUGHT = re.compile("think|thought|reasoning|analysis|scratchpad")
 _THOUGHT_FOLLOWS = re.compile(rf"(?:{_THOUGHT.pattern})(?:s|ing)?[\n<]")
 _CLOSES = re.compile(rf"/|(?<![a-z])(?:end|stop)|^<[^{_BAR}]*[{_BAR}]>")
 _MODELS_TURN = re.compile(rf"{_TOKEN}(?:model|assistant|final)(?=[\n<])")
-_USERS_TURN = re.compile(
-    rf"\n(?:user|human):|{_TOKEN}(?:user|human)[\n<]|[<\[][{_BAR}]user|\[inst]"
-)
+_USERS_TURN = re.compile(rf"\n(?:user|human):|{_TOKEN}user[\n<]|[<\[][{_BAR}]user|\[inst]")
 
 
 def spoken_part(reply: str) -> str:

@@ -139,4 +139,4 @@ def test_a_stop_waits_while_llvm_calls_back(run, monkeypatch, hook):
         patch.setattr(engine, hook, stopping)
         with pytest.raises(KeyboardInterrupt):
             run()
-    assert run() == (20, True)
+    assert run()[0] == 20

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, TextIO
 
-_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+from onze.engine.signals import KILL_SIGNALS
 
 
 class Output:
@@ -70,7 +70,7 @@ def signals_as_interrupts() -> Iterator[list[int]]:
 
     with contextlib.ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():
-            for number in _STOP_SIGNALS:
+            for number in KILL_SIGNALS:
                 if signal.getsignal(number) == signal.SIG_DFL:  # `nohup` has its way
                     signal.signal(number, interrupt)
                     restore.callback(signal.signal, number, signal.SIG_DFL)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from onze.core.errors import OnzeError
-from onze.core.signals import uninterrupted
+from onze.engine.signals import uninterrupted
 
 MEGABYTE = 2**20
 PARTIAL_SUFFIX = ".partial"

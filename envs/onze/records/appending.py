@@ -11,7 +11,7 @@ from typing import Any
 
 from onze.core.errors import OnzeError
 from onze.core.files import check_outputs, writing
-from onze.core.signals import uninterrupted
+from onze.engine.signals import uninterrupted
 from onze.records.record_files import as_line, checked, entries_in, with_progress
 
 _ENDING_BYTES = 4096

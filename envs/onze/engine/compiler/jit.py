@@ -1,10 +1,11 @@
 """The decorators for compiled code, and what happens while a kernel is compiled."""
 
+import contextlib
 import gc
 import multiprocessing
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
@@ -14,11 +15,13 @@ from tqdm import tqdm
 
 from onze.engine.compiler.cache import KernelCache
 from onze.engine.compiler.inlining import HELPER_FLAGS, register_helper
+from onze.engine.signals import uninterrupted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 QUIET_VARIABLE = "ONZE_QUIET_COMPILING"
 _NOTICE = "onze: compiling for this machine, so this run will pause; later runs reuse the result"
+_PASS = "numba:run_pass"
 _KERNEL_FLAGS = {"no_cfunc_wrapper": True, "error_model": "numpy", "nogil": True}
 
 if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
@@ -53,7 +56,26 @@ def in_place_kernel(function: Function) -> Function:
 def _dispatcher(function: Function, flags: dict[str, Any]) -> Function:
     dispatcher: Any = numba.njit(**flags)(function)
     dispatcher._cache = KernelCache(cast(FunctionType, function), HELPER_FLAGS | flags)
+    dispatcher.compile = _stopping_between_passes()(dispatcher.compile)
     return cast(Function, dispatcher)
+
+
+@contextlib.contextmanager
+def _stopping_between_passes() -> Iterator[None]:
+    """A KeyboardInterrupt in one of LLVM's callbacks would be lost, and leave broken code."""
+    with uninterrupted() as let_through, event.install_listener(_PASS, _Before(let_through)):
+        yield
+
+
+class _Before(event.Listener):
+    def __init__(self, action: Callable[[], None]) -> None:
+        self._action = action
+
+    def on_start(self, _event: Any) -> None:
+        self._action()
+
+    def on_end(self, _event: Any) -> None:
+        pass
 
 
 class _Compilations(event.Listener):

@@ -191,3 +191,10 @@ def test_rendering_shows_each_game_and_changes_none():
         assert as_lists(env.step(actions)) == as_lists(plain.step(actions))
         loop.step(actions)
     assert env.render() == loop.render()
+
+
+def test_gymnasium_can_mix_games_whose_spaces_differ():
+    makers = [lambda n=n: gymnasium.make("onze:Onze-v0", target_score=n) for n in (5, 15)]
+    envs = gymnasium.vector.SyncVectorEnv(makers, observation_mode="different")
+    needed = envs.reset(seed=0)[0][:, onze.observation_layout("features")["points_needed"]]
+    assert (needed.max(axis=1) * 11).round().tolist() == [5, 15]

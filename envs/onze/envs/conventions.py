@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector.utils import batch_differing_spaces
 from numpy.typing import NDArray
 
 from onze.core.errors import IllegalActionError, OnzeError, OnzeWarning, did_you_mean
@@ -76,6 +77,10 @@ class GameBox(spaces.Box):
             return super().__repr__()
         game = as_keywords(unusual_options(Options.parse(self.onze["options"])))
         return f"Box({self.shape[0]} floats: {self.onze['observation']!r} in Onze({game}))"
+
+
+# Gymnasium looks this one up by the exact type.
+batch_differing_spaces.register(GameBox, batch_differing_spaces.dispatch(spaces.Box))
 
 
 def vector_space(kind: str, options: Options) -> spaces.Space[Any]:

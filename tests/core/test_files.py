@@ -51,8 +51,8 @@ def test_a_file_gets_ordinary_permissions_and_may_have_the_longest_name(tmp_path
     assert len({file.stat().st_mode for file in tmp_path.iterdir()}) == 1
 
 
-def test_a_link_stays_a_link(tmp_path):
-    (tmp_path / "link").symlink_to(tmp_path / "elsewhere" / "file")
-    write_atomically(tmp_path / "link", "new", overwrite=False)
-    assert (tmp_path / "link").is_symlink()
-    assert (tmp_path / "elsewhere" / "file").read_text() == "new"
+def test_what_a_link_points_to_is_left_alone(tmp_path):
+    (tmp_path / "other").write_text("old")
+    (tmp_path / "link").symlink_to(tmp_path / "other")
+    write_atomically(tmp_path / "link", "new")
+    assert [(tmp_path / name).read_text() for name in ("link", "other")] == ["new", "old"]

@@ -79,13 +79,13 @@ def write_atomically(
     """After a kill, a full disk or another writer, `path` holds one whole content, old or new.
 
     Without `overwrite`, a file that exists raises `FileExistsError`. Of several such writers at
-    the same moment, exactly one succeeds.
+    the same moment, exactly one succeeds. A link is replaced, since what it points to may be
+    another run's file.
     """
     if isinstance(content, str):
         content = content.encode()
-    target = Path(os.path.realpath(path))  # a link stays a link
     # `tempfile` would make a file that only its owner may read.
-    partial = target.with_name(f".{target.name[-50:]}.{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    partial = path.with_name(f".{path.name[-50:]}.{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     with writing(path):
         try:
             with partial.open("xb") as file:
@@ -94,8 +94,8 @@ def write_atomically(
                 os.fsync(file.fileno())
             with uninterrupted():
                 if not overwrite:
-                    target.touch(exist_ok=False)  # a hard link would not work on every disk
-                _replace(partial, target)
+                    path.touch(exist_ok=False)  # a hard link would not work on every disk
+                _replace(partial, path)
         finally:
             with contextlib.suppress(OSError):
                 partial.unlink()
@@ -106,7 +106,7 @@ def writing(path: Path) -> Iterator[None]:
     """Make the file's folder, and name the file in any error of the system."""
     try:
         with contextlib.suppress(FileExistsError):  # opening the file will say "Not a directory"
-            Path(os.path.realpath(path)).parent.mkdir(parents=True, exist_ok=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
         yield
     except OSError as error:
         raise OSError(error.errno, f"cannot write {path}: {error.strerror}") from None

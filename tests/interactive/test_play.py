@@ -28,6 +28,7 @@ from scripted_games import Table, recorded_games
 
 DOCS = Path(__file__).parents[2] / "docs"
 AGAINST_COUNTER = ["--against", "counter", "--hints-from", "counter", "--seed", "1"]
+FIRST_MOVE = "4"  # in seat 0 of that game
 SMALL_MATCH = ["--deck", "0,1,1,0,1,0,1,0,0,1,1", "--target-score", 12]
 
 
@@ -155,43 +156,44 @@ def test_a_person_is_told_their_seats_story_and_no_other_card(play, tmp_path, pl
 
 
 def test_games_are_added_to_the_file_even_if_broken_off(play, tmp_path):
-    for lines in ([], ["quit"]):
-        play(*AGAINST_COUNTER, "--seat", 0, "--save", tmp_path / "new" / "games", lines=lines)
+    words = [*AGAINST_COUNTER, "--seat", 0, "--save", tmp_path / "new" / "games"]
+    assert "Saved as game 1 " in play(*words)
+    assert "You made no move, so the game was not saved." in play(*words, lines=["quit"])
+    assert "Saved as game 2 " in play(*words, lines=[FIRST_MOVE, "quit"])
     whole, broken_off = read_records(tmp_path / "new" / "games")
-    assert (onze.Game.from_record(whole).actor, onze.Game.from_record(broken_off).actor) == (
-        onze.OVER,
-        0,
-    )
-    assert broken_off["cards"] == whole["cards"][:5]
+    assert onze.Game.from_record(whole).actor == onze.OVER
+    assert onze.Game.from_record(broken_off).actor == 0
+    assert broken_off["cards"][:5] == whole["cards"][:5]
 
 
 def test_a_game_that_cannot_be_saved_is_printed(monkeypatch, tmp_path, capsys):
     def spoil_the_file(prompt):
         (tmp_path / "games").write_text("no record")
-        return "quit"
+        return answer_to(prompt)
 
     monkeypatch.setattr("builtins.input", spoil_the_file)
     assert main(["play", *AGAINST_COUNTER, "--save", str(tmp_path / "games")]) == 1
     *_, seed, _, record = capsys.readouterr().out.splitlines()
     assert seed == "The seed was 1."
-    assert onze.Game.from_record(json.loads(record)).actor >= 0
+    assert onze.Game.from_record(json.loads(record)).actor == onze.OVER
 
 
 def test_the_game_is_saved_even_if_nothing_more_can_be_printed(monkeypatch, tmp_path):
-    def close_the_output(prompt):
-        sys.stdout.close()
-        return "quit"
+    def close_the_output_after_a_move(prompt):
+        if "You played" in sys.stdout.getvalue():
+            sys.stdout.close()
+        return answer_to(prompt)
 
     monkeypatch.setattr("sys.stdout", io.StringIO())
-    monkeypatch.setattr("builtins.input", close_the_output)
+    monkeypatch.setattr("builtins.input", close_the_output_after_a_move)
     with pytest.raises(ValueError, match="closed file"):
-        play_in_python("counter", seat=0, save=tmp_path / "games")
+        play_in_python("counter", seat=0, seed=1, save=tmp_path / "games")
     assert len(read_records(tmp_path / "games")) == 1
 
 
 def test_flags_are_read_as_people_type_them(play, monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
-    screen = play("--against", "random", "--seed", "1e3", "--save=~/games", lines=["quit"])
+    screen = play("--against", "random", "--seed", "1e3", "--save=~/games")
     assert "The seed was 1000." in screen
     assert len(read_records(tmp_path / "games")) == 1
 
@@ -314,14 +316,21 @@ def test_several_opponents_set_the_number_of_players(play):
     assert "against Player 0 (greedy) and Player 2 (random)" in screen
 
 
-def test_the_shipped_agent_plays_by_default(play):
+def test_master_plays_by_default_wherever_it_comes_and_otherwise_ppo(play, monkeypatch):
+    def without_master(name, **options):
+        if name == "master":
+            raise onze.OnzeError("no master comes for this game")
+
+    assert "(master)" in play("--seed", 1, lines=["quit"])
+    assert "(master)" in play("--seed", 1, "--variant", "round", "--seat", 0, lines=["quit"])
+    monkeypatch.setattr("onze_agents.interactive.decisions.load", without_master)
     assert "(ppo)" in play("--seed", 1, lines=["quit"])
 
 
 def test_counter_stands_in_where_no_agent_is_shipped(play):
     screen = play("--seed", 1, "--deck", "2,2,2,2,2,2,2,2,2,2,2", lines=["hint", "quit"])
     assert "(counter)" in screen
-    assert "Using counter, because no 'ppo' agent" in screen
+    assert "Using counter, because no trained agent" in screen
 
 
 @pytest.mark.parametrize(

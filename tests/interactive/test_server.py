@@ -3,7 +3,12 @@
 import concurrent.futures
 import itertools
 import json
+import os
 import socket
+import stat
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import numpy as np
 import pytest
@@ -13,28 +18,14 @@ import onze_agents
 from bot_helpers import deck_of
 from onze import onze_v0
 from reference_game import action
-from web_table import web_table
-
-
-@pytest.fixture(autouse=True)
-def no_browser(monkeypatch):
-    monkeypatch.setattr("webbrowser.open", lambda address: None)
-
-
-def actions_in(choice):
-    if "action" in choice:
-        return [choice["action"]]
-    return [number for each in choice["choices"] for number in actions_in(each)]
+from web_table import actions_in, web_table
 
 
 def play_on(table):
     """Make the first move on offer to the end of the game, and list the states on the way."""
     states = [table.state()]
     while "farewell" not in states[-1]:
-        choices = states[-1].get("choices")
-        status, state = (
-            table.send("move", action=actions_in(choices)[0]) if choices else table.send("advance")
-        )
+        status, state = table.play_a_move()
         assert status == 200
         states.append(state)
     return states
@@ -88,7 +79,7 @@ def test_a_move_that_is_sent_twice_at_once_is_played_once():
         move = {"position": state["position"], "action": actions_in(state["choices"])[0]}
         with concurrent.futures.ThreadPoolExecutor() as pool:
             answers = list(
-                pool.map(lambda _: table.ask("POST", "/move", json.dumps(move)), range(4))
+                pool.map(lambda _: table.ask("POST", "move", json.dumps(move)), range(4))
             )
     assert sorted(status for status, _ in answers) == [200, 409, 409, 409]
     assert table.record["actions"] == [move["action"]]
@@ -106,18 +97,36 @@ def test_a_bad_request_gets_a_clear_error_and_changes_nothing():
             (table.send("advance"), 400, "No other seat"),
             (table.send("review"), 400, "only when it is over"),
             (table.send("undo"), 404, "The commands are"),
-            (table.ask("GET", "/../etc/passwd"), 404, "no such page"),
-            (table.ask("POST", "/move", "[1"), 400, "JSON object"),
-            (table.ask("POST", "/move", move + " " * 2000), 413, "at most 1024 bytes"),
-            (table.ask("POST", "/move", move, Origin="http://example.com"), 403, "own page"),
-            (table.ask("POST", "/move", move, Origin="http://localhost:1"), 403, "own page"),
-            (table.ask("POST", "/move", move, Origin="null"), 403, "own page"),
-            (table.ask("GET", "/state", Host="localhost.example.com"), 403, "localhost"),
+            (table.ask("GET", "../etc/passwd"), 404, "no such page"),
+            (table.ask("POST", "move", "[1"), 400, "JSON object"),
+            (table.ask("POST", "move", move + " " * 2000), 413, "at most 1024 bytes"),
+            (table.send("new", position="old"), 409, "moved on"),
         ]:
             assert (status, words in str(answer)) == (expected, True), answer
         assert table.state() == before
-        tunnel = {"Host": "localhost:9000", "Origin": "http://localhost:9000"}
-        assert table.ask("POST", "/move", move, **tunnel)[0] == 200
+
+
+def test_only_the_secret_opens_the_table_under_any_name_and_path():
+    with web_table("random", seat=1, seed=1) as table, web_table("random", seed=1) as other:
+        before, secret = table.state(), table.secret
+        request = json.dumps({"position": before["position"]})
+        for start in ("", f"/{other.secret}", f"/{secret[:-1]}", f"/{secret}0", "/%E9"):
+            for method, name in (("GET", ""), ("GET", "state"), ("POST", "advance")):
+                status, answer = table.ask(method, f"{start}/{name}", request)
+                assert (status, secret in answer) == (403, False)
+        assert table.ask("POST", "/leave", request)[0] == 403
+        assert table.state() == before
+        hub = {"Host": "hub.example.org", "Origin": "https://hub.example.org"}
+        assert table.ask("GET", f"/{secret}", **hub)[0] == 200
+        assert table.ask("POST", f"/node/7/{secret}/advance", request, **hub)[0] == 200
+
+
+def test_the_secret_reaches_the_browser_through_a_private_file():
+    with web_table("random") as table:
+        assert table.secret not in table.opened
+        folder = Path(url2pathname(urlsplit(table.opened).path)).parent
+        assert os.name != "posix" or stat.S_IMODE(folder.stat().st_mode) == 0o700
+    assert not folder.exists()
 
 
 def test_each_game_is_saved_once_and_a_finished_one_is_reviewed(tmp_path, capsys):
@@ -128,23 +137,13 @@ def test_each_game_is_saved_once_and_a_finished_one_is_reviewed(tmp_path, capsys
         reviewed = table.send("review")[1]["game"]
         assert set(reviewed["views"]) == {"all", "0", "1"}
         assert table.send("new")[1]["game"]["is_live"]
+        table.play_a_move()
     finished, broken_off = onze.read_records(tmp_path / "games")
     assert reviewed["summaries"][0]["rows"] == onze_agents.review(finished).summary(0)
-    assert (broken_off, broken_off["actions"]) == (table.record, [])
+    assert (broken_off, len(broken_off["actions"])) == (table.record, 1)
     printed = capsys.readouterr().out
     assert table.address in printed
     assert "The seed was 5." in printed
-
-
-def test_a_game_that_goes_on_after_a_failed_save_is_saved_at_its_end(tmp_path):
-    file = tmp_path / "games"
-    with web_table("random", seat=0, seed=1, save=file, episode="round") as table:
-        file.write_text("no record")
-        status, answer = table.send("new")
-        assert (status, "could not be saved" in answer["error"]) == (500, True)
-        file.unlink()
-        play_on(table)
-    assert onze.read_records(file) == [table.record]
 
 
 def test_an_opponents_failure_is_told_to_the_terminal_alone(capsys):
@@ -155,7 +154,7 @@ def test_an_opponents_failure_is_told_to_the_terminal_alone(capsys):
     with web_table(broken, seat=1, seed=1) as table:
         before = table.state()
         status, answer = table.send("advance")
-        assert (status, "7" in answer["error"], table.state()) == (500, False, before)
+        assert (status, "7" in answer, table.state()) == (500, False, before)
     assert "I hold the 7" in capsys.readouterr().err
 
 

@@ -174,6 +174,17 @@ def test_a_files_losses_are_summed_by_player_and_card(tmp_path, capsys):
     assert re.search(r"rash\n.*\n  11 +2 +2 +200.0% +100.0%", str(reviews))
 
 
+def test_a_review_reads_its_file_once_and_shows_progress_in_every_pass(
+    tmp_path, capsys, monkeypatch
+):
+    onze.write_records(tmp_path / "games", [THROWN_AWAY] * 3)
+    monkeypatch.setattr("onze.core.progress._QUIET_SECONDS", 0)
+    monkeypatch.setattr("onze.core.progress._SECONDS_BETWEEN_LINES", 0)
+    assert main(["review", str(tmp_path / "games")]) == 0
+    beginnings = re.findall(r"^([a-z ]+): +0(?:%| games)", capsys.readouterr().err, re.MULTILINE)
+    assert beginnings == ["records", "replaying", "grading", "summing up"]
+
+
 def test_a_long_job_says_its_cost_before_it_starts(capsys, monkeypatch):
     def stop(*_):
         raise KeyboardInterrupt

@@ -15,7 +15,7 @@ from onze.records.record_files import read_record, read_records
 from onze_agents.cli import flags
 from onze_agents.interactive.advice import METHODS, advise
 from onze_agents.interactive.replays import SECONDS, SECONDS_RANGE, Replay
-from onze_agents.interactive.reviews import review
+from onze_agents.interactive.reviews import review, review_several
 from onze_agents.interactive.terminal import play
 
 
@@ -25,7 +25,7 @@ def add_play(parser: argparse.ArgumentParser) -> None:
         "--against",
         nargs="+",
         metavar="POLICY",
-        help="one for all other seats, or one for each; default: the shipped agent",
+        help="one for all other seats, or one for each; default: master, else ppo, else counter",
     )
     parser.add_argument(
         "--seat", type=flags.integer, metavar="N", help="yours, from 0; default: by lot"
@@ -91,12 +91,8 @@ def _view(text: str) -> View:
 def _replay(arguments: argparse.Namespace) -> None:
     seconds = read_number(arguments.seconds, "--seconds", *SECONDS_RANGE)
     outputs = _checked_outputs(arguments)
-    if arguments.html and arguments.game is None:
-        records = dict(enumerate(read_records(arguments.file), start=1))
-        number, count = 1, len(records)
-    else:
-        number, record, count = _chosen_game(arguments)
-        records = {number: record}
+    records, count = _chosen_games(arguments, all_by_default=arguments.html is not None)
+    number = next(iter(records))
     grades = not arguments.no_grades
     game = Replay(records, arguments.view, arguments.policy, grades, arguments.method, True)
     which = f"{number} of {count}"
@@ -104,9 +100,7 @@ def _replay(arguments: argparse.Namespace) -> None:
         for path in outputs:
             game.save(path, seconds)
             drawn = (
-                f"{count} games"
-                if path == arguments.html and records.keys() != {number}
-                else f"game {which}"
+                f"{count} games" if path == arguments.html and len(records) > 1 else f"game {which}"
             )
             print(f"Drew {drawn} in {printable(str(path))}")
         for warning in game.warnings:
@@ -149,12 +143,12 @@ def add_advise(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--move", type=flags.integer, metavar="N", help="default: where the record stops"
     )
-    parser.add_argument("--policy", help="whose choices are shown; default: the shipped agent")
+    parser.add_argument("--policy", help="whose choices are shown; default: ppo, else counter")
     _add_method_flag(parser)
 
 
 def _advise(arguments: argparse.Namespace) -> None:
-    _, record, _ = _chosen_game(arguments)
+    [record] = _chosen_games(arguments, all_by_default=False)[0].values()
     print(advise(record, arguments.move, policy=arguments.policy, method=arguments.method))
 
 
@@ -168,23 +162,28 @@ def add_review(parser: argparse.ArgumentParser) -> None:
 
 
 def _review(arguments: argparse.Namespace) -> None:
-    number, record, count = _chosen_game(arguments)
-    is_whole_file = arguments.game is None and count > 1
-    records = read_records(arguments.file) if is_whole_file else [record]
+    records, count = _chosen_games(arguments, all_by_default=True)
     if arguments.seat is not None:  # before the work
-        players = max(each["options"]["num_players"] for each in records)
+        players = max(each["options"]["num_players"] for each in records.values())
         read_integer(arguments.seat, "--seat", 0, players - 1)
-    if is_whole_file:
-        print(review(records, method=arguments.method).text(arguments.seat))
+    if len(records) > 1:
+        print(review_several(list(records.values()), arguments.method, True).text(arguments.seat))
     else:
+        [(number, record)] = records.items()
         graded = review(record, method=arguments.method)
         print(f"Game {number} of {count}\n{graded.text(arguments.seat)}")
 
 
-def _chosen_game(arguments: argparse.Namespace) -> tuple[int, Record, int]:
-    """Its number, its record, and how many games the file has."""
+def _chosen_games(
+    arguments: argparse.Namespace, all_by_default: bool
+) -> tuple[dict[int, Record], int]:
+    """Their records by their numbers, and how many games the file has."""
+    if arguments.game is None and all_by_default:
+        records = read_records(arguments.file)
+        return dict(enumerate(records, start=1)), len(records)
     number = 1 if arguments.game is None else arguments.game
-    return number, *read_record(arguments.file, number)
+    record, count = read_record(arguments.file, number)
+    return {number: record}, count
 
 
 def _add_record_flags(parser: argparse.ArgumentParser, default: str) -> None:

@@ -17,7 +17,7 @@ from onze.core.observations import round_in_history
 from onze.core.options import Options, take_games
 from onze.core.policy import Policy
 from onze.core.user_input import read_choice
-from onze.core.words import move_words, player_names
+from onze.core.words import as_printed, move_words, player_names
 from onze.engine.state import VALUES, Floats, Masks, States
 from onze.rendering.scene import TEXT_WIDTH, table_text
 from onze_agents.best_response.belief_states import GUESS, belief_states, payoffs_for
@@ -123,6 +123,8 @@ class MoveValues(dict[int, float]):
 
     def __str__(self) -> str:
         return self.text()
+
+    _repr_pretty_ = as_printed
 
     def __repr__(self) -> str:
         return f"MoveValues({dict(self)}, measure={self.measure!r}, method={self.method!r})"
@@ -389,6 +391,8 @@ class Advice:
             for action, probability in self.probabilities.items()
         ]
         return f"{self.table}\n\n{self.values}\n\n{habits_text(self.policy, moves, self.warnings)}"
+
+    _repr_pretty_ = as_printed
 
 
 def advise(

@@ -1,7 +1,8 @@
 """A decision in a record, and what a policy would do there, given what the mover has seen."""
 
+import contextlib
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -16,7 +17,7 @@ from onze.core.user_input import read_integer
 from onze.core.words import move_words, player_names
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import CHANCE, OVER, Floats, Masks
-from onze.records.record_files import checked, numbered
+from onze.records.record_files import checked, numbered, with_progress
 from onze.rendering.scene import Moment, moments
 from onze_agents.evaluation.games import name_of, named_warning
 from onze_agents.loading.load import load, resolve
@@ -25,19 +26,19 @@ from onze_agents.policies.checks import check_row_independence
 
 RecordOrGame: TypeAlias = Mapping[str, Any] | Game
 
-SHIPPED, FALLBACK = "ppo", "counter"
+FALLBACK = "counter"
 
 
 def as_record(game: RecordOrGame) -> Record:
     return normalised_record(game.record() if isinstance(game, Game) else game)
 
 
-def as_records(games: RecordOrGame | Iterable[RecordOrGame]) -> list[Record]:
+def as_records(games: RecordOrGame | Iterable[RecordOrGame], progress: bool) -> list[Record]:
     """One game or several. An error in one of several names its number."""
     if not is_several(games):
         return [as_record(cast(RecordOrGame, games))]
     listed = (each.record() if isinstance(each, Game) else each for each in cast(Any, games))
-    return [checked(content, where) for content, where in numbered(listed)]
+    return [checked(content, where) for content, where in with_progress(numbered(listed), progress)]
 
 
 def is_several(games: object) -> bool:
@@ -118,14 +119,12 @@ def warning_lines(name: str, warnings: Iterable[str]) -> list[str]:
     return [f"Warning: {named_warning(name, warning)}" for warning in warnings]
 
 
-def default_policy(options: Mapping[str, Any]) -> str:
-    """The shipped agent if there is one for this game, and otherwise the best script."""
+def default_policy(options: Mapping[str, Any], shipped: Sequence[str] = ("ppo",)) -> str:
+    """The first of the `shipped` agents that comes for this game, and otherwise the best script."""
     Options.parse(options)  # a wrong option is no reason to fall back
-    try:
-        load(SHIPPED, **options)
-    except OnzeError:
-        print(
-            f"Using {FALLBACK}, because no {SHIPPED!r} agent comes for this game.", file=sys.stderr
-        )
-        return FALLBACK
-    return SHIPPED
+    for name in shipped:
+        with contextlib.suppress(OnzeError):
+            load(name, **options)
+            return name
+    print(f"Using {FALLBACK}, because no trained agent comes for this game.", file=sys.stderr)
+    return FALLBACK

@@ -16,6 +16,7 @@ from onze.core.options import Options
 from onze.core.progress import progress_bar
 from onze.core.record import Record
 from onze.core.user_input import read_choice, read_file_path, read_number, read_switch
+from onze.core.words import as_printed
 from onze.engine.sight import REFEREE
 from onze.rendering.scene import Moment, Scene, moments, table_text
 from onze_agents.interactive.advice import METHODS, Method
@@ -27,7 +28,7 @@ from onze_agents.interactive.decisions import (
     probability_lines,
     warning_lines,
 )
-from onze_agents.interactive.reviews import Review, grade, names_in
+from onze_agents.interactive.reviews import Review, games_with_progress, grade, names_in
 from onze_agents.interactive.viewer import archive_page, describe_game, in_a_frame
 from onze_agents.loading.specs import Spec
 
@@ -64,7 +65,7 @@ class Replay:
         self._grades, self._progress = read_switch(grades, "grades"), progress
         self._method = read_choice(method, "method", METHODS)
         self._advisers: dict[Options, Adviser | None] = {}
-        for record in records.values():
+        for record in games_with_progress("checking", records.values(), progress):
             Moment(game := Game.from_record(record)).viewer(view)  # refuses one that does not exist
             if (options := checked_options(game)) not in self._advisers:
                 self._advisers[options] = None if policy is None else Adviser(policy, options)
@@ -94,6 +95,8 @@ class Replay:
     def __str__(self) -> str:
         return "\n".join([*self.players, *self.warnings, *self.pages])
 
+    _repr_pretty_ = as_printed
+
     def html(self) -> str:
         """The viewer with all the games, as one page that needs nothing else."""
         records = list(self._records.values())
@@ -102,11 +105,10 @@ class Replay:
         if self._grades:
             reviews = grade(records, self._method, self._progress, seat)
         games = {}
-        with progress_bar("drawing", len(records), " games", self._progress, leave=False) as bar:
-            for (number, record), review in zip(self._records.items(), reviews, strict=True):
-                adviser = self._advisers[Options.parse(record["options"])]
-                games[number] = describe_game(record, seat, adviser, review)
-                bar.update()
+        drawing = games_with_progress("drawing", records, self._progress)
+        for number, record, review in zip(self._records, drawing, reviews, strict=True):
+            adviser = self._advisers[Options.parse(record["options"])]
+            games[number] = describe_game(record, seat, adviser, review)
         return archive_page(games, self._view if seat is None else seat, self._policy_name)
 
     def _repr_html_(self) -> str:
@@ -191,7 +193,8 @@ def replay(
         >>> print(game.pages[0].splitlines()[1])
         --- Before move 1 of 1 ---
     """
-    return Replay(dict(enumerate(as_records(record), 1)), view, policy, grades, method, progress)
+    records = dict(enumerate(as_records(record, progress), 1))
+    return Replay(records, view, policy, grades, method, progress)
 
 
 def _steps(record: Record, view: View, adviser: Adviser | None) -> list[_Step]:

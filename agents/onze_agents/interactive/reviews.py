@@ -22,6 +22,7 @@ from onze.core.progress import progress_bar
 from onze.core.record import Record, Start, start_of
 from onze.core.user_input import read_integer, read_integers
 from onze.core.words import (
+    as_printed,
     card_words,
     counted,
     duration_words,
@@ -185,6 +186,8 @@ class Review:
     def __str__(self) -> str:
         return self.text()
 
+    _repr_pretty_ = as_printed
+
     def title(self, seat: int) -> str:
         """A `seat`'s number, with the name of its player if the record has one."""
         name = self.seats[seat].name
@@ -320,6 +323,8 @@ class Reviews:
     def __str__(self) -> str:
         return self.text()
 
+    _repr_pretty_ = as_printed
+
 
 @overload
 def review(record: RecordOrGame, *, method: Method = "auto", progress: bool = True) -> Review: ...  # type: ignore[overload-overlap]
@@ -358,15 +363,24 @@ def review(
         >>> graded.moves[0].words, graded.moves[0].mark
         ('6 (England)', 'blunder')
     """
-    records = as_records(record)
+    records = as_records(record, progress)
     if is_several(record):
-        if len({each["options"]["reward"] for each in records}) > 1:
-            raise OnzeError("losses under two kinds of reward do not add up; review them apart")
-        return Reviews(grade(records, method, progress))
+        return review_several(records, method, progress)
     if not records[0]["actions"]:
         ending = "was forfeited before its first move" if "forfeit" in records[0] else "has no move"
         raise OnzeError(f"the game {ending}, so there is nothing to review")
     return grade(records, method, progress)[0]
+
+
+def review_several(records: Sequence[Record], method: Method, progress: bool) -> Reviews:
+    """The records have been checked."""
+    if _mix_rewards(records):
+        raise OnzeError("losses under two kinds of reward do not add up; review them apart")
+    return Reviews(grade(records, method, progress))
+
+
+def _mix_rewards(records: Iterable[Record]) -> bool:
+    return len({record["options"]["reward"] for record in records}) > 1
 
 
 def grade(
@@ -375,34 +389,46 @@ def grade(
     progress: bool = True,
     seat: int | None = None,
 ) -> list[Review]:
-    """With `seat`, a review holds only that seat's moves, and so nothing that it has not seen."""
+    """With `seat`, a review holds only that seat's moves, and so nothing that it has not seen.
+
+    All the reviews are in one measure, which is the return if the games' rewards differ.
+    """
     at_random = [_invalid_replies(record) for record in records]
-    courses = [moments(record) for record in records]
+    measure: Measure | None = "return" if _mix_rewards(records) else None
+    courses: list[tuple[Options, list[Moment]]] = []
     valuers: dict[Options, Valuer] = {}
     waiting: dict[Options, list[Game]] = collections.defaultdict(list)
-    for course in courses:
+    starts: dict[Game, tuple[list[int], list[int]]] = {}
+    for record in games_with_progress("replaying", records, progress):
+        course = moments(record)
         options = checked_options(course[0].game)
+        courses.append((options, course))
         if options not in valuers:
-            valuers[options] = Valuer(
-                options, method=method, progress=progress and len(records) == 1
-            )
-        games = [moment.game for moment in course if len(moment.game.legal_actions()) > 1]
-        waiting[options] += [game for game in games if seat in (None, game.actor)]
+            valuers[options] = Valuer(options, measure, method, progress and len(records) == 1)
+        for game in (moment.game for moment in course):
+            if len(game.legal_actions()) > 1 and seat in (None, game.actor):
+                waiting[options].append(game)
+                starts[game] = _round_start(game)
 
-    count = sum(map(len, waiting.values()))
     if progress:
-        played = collections.Counter(checked_options(course[0].game) for course in courses)
-        _announce(count, sum(valuers[key].seconds_for(waiting[key], played[key]) for key in played))
+        played = collections.Counter(options for options, _ in courses)
+        seconds = sum(valuers[key].seconds_for(waiting[key], played[key]) for key in played)
+        _announce(len(starts), seconds)
     values: dict[Game, MoveValues] = {}
-    with progress_bar("grading", count, " moves", progress, leave=False) as bar:
+    with progress_bar("grading", len(starts), " moves", progress, leave=False) as bar:
         for options, games in waiting.items():
-            for game in sorted(games, key=_round_start):  # the solver then meets each round once
+            for game in sorted(games, key=starts.__getitem__):  # the solver meets each round once
                 values[game] = valuers[options].values(game)
                 bar.update()
+    summing = games_with_progress("summing up", records, progress)
     return [
-        _review(record, course, values, valuers[checked_options(course[0].game)], random, seat)
-        for record, course, random in zip(records, courses, at_random, strict=True)
+        _review(record, course, values, valuers[options], random, seat)
+        for record, (options, course), random in zip(summing, courses, at_random, strict=True)
     ]
+
+
+def games_with_progress(doing: str, records: Collection[Record], shown: bool) -> Iterable[Record]:
+    return progress_bar(doing, len(records), " games", shown, iterable=records, leave=False)
 
 
 def _announce(moves: int, seconds: float) -> None:

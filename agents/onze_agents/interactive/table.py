@@ -5,15 +5,14 @@ import functools
 import json
 import os
 import secrets
+import threading
 import time
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
 from onze.core.errors import OnzeError
-from onze.core.files import check_outputs
 from onze.core.game import Game
 from onze.core.options import Options, without_variant
 from onze.core.policy import (
@@ -26,11 +25,12 @@ from onze.core.policy import (
 )
 from onze.core.record import Record
 from onze.core.sampling import sample_actions
+from onze.core.signals import uninterrupted
 from onze.core.streams import MAX_SEED
 from onze.core.user_input import is_list, read_file_path, read_integer
 from onze.core.words import printable
-from onze.engine.state import Floats
-from onze.records.record_files import read_records, write_records
+from onze.engine.state import OVER, Floats
+from onze.records.appending import RecordFile
 from onze.records.replaying import record_from_seed
 from onze_agents.evaluation.games import name_of
 from onze_agents.interactive.advice import Valuer
@@ -43,6 +43,7 @@ from onze_agents.interactive.decisions import (
 from onze_agents.loading.load import resolve
 from onze_agents.loading.specs import Spec
 
+_DEFAULT_OPPONENTS = "master", "ppo"  # the strongest first
 _RANDOM_SEEDS = 10**9  # short enough to type again
 _NOTICEABLE_SECONDS = 1
 _USUAL_REPLY_SECONDS = 2.0
@@ -70,10 +71,8 @@ class Table:
         last_seat = self.options.num_players - 1
         self._own_seat = None if seat is None else read_integer(seat, "seat", 0, last_seat)
         self._deal(read_integer(seed, "seed", 0, MAX_SEED))
-        self._file = None if save is None else read_file_path(save, "save")
-        if self._file:
-            check_outputs({"save": self._file})
-            _games_in(self._file)
+        self._file = None if save is None else RecordFile(read_file_path(save, "save"), "save")
+        self._keeping = threading.Lock()
         self.adviser = None if hints_from is None else Adviser(hints_from, self.options)
         self.notices = _notices(dict(zip(self._names, self._policies, strict=True)))
         self._thinking_seconds: dict[int, list[float]] = collections.defaultdict(list)  # by `id`
@@ -93,6 +92,7 @@ class Table:
         self._opponents = dict(zip(others, self._policies, strict=True))
         self._actions: list[int] = []
         self._invalid_replies: list[int] = []
+        self._person_has_moved = self._is_kept = False
 
     @functools.cached_property
     def valuer(self) -> Valuer:
@@ -112,6 +112,7 @@ class Table:
     def play(self, action: int) -> None:
         """Make the person's move, which is known to be legal."""
         self._actions.append(action)
+        self._person_has_moved = True
 
     def pauses_to_solve(self, seat: int) -> bool:
         """Whether this opponent may keep the person waiting. It does not depend on any card."""
@@ -153,18 +154,27 @@ class Table:
                 self._answer(policy, other)
 
     def keep(self) -> None:
-        """Save before printing, which may fail. A game that cannot be saved is printed instead."""
-        record, farewell = self.record(), f"\nThe seed was {self.seed}."
-        try:
-            if self._file:
-                records = [*_games_in(self._file), record]
-                write_records(self._file, records)
-                farewell += f"\nSaved as game {len(records)} of {printable(str(self._file))}."
-        except (OnzeError, OSError):
-            farewell += f"\nThe game could not be saved. This is its record:\n{json.dumps(record)}"
-            raise
-        finally:
-            print(farewell)
+        """Save the game, which ends here, and say so. Only after a failure does a second call act.
+
+        A call waits for one in another thread, so the process does not end during a save.
+        """
+        with self._keeping, uninterrupted():
+            if self._is_kept:
+                return
+            record, farewell = self.record(), f"\nThe seed was {self.seed}."
+            try:
+                if self._file and (self._person_has_moved or self.game().actor == OVER):
+                    number = self._file.add(record)
+                    farewell += f"\nSaved as game {number} of {printable(str(self._file.path))}."
+                elif self._file:
+                    farewell += "\nYou made no move, so the game was not saved."
+                self._is_kept = True
+            except (OnzeError, OSError):
+                farewell += "\nThe game could not be saved. This is its record:\n"
+                farewell += json.dumps(record)
+                raise
+            finally:
+                print(farewell, flush=True)  # only now, since printing may fail too
 
 
 def _has_a_choice(game: Game) -> bool:
@@ -176,7 +186,7 @@ def _opponents(
 ) -> tuple[list[str], list[Policy], Options]:
     """A name and a policy for each other seat, and the options that they agree on."""
     if against is None:
-        against = default_policy(given)
+        against = default_policy(given, _DEFAULT_OPPONENTS)
     specs = cast(Sequence[Spec], against if is_list(against) else [against])
     implied = {} if len(specs) == 1 else {"num_players": len(specs) + 1}
     stated = without_variant(given).get("num_players", len(specs) + 1)
@@ -196,12 +206,3 @@ def _notices(opponents: Mapping[str, Policy]) -> list[str]:
         if isinstance(policy, SolvesOnDemand) and (announcement := policy.announce(1)):
             notices.append(f"Note about {name}: {announcement}.")
     return notices
-
-
-def _games_in(file: Path) -> list[Record]:
-    if not file.exists() or file.stat().st_size == 0:
-        return []
-    try:
-        return read_records(file)
-    except OnzeError as error:
-        raise OnzeError(f"a game is added only to a file of records: {error}") from None

@@ -51,10 +51,12 @@ def play(
 
     Args:
         against: One policy for all other seats, or a list with one for each, which sets the number
-            of players. Each is anything that `load` takes. By default, the shipped agent.
+            of players. Each is anything that `load` takes. The default is "master" if it comes for
+            the game, or else "ppo" if that does, or else "counter".
         seat: Your seat, from 0. By default it is drawn by lot.
         seed: Fixes the cards, the lot and the opponents' dice. By default it is random.
         save: A file of records, new or not, to which the game is added even if you leave early.
+            A deal that you leave before your first move is not added.
         hints_from: A policy whose choices a hint shows, below the values of the best moves.
         web: Whether to play in a browser, until you leave the table there or press Ctrl-C.
         port: The port of that page, on this machine alone. With 0, a free one is taken.

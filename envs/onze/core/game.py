@@ -20,6 +20,7 @@ from onze.core.record import (
     replayed,
 )
 from onze.core.user_input import read_action, read_integer
+from onze.core.words import as_printed
 from onze.engine import kernels
 from onze.engine.actions import NUM_ACTIONS, listed
 from onze.engine.state import (
@@ -235,8 +236,7 @@ class Game:
         phase = phases.get(self.actor, f"seat {self.actor} to move")
         return f"<onze.Game: scores {self.scores}, {phase}>"
 
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(self.table())
+    _repr_pretty_ = as_printed
 
     def _repr_png_(self) -> bytes | None:
         from onze.rendering import game_png

@@ -1,7 +1,7 @@
 """The words for cards, players and moves, and what each action number means."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from onze.core.options import Options
 from onze.engine.actions import (
@@ -113,6 +113,14 @@ def capitalised(text: str) -> str:
 def printable(text: str) -> str:
     """Spell out line breaks and control characters, so a name cannot steer the terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def as_printed(result: object, printer: Any, cycle: bool) -> None:
+    """A `_repr_pretty_`, with which a notebook shows a result as it prints.
+
+    Each dataclass needs its own, since IPython prefers a class's `__repr__` to an inherited one.
+    """
+    printer.text(str(result))
 
 
 _SEATS_FROM_THE_MOVER = (YOU, "the next player", "the second opponent", "the third opponent")

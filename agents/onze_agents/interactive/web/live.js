@@ -5,6 +5,7 @@ import { card } from "onze/table";
 import { goTo, helpButton, show, shown } from "onze/viewer";
 
 const PACE = matchMedia("(prefers-reduced-motion)").matches ? 600 : 1100; // ms for each move
+const BASE = location.pathname.replace(/\/?$/, "/");
 const POLL = 1000;
 const OFFLINE = "Onze does not answer. Is the command still running?";
 
@@ -38,7 +39,7 @@ function receive(text) {
 async function refresh() {
   const asked = requests;
   try {
-    const text = await (await fetch("state")).text();
+    const text = await (await fetch(BASE + "state")).text();
     if (byId("alert").dataset.offline) warn("");
     if (asked === requests && !busy) receive(text);
   } catch {
@@ -57,7 +58,7 @@ async function send(command, waiting, more = {}) {
   warn("");
   drawTurn();
   try {
-    const response = await fetch(command, {
+    const response = await fetch(BASE + command, {
       method: "POST",
       headers: { "Content-Type": "application/json" },
       body: JSON.stringify({ position: state.position, ...more }),
@@ -65,7 +66,7 @@ async function send(command, waiting, more = {}) {
     const text = await response.text();
     if (response.ok) receive(text);
     else if (response.status !== 409 || command !== "advance") {
-      warn(JSON.parse(text).error); // unless another tab has only got there first
+      warn(text); // unless another tab has only got there first
       isFollowing = response.status === 409;
     }
     hasLeft = response.ok && command === "leave";

@@ -80,7 +80,7 @@ def seconds_to_score(variant: Variant) -> float:
         policy = onze_agents.load("ppo?transfer=true" if has_no_agent else "ppo", variant=variant)
     start = time.process_time()
     samples = BOUND_GAMES if variant in ("match-3", "match-4") else None
-    onze_agents.exploitability(policy, samples=samples, variant=variant)
+    onze_agents.exploitability(policy, samples=samples, state_file=False, variant=variant)
     return time.process_time() - start
 
 

@@ -15,6 +15,12 @@ os.environ["ONZE_QUIET_COMPILING"] = "1"
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call():
+    """Workers are started anew when the environment changes, as this variable does in each test."""
+    os.environ.pop("PYTEST_CURRENT_TEST", None)
+
+
 @pytest.fixture(autouse=True, scope="session")
 def private_cache(tmp_path_factory):
     """Tests neither read nor fill the user's own cache of solutions."""

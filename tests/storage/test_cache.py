@@ -94,10 +94,10 @@ def test_the_command_shows_the_cache_and_clears_nothing_else(folder, capsys):
     cache.write_entry(NAMES[0], entry(0, 1024))
     assert main(["cache"]) == 0
     assert capsys.readouterr().out == (
-        f"Folder: {folder}\nIt holds 1 solution, 1.0 MB, and its limit is 2,048 MB\n"
+        f"Folder: {folder}\nIt holds 1 result, 1.0 MB, and its limit is 2,048 MB\n"
     )
     assert main(["cache", "--clear"]) == 0
-    assert "Deleted 1 solution" in capsys.readouterr().out
+    assert "Deleted 1 result" in capsys.readouterr().out
     assert [path.name for path in folder.iterdir()] == ["mine.safetensors"]
 
 
@@ -107,3 +107,22 @@ def test_a_missing_folder_is_an_empty_cache_and_a_bad_limit_is_named(folder, mon
     monkeypatch.setenv("ONZE_CACHE_MB", "lots")
     with pytest.raises(onze.OnzeError, match="ONZE_CACHE_MB must be a number"):
         cache.cache_info()
+
+
+def test_the_entry_of_a_running_job_is_not_evicted(folder, monkeypatch):
+    monkeypatch.setenv("ONZE_CACHE_MB", "1")
+    with cache.spared(NAMES[0]):
+        cache.write_entry(NAMES[0], entry(0, 600))
+        os.utime(next(folder.glob(f"{NAMES[0]}*")), (0, 0))
+        cache.write_entry(NAMES[1], entry(1, 600))
+        assert cache.cache_info().entries == 2
+    cache.write_entry(NAMES[2], entry(2, 10))
+    assert [cache.read_entry(name) is not None for name in NAMES[:3]] == [False, True, True]
+
+
+def test_other_code_gives_other_names(monkeypatch):
+    assert cache._code_digest() == cache._CODE
+    read = Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda file: read(file) + b"#" * (file.stem == "rules"))
+    monkeypatch.setattr(cache, "_CODE", cache._code_digest())
+    assert cache.entry_name("entry", 0) != NAMES[0]

@@ -198,7 +198,7 @@ def test_a_flipped_bit_in_the_resume_file_is_called_damage(finished):
         damaged = bytearray(content)
         damaged[place] ^= 64
         finished.resume_file.write_bytes(damaged)
-        with pytest.raises(onze.OnzeError, match="damaged"):
+        with pytest.raises(onze.OnzeError, match=r"damaged.* start a new run"):
             resume(finished.folder, steps=2048)
 
 

@@ -87,6 +87,13 @@ def test_an_edited_bot_never_gets_the_figure_of_its_other_version(tmp_path, monk
         evaluate(module.Bot(), "random", games=200, workers=2)
 
 
+@pytest.mark.slow
+def test_workers_see_a_changed_environment_variable(monkeypatch):
+    for model in ("first", "second"):
+        monkeypatch.setenv("MY_MODEL", model)
+        assert set(Execution(workers=2).map(os.getenv, ["MY_MODEL"] * 4)) == {model}
+
+
 def test_workers_are_kept_from_one_job_to_the_next():
     def processes():
         return set(Execution(workers=2).map(lambda _: os.getpid(), range(50)))

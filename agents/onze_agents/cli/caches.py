@@ -1,4 +1,4 @@
-"""The commands about what Onze keeps for later runs: `cache` for solutions, and `compile`."""
+"""The commands about what Onze keeps for later runs: `cache` and `compile`."""
 
 import argparse
 
@@ -15,13 +15,15 @@ def add_cache(parser: argparse.ArgumentParser) -> None:
         "its limit in megabytes."
     )
     parser.add_argument(
-        "--clear", action="store_true", help="delete the solutions; they are solved again if needed"
+        "--clear",
+        action="store_true",
+        help="delete its entries; they are worked out again if needed",
     )
 
 
 def _cache(arguments: argparse.Namespace) -> None:
     info = clear_cache() if arguments.clear else cache_info()
-    content = f"{counted(info.entries, 'solution')}, {info.size / MEGABYTE:,.1f} MB"
+    content = f"{counted(info.entries, 'result')}, {info.size / MEGABYTE:,.1f} MB"
     print(f"Folder: {printable(str(info.folder))}")
     if arguments.clear:
         print(f"Deleted {content}")

@@ -104,7 +104,7 @@ def _add_exploitability_flags(parser: argparse.ArgumentParser) -> None:
         "--state-file",
         type=flags.file_path,
         metavar="FILE",
-        help="where --method exact keeps its progress (default: in this folder, until it is done)",
+        help="where --method exact keeps its progress (default: in the cache)",
     )
     add(
         "--max-hours",

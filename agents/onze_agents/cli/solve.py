@@ -10,6 +10,7 @@ from onze_agents.cli import flags
 from onze_agents.distillation import GAMES, HIDDEN, SCORES, STEPS, distil
 from onze_agents.solver import solve
 from onze_agents.solver.match_values import MAX_ITERATIONS, TOLERANCE
+from onze_agents.storage.checkpoint import write_checkpoint
 
 _NUMBERS = {
     "games": (GAMES, "the rounds that are played to find positions"),
@@ -68,7 +69,13 @@ def _solve(arguments: argparse.Namespace) -> None:
     if solution.exploitability > arguments.tolerance:
         print(f"That is above the tolerance of {arguments.tolerance:g}: raise --max-iterations")
     if arguments.out:
-        solution.save(arguments.out.resolve())
+        try:
+            write_checkpoint(arguments.out.resolve(), solution.to_checkpoint(), arguments.overwrite)
+        except FileExistsError:
+            raise OnzeError(
+                f"{arguments.out} was written by something else meanwhile; the work is in the "
+                "cache, so run this again with another --out, or with --overwrite"
+            ) from None
         print(f"Saved as {printable(str(arguments.out))}")
 
 

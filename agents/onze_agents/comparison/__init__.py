@@ -74,8 +74,7 @@ def compare(
         method: How to measure exploitability, as in `onze_agents.exploitability`.
         samples: The deals of an estimate of exploitability, or the games of a lower bound.
         rough: Settle for a rougher exploitability, in about a minute.
-        state_file: Where the method "exact" keeps its progress. The default is a file in the
-            working folder, which is deleted when all is done. A long job under "auto" has one too.
+        state_file: Where the method "exact" keeps its progress. By default that is the cache.
         max_hours: Refuse an exploitability job that would take longer on one core. The default
             is 8.
         styles: Count how each policy plays, for the report. Fast policies play about
@@ -135,7 +134,8 @@ def _plan(request: Request, schedule: Schedule) -> _Jobs:
         f"`save[{place}]`" if request.command is None else FILE_FLAGS[kind]: path
         for place, (kind, path) in enumerate(request.files)
     }
-    outputs |= {f"the state file of {name}": path for name, path in gains.state_files.items()}
+    if request.state_file:
+        outputs["the state file"] = request.state_file
     check_outputs(outputs, entrants.input_files())
     histories, notes = _read_histories(entrants, for_a_report="report" in request.saves)
     groups = _seed_groups(request, entrants) if request.over_seeds else []
@@ -211,7 +211,6 @@ def _report(request: Request, entrants: Entrants, jobs: _Jobs, measured: Measure
         _policies={name: entrants.policies[name] for name in measured.exploitability},
     )
     save_all(findings, request.files)
-    jobs.gains.delete_own_state_files()
     return findings
 
 

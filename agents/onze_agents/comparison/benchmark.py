@@ -4,7 +4,6 @@
 """
 
 import dataclasses
-import hashlib
 import itertools
 import json
 import math
@@ -16,6 +15,7 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
+import onze
 from onze.core.errors import OnzeError
 from onze.core.options import VARIANTS, Options, Variant
 from onze.core.policy import Deterministic
@@ -24,9 +24,9 @@ from onze.core.words import duration_words, joined
 from onze_agents.comparison.entrants import Entrants
 from onze_agents.comparison.seeds import SeedGroup, seed_groups
 from onze_agents.evaluation.exploitability import Plan, plan_exploitability, seconds_allowed
-from onze_agents.evaluation.exploitability.exact import exact_value
 from onze_agents.evaluation.intervals import student_margin
 from onze_agents.loading.load import load
+from onze_agents.policies.identity import identify
 from onze_agents.reporting.measurements import Curve, CurvePoint
 from onze_agents.storage import cache
 from onze_agents.storage.checkpoint import Checkpoint
@@ -45,7 +45,6 @@ ALGORITHMS: dict[Variant, tuple[str, ...]] = {
 SOLVED: tuple[Variant, ...] = ("small-3", "small-4")  # whose near-equilibrium is shown too
 SOLUTION = "solution"
 _VARIANTS_IN_WORDS = f"the variants {joined([repr(variant) for variant in ALGORITHMS])}"
-_METHOD = "exact exploitability 1"  # a correction to the walk must change it, to renew the cache
 _WORTH_SAYING_SECONDS = 60
 _WIDEST_SPREAD = 1.25  # of the decisions in one point, the most over the fewest
 
@@ -175,7 +174,7 @@ def _mean_point(scores: Sequence[CheckpointScore]) -> CurvePoint:
 class Scoring:
     """The exact exploitability of runs' checkpoints, as a job that has been checked and sized.
 
-    What is not in a run's log goes to the cache, so a stop loses only the checkpoint in hand.
+    Scores go to the cache, and so do the finished parts of the checkpoint in hand.
     """
 
     def __init__(self, runs: Mapping[str, RunFolder], options: Options, max_hours: float) -> None:
@@ -185,25 +184,29 @@ class Scoring:
         self._known: dict[Path, Sequence[float]] = {}  # low, value and high
         self._plans: dict[Path, Plan] = {}
         self._entries: dict[Path, str] = {}
-        for checkpoints in self.checkpoints.values():
+        for name, checkpoints in self.checkpoints.items():
+            release = runs[name].description()["versions"].get("onze", onze.__version__)
             for checkpoint in checkpoints:
-                self._look_up(checkpoint)
+                logged = checkpoint.row.get("exploitability")
+                if release == onze.__version__ and logged and logged["kind"] == "exact":
+                    low, high = logged["interval"]
+                    self._known[checkpoint.file] = low, logged["value"], high
+                else:
+                    self._look_up(checkpoint.file)
 
     @property
     def _seconds(self) -> float:
         return sum(plan.seconds for plan in self._plans.values())
 
-    def _look_up(self, checkpoint: LoggedCheckpoint) -> None:
-        file, logged = checkpoint.file, checkpoint.row.get("exploitability")
-        if logged and logged["kind"] == "exact":
-            self._known[file] = logged["interval"][0], logged["value"], logged["interval"][1]
-            return
-        digest = hashlib.sha256(file.read_bytes()).hexdigest()
-        self._entries[file] = cache.entry_name(_METHOD, digest, self._options.as_dict())
-        if entry := cache.read_entry(self._entries[file]):
-            self._known[file] = entry.tensors["bounds"].tolist()
-            return
+    def _look_up(self, file: Path) -> None:
         policy = load(file, **self._options.as_dict())
+        if (identity := identify(policy)).digest:
+            self._entries[file] = cache.entry_name(
+                "score", identity.as_dict(), self._options.as_dict()
+            )
+            if entry := cache.read_entry(self._entries[file]):
+                self._known[file] = entry.tensors["bounds"].tolist()
+                return
         # The plan's own refusal would advise a method that a curve cannot use.
         self._plans[file] = plan_exploitability(policy, self._options, "exact", max_hours=math.inf)
         if self._seconds > self._limit:
@@ -223,12 +226,14 @@ class Scoring:
                 workers = plan.workers if any_cores else execution.workers
                 place = dataclasses.replace(execution, workers=workers)
                 try:
-                    self._known[file] = exact_value(plan.policy, self._options, place)
+                    self._known[file] = plan.exact_value(place)
                 except KeyboardInterrupt:
-                    message = "stopped; the same command goes on from the last whole checkpoint"
-                    raise KeyboardInterrupt(message) from None
-                entry = Checkpoint({}, {"bounds": np.array(self._known[file])})
-                cache.write_entry(self._entries[file], entry)
+                    raise KeyboardInterrupt(
+                        "stopped; the same command goes on from there"
+                    ) from None
+                if file in self._entries:
+                    entry = Checkpoint({}, {"bounds": np.array(self._known[file])})
+                    cache.write_entry(self._entries[file], entry)
                 bar.update()
         return {name: list(map(self._score, run)) for name, run in self.checkpoints.items()}
 

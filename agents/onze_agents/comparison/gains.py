@@ -1,8 +1,7 @@
-"""The exploitability of a comparison's policies: what it refuses, its plans and its state files."""
+"""The exploitability of a comparison's policies: what it refuses, its plans and its jobs."""
 
 import dataclasses
 import sys
-from pathlib import Path
 
 from onze.core.errors import OnzeError
 from onze_agents.comparison.entrants import Entrants
@@ -10,10 +9,10 @@ from onze_agents.comparison.request import Request
 from onze_agents.evaluation.exploitability import (
     Exploitability,
     Plan,
-    default_state_file,
     no_leaks,
     plan_exploitability,
 )
+from onze_agents.policies.identity import identify
 
 
 class Gains:
@@ -32,11 +31,9 @@ class Gains:
         refuse_if(state_file and request.method != "exact", "`state_file` needs `method` exact")
         is_shared = state_file and len(entrants.names) > 1
         refuse_if(is_shared, "`state_file` holds one policy's progress; omit it")
-        self.state_files: dict[str, Path] = {
-            name: state_file or default_state_file(name, entrants.options)
-            for name in entrants.names
-            if request.method == "exact"
-        }
+        # Now, before any question has filled a policy's caches.
+        measured = entrants.names if request.exploitability else []
+        self._identities = {name: identify(entrants.policies[name]) for name in measured}
 
     def plan(self) -> None:
         request, options = self._request, self._entrants.options
@@ -53,9 +50,6 @@ class Gains:
         )
         if request.progress and "lower_bound" in methods:
             print(f"onze: {no_leaks(options)}", file=sys.stderr)
-        if request.method == "auto":
-            own_files = {name: plan.own_state_file() for name, plan in self._plans.items()}
-            self.state_files = {name: path for name, path in own_files.items() if path}
 
     def _plan_for(self, name: str) -> Plan:
         request, entrants = self._request, self._entrants
@@ -67,6 +61,7 @@ class Gains:
                 samples=request.samples,
                 max_hours=request.hours,
                 rough=request.rough,
+                identity=self._identities[name],
             )
         except OnzeError as error:
             raise OnzeError(f"for {name}, {error}") from None
@@ -77,12 +72,7 @@ class Gains:
             execution = request.execution
             if request.any_cores:
                 execution = dataclasses.replace(execution, workers=plan.workers)
-            results[name] = plan.run(request.seed, execution, self.state_files.get(name))
+            results[name] = plan.run(request.seed, execution, request.state_file)
             if request.progress and len(results) < len(self._plans):  # so that a stop keeps it
                 print(f"Exploitability of {name}: {results[name]}", file=sys.stderr)
         return results
-
-    def delete_own_state_files(self) -> None:
-        if self._request.state_file is None:
-            for file in self.state_files.values():
-                file.unlink(missing_ok=True)

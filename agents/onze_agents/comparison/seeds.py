@@ -13,10 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onze.core.errors import OnzeError
+from onze.core.policy import policy_names
 from onze.core.words import joined, printable
 from onze.engine.state import Floats
 from onze_agents.evaluation import intervals
 from onze_agents.evaluation.intervals import Interval
+from onze_agents.loading.specs import split_spec
+from onze_agents.policies.identity import BOOKKEEPING_ADVICE
 from onze_agents.reporting.measurements import GroupDifference, Measurements, SeedSummary
 from onze_agents.storage.run_folder import RunFolder
 
@@ -46,12 +49,14 @@ def seed_groups(
     """
     recipes: list[_Recipe] = []
     members: list[dict[str, int | None]] = []
-    for name, run in runs.items():
-        recipe = _recipe(run, parameters.get(name, {}))
+    for name, recipe in _recipes(runs, parameters).items():
         if recipe not in recipes:
             recipes.append(recipe)
             members.append({})
-        seeds, seed = members[recipes.index(recipe)], run.description()["settings"].get("seed")
+        seeds, seed = (
+            members[recipes.index(recipe)],
+            runs[name].description()["settings"].get("seed"),
+        )
         for other in seeds:
             if seeds[other] == seed:
                 raise OnzeError(
@@ -72,26 +77,63 @@ def whole_groups(
     """As `seed_groups`, but no policy may be left over: a mean without it may be a mistake."""
     groups = seed_groups(runs, parameters)
     alone = [group.name for group in groups if len(group.seeds) == 1]
+    advice = ""
     if others := [name for name in names if name not in runs]:
         fault = f"{others[0]} is no run folder"
     elif alone:
-        recipes = [_recipe(run, parameters.get(name, {})) for name, run in runs.items()]
+        recipes = list(_recipes(runs, parameters).values())
         fault = f"no other run has the settings of {alone[0]}"
         if differing := _differing_keys(recipes):
             fault += f" (the runs differ in {joined(differing)})"
+        if "opponent" in differing and any(map(_may_be_the_same_opponent, runs.values())):
+            advice = f". {BOOKKEEPING_ADVICE}"
     else:
         return groups
     raise OnzeError(
         f"a summary over seeds takes run folders that differ only in seed, and {fault}; "
-        "leave it out, or give it as an opponent with against (--against)"
+        f"leave it out, or give it as an opponent with against (--against){advice}"
     )
 
 
-def _recipe(run: RunFolder, parameters: Mapping[str, Any]) -> _Recipe:
+def _recipes(
+    runs: Mapping[str, RunFolder], parameters: Mapping[str, Mapping[str, Any]]
+) -> dict[str, _Recipe]:
+    """An opponent goes by the first name that it had. Another of that name gets a number."""
+    recipes: dict[str, _Recipe] = {}
+    labels: dict[str, str] = {}  # by identity
+    namesakes: collections.Counter[str] = collections.Counter()
+    for name, run in runs.items():
+        description = run.description()
+        recipe = description["options"] | description["settings"] | dict(parameters.get(name, {}))
+        if identity := _opponent_identity(run):
+            if identity not in labels:
+                label = str(recipe.get("opponent"))
+                namesakes[label] += 1
+                labels[identity] = f"{label} #{namesakes[label]}" if namesakes[label] > 1 else label
+            recipe["opponent"] = labels[identity]
+        recipe = {key: value for key, value in recipe.items() if key not in _NOT_OF_THE_RECIPE}
+        recipes[name] = recipe | {"algorithm": description["algorithm"]}
+    return recipes
+
+
+def _opponent_identity(run: RunFolder) -> str | None:
+    """None where the setting says it all. An opponent that cannot be known is like no other."""
     description = run.description()
-    recipe = description["options"] | description["settings"] | dict(parameters)
-    recipe = {key: value for key, value in recipe.items() if key not in _NOT_OF_THE_RECIPE}
-    return recipe | {"algorithm": description["algorithm"]}
+    record = description.get("opponent")
+    if not isinstance(record, dict):
+        return None
+    if isinstance(identity := record.get("identity"), dict):
+        return str(identity.get("digest") or run.folder)
+    # An installed name keeps its play. Of any other opponent, an older run has only a fingerprint.
+    name, play = description["settings"].get("opponent"), record.get("fingerprint")
+    if isinstance(play, float):
+        return f"{name} {play:.3f}"
+    return None if split_spec(str(name))[0] in policy_names() else str(run.folder)
+
+
+def _may_be_the_same_opponent(run: RunFolder) -> bool:
+    record = run.description().get("opponent")
+    return isinstance(record, dict) and bool(record.get("changes_in_play"))
 
 
 def _check_lengths(runs: Mapping[str, RunFolder]) -> None:

@@ -21,11 +21,11 @@ from onze.core.errors import OnzeError, require
 from onze.core.files import check_outputs
 from onze.core.options import GameOptions, Options, without_variant
 from onze.core.policy import Policy
-from onze.core.user_input import read_file_path, read_integer, read_integers
-from onze_agents.distillation.samples import COLUMNS, VERSION, joined, make_samples, plan_shards
+from onze.core.user_input import read_file_path, read_integer, read_integers, read_switch
+from onze_agents.distillation.samples import COLUMNS, joined, make_samples, plan_shards
 from onze_agents.loading.stored import checkpoint_policy
 from onze_agents.policies.network import Layer, NetworkPolicy
-from onze_agents.solver.match_values import METHOD, match_values
+from onze_agents.solver.match_values import match_values
 from onze_agents.solver.parts import check_solvable
 from onze_agents.storage import cache
 from onze_agents.storage.checkpoint import write_checkpoint
@@ -91,7 +91,7 @@ def distil(
     seed = read_integer(seed, "seed", 0)
     sizes = _read_hidden(hidden)
     execution = Execution(workers, ray, progress)
-    target = read_file_path(out, "out")
+    target, overwrite = read_file_path(out, "out"), read_switch(overwrite, "overwrite")
     sources = [] if start is None else [read_file_path(start, "start")]
     check_outputs({"out": target}, sources)
     if target.exists() and not overwrite:
@@ -125,10 +125,17 @@ def distil(
     network = Network(game, sizes, generator)
     if first_layers:
         network.start_from(first_layers)
-    entry = cache.entry_name("network", VERSION, METHOD, game.as_dict(), settings)
-    fit(network, samples, steps, generator, entry, execution)
+    entry = cache.entry_name("network", game.as_dict(), settings)
+    with cache.spared(entry):
+        fit(network, samples, steps, generator, entry, execution)
     policy = network.policy()
-    write_checkpoint(target.resolve(), policy.to_checkpoint(distillation=settings))
+    try:
+        write_checkpoint(target.resolve(), policy.to_checkpoint(distillation=settings), overwrite)
+    except FileExistsError:
+        raise OnzeError(
+            f"{target} was written by something else meanwhile; the work is in the cache, so run "
+            "this again with another file, or with --overwrite (overwrite=True)"
+        ) from None
     return policy
 
 

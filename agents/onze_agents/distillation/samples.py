@@ -19,7 +19,7 @@ from onze.engine.state import MAX_PLAYERS, Floats, Ints, States
 from onze_agents.best_response.belief_states import before_the_deal
 from onze_agents.best_response.rounds import Scores, round_parts
 from onze_agents.policies.counter import CounterPolicy
-from onze_agents.solver.match_values import METHOD, MatchValues, ordered_starts
+from onze_agents.solver.match_values import MatchValues, ordered_starts
 from onze_agents.solver.parts import Aside, part_tree
 from onze_agents.solver.public_tree import SEATS
 from onze_agents.solver.sequence_form import LOWER, MIDDLE, NEVER_PLAYED, UPPER
@@ -27,7 +27,6 @@ from onze_agents.solver.subgames import goal_for
 from onze_agents.storage import cache
 from onze_agents.storage.checkpoint import Checkpoint
 
-VERSION = 1  # in the names of cache entries; raise it when the samples or the fitting change
 _GOAL = goal_for(gap=1.0, own_gap=0.001, max_iterations=16, slip=1e-4)
 _GAMES_AT_ONCE = 4096
 _MATCHES = 20_000  # that show how often each pair of scores comes up
@@ -115,7 +114,7 @@ def make_samples(values: MatchValues, seed: int, shard: Shard) -> Samples:
     payoffs = {scores: values.middle_payoffs(scores) for scores in shard.games}
     parts = [(scores, n, payoffs[scores][:, MIDDLE].tolist()) for scores, n in shard.games.items()]
     game = values.options.as_dict()
-    name = cache.entry_name("samples", VERSION, METHOD, game, seed, shard.aside, parts)
+    name = cache.entry_name("samples", game, seed, shard.aside, parts)
     if entry := cache.read_entry(name):
         return Samples(**entry.tensors)
     batches = []

@@ -1,6 +1,7 @@
-"""Checks on a policy: where it fails, and whether its answer depends on its row alone.
+"""Checks on a policy: where it fails, whether it is the same in a worker, and whether its answer
+depends on its row alone.
 
-For the second, the policy is asked about the same rows again: in the same batch, beside other rows,
+For the last, the policy is asked about the same rows again: in the same batch, beside other rows,
 in another order and in smaller batches. Rounding depends on a batch's shape and on a row's place in
 it, so the probes that keep both are strict, and the others look only for many large changes.
 """
@@ -30,7 +31,9 @@ from onze.core.record import Record
 from onze.core.words import printable
 from onze.engine.state import Floats, Ints, Masks
 from onze.records.replaying import record_from_seed
+from onze_agents.policies.identity import changed_definition, identify
 from onze_agents.policies.samples import Positions, random_positions
+from onze_agents.workers.execution import renew_workers
 
 # Forms of dependence that spoil every use of a policy's probabilities, but not its win rate.
 DRAWS = "it draws its own moves; return probabilities and let Onze draw the move"
@@ -47,6 +50,8 @@ _FEWEST_IN_A_GROUP = 32  # of the rows on which the mover is behind, level or ah
 _PIECES = 8
 _REPEATS = 10
 _BEYOND_LUCK = 5  # standard deviations
+_ROWS_FOR_WORKERS = 32
+_ROUNDING = 0.02  # in a probability: more than processors differ by, even in bfloat16
 
 
 class PolicyError(OnzeError):
@@ -137,6 +142,42 @@ def ask_about(name: str, policy: Policy, options: Options, positions: Positions)
         return record_from_seed(options, int(positions.seeds[row]), actions[actions >= 0].tolist())
 
     return ask_by_name(name, policy, positions.observations, positions.masks, record_of)
+
+
+class WorkerCheck:
+    """Made in the calling process, and called in a worker before it plays.
+
+    A policy's state travels to the worker, but the worker imports its modules for itself, and may
+    find other code or settings there.
+    """
+
+    def __init__(self, name: str, policy: Policy, options: Options, draws: bool = False) -> None:
+        self._name, self._policy, self._options = name, unwrapped(policy), options
+        identity = identify(policy)
+        self._definitions = identity.definitions
+        self._answered: tuple[Positions, Floats] | None = None
+        if identity.has_users_code and (draws or is_costly(policy)):
+            renew_workers()  # no question can show what a kept worker has loaded
+        elif identity.has_users_code:
+            positions = positions_for(policy, options).take(slice(_ROWS_FOR_WORKERS))
+            self._answered = positions, self._answers(positions).copy()
+
+    def __call__(self) -> None:
+        fault = None
+        if changed := changed_definition(self._definitions):
+            fault = f" and finds another {changed.replace(':', '.')}"
+        elif self._answered:
+            positions, expected = self._answered
+            fault = "" if np.abs(self._answers(positions) - expected).max() > _ROUNDING else None
+        if fault is not None:
+            raise OnzeError(
+                f"{self._name} plays differently in a worker, which imports its module afresh"
+                f"{fault}; reload a module that you have edited, keep settings in the policy and "
+                "not in its module, and install the same code on every machine"
+            )
+
+    def _answers(self, positions: Positions) -> Floats:
+        return ask_about(self._name, self._policy, self._options, positions.take())
 
 
 def probe(name: str, policy: Policy, options: Options) -> set[str]:

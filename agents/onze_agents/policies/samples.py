@@ -18,7 +18,7 @@ from onze.engine.state import Floats, Ints, Masks
 
 Decisions: TypeAlias = tuple[NDArray[np.float32], Masks]  # observations and masks
 
-FINGERPRINT_TOLERANCE = 1e-3  # far above another machine's rounding
+_FINGERPRINT_TOLERANCE = 1e-3  # far above another machine's rounding
 _STEPS = 16
 
 _GAMES = 512  # each gives one position, unless its move there is forced
@@ -98,12 +98,17 @@ def _distinct_choices(views: list[Decisions]) -> Decisions:
 
 
 def fingerprint(policy: Policy, options: Options, decisions: int) -> float:
-    """A sum over the policy's answers at fixed decisions: it knows a policy by how it plays.
+    """A sum over the policy's answers at fixed decisions.
 
-    Stored files hold it, so neither it nor `sample_decisions` may change.
+    It can show that two policies differ, but never that they are the same: see `identity`. Stored
+    files hold it, so neither it nor `sample_decisions` may change.
     """
     answers = ask(policy, *sample_decisions(options, policy.observation, decisions))
     return float(np.sum(answers * np.sin(np.arange(answers.size)).reshape(answers.shape)))
+
+
+def is_same_fingerprint(one: float, other: float) -> bool:
+    return abs(one - other) <= _FINGERPRINT_TOLERANCE
 
 
 def is_deterministic(answers: Floats) -> bool:

@@ -1,5 +1,6 @@
 """Proven bounds on the value of every round of an episode, and the induction that finds them."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -27,7 +28,6 @@ from onze_agents.workers.execution import Execution
 
 TOLERANCE = 0.001
 MAX_ITERATIONS = 10_000
-METHOD = 1  # in the names of cache entries; raise it when the solver's results change
 _SECONDS_BETWEEN_SAVES = 2.0
 
 # Made by `onze solve --out round.safetensors`
@@ -204,7 +204,9 @@ def solve_values(
     solve, saving = functools.partial(_solve_task, options), Timer(_SECONDS_BETWEEN_SAVES)
     done = int(np.isfinite(values.lower).sum())
     bar = execution.progress_bar("solve", values.lower.size, "part", initial=done, smoothing=0.02)
-    try:
+    with cache.spared(name), bar, contextlib.ExitStack() as at_the_end:
+        at_the_end.callback(part_tree.cache_clear)
+        at_the_end.callback(lambda: cache.write_entry(name, values.as_checkpoint()))
         for _, same_sum in itertools.groupby(sorted(values.starts, key=sum, reverse=True), sum):
             tasks = _open_tasks(values, list(same_sum))
             for task, answers in zip(tasks, execution.map(solve, tasks), strict=True):
@@ -216,10 +218,6 @@ def solve_values(
                 bar.update(len(answers))
                 if saving.is_due():
                     cache.write_entry(name, values.as_checkpoint())
-    finally:
-        bar.close()
-        cache.write_entry(name, values.as_checkpoint())
-        part_tree.cache_clear()
     return values
 
 
@@ -243,7 +241,7 @@ def _solve_task(options: Options, task: _Task) -> list[tuple[float, float]]:
 
 
 def _entry_name(options: Options, tolerance: float, max_iterations: int) -> str:
-    return cache.entry_name("values", METHOD, options.as_dict(), tolerance, max_iterations)
+    return cache.entry_name("values", options.as_dict(), tolerance, max_iterations)
 
 
 def _cached(name: str) -> MatchValues | None:

@@ -14,7 +14,6 @@ from onze.engine.actions import WAIT
 from onze.engine.state import Floats, Masks
 from onze_agents.best_response.rounds import Scores
 from onze_agents.solver.match_values import (
-    METHOD,
     TOLERANCE,
     MatchValues,
     match_values,
@@ -141,7 +140,7 @@ class PerfectPolicy(OnDemandPolicy):
 
     def _entry_name(self, scores: Scores, aside: Aside) -> str:
         payoffs = self._payoffs(scores)[:, MIDDLE].tolist()
-        return cache.entry_name("perfect", METHOD, _GOAL, self.options, payoffs, aside)
+        return cache.entry_name("perfect", _GOAL, self.options, payoffs, aside)
 
     def _solve(self, part: PartTree, scores: Scores, aside: Aside) -> NDArray[np.float32]:
         lower, upper, strategy = part.solve(self._payoffs(scores), _GOAL)

@@ -11,7 +11,7 @@ from onze.core.files import MEGABYTE
 from onze.core.progress import progress_bar
 from onze.core.user_input import read_file_path
 from onze_agents.best_response.rounds import Scores
-from onze_agents.solver.match_values import METHOD, MatchValues
+from onze_agents.solver.match_values import MatchValues
 from onze_agents.solver.on_demand import OnDemandPolicy
 from onze_agents.solver.parts import Aside, PartTree, part_tree
 from onze_agents.storage import cache
@@ -62,7 +62,14 @@ class Solution(OnDemandPolicy):
         Raises:
             OnzeError: If `path` is not a file's name.
         """
-        target = read_file_path(path, "path")
+        write_checkpoint(read_file_path(path, "path"), self.to_checkpoint())
+
+    def to_checkpoint(self) -> Checkpoint:
+        """What `save` writes. Use that instead.
+
+        Returns:
+            The file's header and tensors.
+        """
         values = self._values
         header, tensors = values.as_checkpoint()
         if self._fits_whole():
@@ -74,7 +81,7 @@ class Solution(OnDemandPolicy):
                     strategies = [self._strategy(scores, aside) for scores in values.starts]
                     tensors[f"strategies_{column}"] = np.stack(strategies)
                     bar.update()
-        write_checkpoint(target, Checkpoint(header, tensors))
+        return Checkpoint(header, tensors)
 
     @classmethod
     def from_checkpoint(cls, checkpoint: Checkpoint) -> "Solution":
@@ -125,7 +132,7 @@ class Solution(OnDemandPolicy):
 
     def _entry_name(self, scores: Scores, aside: Aside) -> str:
         settings = self.options, self._values.tolerance, self._values.max_iterations
-        return cache.entry_name("solution", METHOD, settings, self._digest, scores, aside)
+        return cache.entry_name("solution", settings, self._digest, scores, aside)
 
     def _solve(self, part: PartTree, scores: Scores, aside: Aside) -> NDArray[np.float32]:
         """The first attempt repeats the work that gave the values, if this release gave them."""

@@ -18,6 +18,7 @@ from typing import Any
 import filelock
 import platformdirs
 
+import onze
 from onze.core.errors import OnzeError, OnzeWarning
 from onze.core.files import MEGABYTE, PARTIAL_SUFFIX
 from onze.core.user_input import read_number, read_path
@@ -32,13 +33,25 @@ _LOCK_SECONDS = 120  # after that, a process does the work itself
 _ABANDONED_SECONDS = 600  # a partial file this old was left by a kill
 
 
+def _code_digest() -> str:
+    digest = hashlib.sha256()
+    for package in (Path(onze.__file__).parent, Path(__file__).parents[1]):
+        for file in sorted(package.rglob("*.py")):
+            digest.update(file.read_bytes())
+    return digest.hexdigest()
+
+
+# In every entry's name, so that other code never takes this code's results for its own.
+_CODE = _code_digest()
+
+
 @dataclasses.dataclass(frozen=True)
 class CacheInfo:
-    """What the cache of solutions holds.
+    """What the cache holds.
 
     Attributes:
         folder: Where it is: `ONZE_CACHE_DIR`, or else the platform's usual place.
-        entries: The number of stored solutions.
+        entries: The number of stored solutions, scores and exact jobs.
         size: The bytes that they take.
         limit: The most bytes that they may take: `ONZE_CACHE_MB` megabytes, or else 2,048.
     """
@@ -50,7 +63,7 @@ class CacheInfo:
 
 
 def cache_info() -> CacheInfo:
-    """Look at the cache in which `perfect` and `solve` keep their solutions.
+    """Look at the cache in which `perfect`, `solve` and `exploitability` keep their work.
 
     Example:
         >>> import onze_agents
@@ -63,7 +76,7 @@ def cache_info() -> CacheInfo:
 
 
 def clear_cache() -> CacheInfo:
-    """Delete every solution in the cache, and nothing else. Return what it held before."""
+    """Delete every entry of the cache, and nothing else. Return what it held before."""
     before = cache_info()
     try:
         for path in _statuses(f"*{_SUFFIX}") | _statuses(f".*{_SUFFIX}.*{PARTIAL_SUFFIX}"):
@@ -79,8 +92,8 @@ def cache_limit() -> int:
 
 
 def entry_name(*description: Any) -> str:
-    """Name an entry after all that its content depends on, given as values that JSON takes."""
-    return hashlib.sha256(json.dumps(description).encode()).hexdigest()[:32]
+    """Name an entry after all but the code that it depends on, given as values that JSON takes."""
+    return hashlib.sha256(json.dumps([_CODE, description]).encode()).hexdigest()[:32]
 
 
 def read_entry(name: str) -> Checkpoint | None:
@@ -104,7 +117,7 @@ def write_entry(name: str, entry: Checkpoint) -> None:
     except OSError as error:
         cause = os.strerror(error.errno or 0)
         warnings.warn(
-            f"cannot write to the cache in {_folder()} ({cause}), so solutions are not kept; "
+            f"cannot write to the cache in {_folder()} ({cause}), so no work is kept; "
             f"set {FOLDER_VARIABLE} to another folder",
             OnzeWarning,
             stacklevel=1,
@@ -119,6 +132,31 @@ def working_on(name: str) -> Iterator[None]:
             path = _folder() / "locks" / f"{int(name, 16) % _LOCKS}.lock"
             stack.enter_context(filelock.FileLock(path, _LOCK_SECONDS))
         yield
+
+
+@contextlib.contextmanager
+def spared(name: str) -> Iterator[None]:
+    """Keep this entry from being evicted while its job runs. A kill frees the lock too."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError, NotImplementedError):  # or the same job holds it already
+            stack.enter_context(filelock.FileLock(_running_file(name), timeout=0))
+            stack.callback(_delete_if_possible, _running_file(name))
+        yield
+
+
+def _is_spared(name: str) -> bool:
+    if not _running_file(name).exists():
+        return False
+    try:
+        with filelock.FileLock(_running_file(name), timeout=0):
+            _delete_if_possible(_running_file(name))
+    except (OSError, NotImplementedError) as error:
+        return isinstance(error, filelock.Timeout)
+    return False
+
+
+def _running_file(name: str) -> Path:
+    return _folder() / "locks" / f"{name}.running"
 
 
 def _folder() -> Path:
@@ -148,7 +186,7 @@ def _trim(limit: int) -> None:
     size = 0
     for path in sorted(entries, key=lambda path: entries[path].st_mtime_ns, reverse=True):
         size += entries[path].st_size
-        if size > limit:
+        if size > limit and not _is_spared(path.stem):
             _delete_if_possible(path)
 
 

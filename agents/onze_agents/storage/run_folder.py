@@ -11,6 +11,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
+import onze
 from onze.core.errors import OnzeError
 from onze.core.files import (
     MEGABYTE,
@@ -27,7 +28,7 @@ DEFAULT_ALGORITHM = "onze-ppo"
 ONNX_SUFFIX = ".onnx"
 _MAX_BYTES = 64 * MEGABYTE
 _CHECKPOINT_NAME = re.compile(rf"step_(\d+)({re.escape(SUFFIX)}|{re.escape(ONNX_SUFFIX)})")
-_PACKAGES = ("onze", "numba", "numpy", "sb3-contrib", "stable-baselines3", "torch")
+_PACKAGES = ("numba", "numpy", "sb3-contrib", "stable-baselines3", "torch")
 # Version 1 knew one algorithm, and trained with these values without always recording them.
 _VERSION_1_SETTINGS = {
     "entropy_power": 3.0,
@@ -243,6 +244,7 @@ def fresh_folder() -> RunFolder:
 def _versions() -> dict[str, str]:
     """Of Python, and of those libraries that shape a run and are installed."""
     found = {"python": platform.python_version(), "platform": platform.platform()}
+    found["onze"] = onze.__version__  # an editable install's metadata may be older
     for name in _PACKAGES:
         with contextlib.suppress(metadata.PackageNotFoundError):
             found[name] = metadata.version(name)

@@ -5,6 +5,7 @@ import dataclasses
 import errno
 import pkgutil
 import time
+import uuid
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
@@ -13,7 +14,9 @@ import numpy as np
 import threadpoolctl
 import torch
 from numba.core import event
-from torch.utils.tensorboard import SummaryWriter
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from onze.core.errors import OnzeError
 from onze.core.progress import Timer, progress_bar
@@ -145,7 +148,13 @@ class Loop:
     def _read_resume_file(self, run: RunFolder) -> None:
         """Refuse a file that is damaged, or that was written under other settings."""
         path = run.resume_file
-        header, arrays = read_checkpoint(path, RESUME_VERSION)  # checks the digest
+        try:
+            header, arrays = read_checkpoint(path, RESUME_VERSION)  # checks the digest
+        except OnzeError as error:
+            raise OnzeError(
+                f"{error}; to go on, put back a sound copy of that file, or else start a new run. "
+                "The run's checkpoints still play"
+            ) from None
         try:
             if header["kind"] != _RESUME_KIND:
                 raise ValueError("it is not a resume file")
@@ -184,20 +193,23 @@ class Loop:
             run.write_progress(self._rows)
 
     @contextlib.contextmanager
-    def _board(self, run: RunFolder) -> Iterator[SummaryWriter]:
-        # This hides what a stopped run logged after its last snapshot.
-        first_new_step = self.steps + 1 if self.steps else 0
-        board = SummaryWriter(str(run.tensorboard_folder), purge_step=first_new_step)
-        try:
+    def _board(self, run: RunFolder) -> Iterator[RecordWriter]:
+        """TensorBoard's own writer has a thread, whose failure would print a traceback."""
+        run.tensorboard_folder.mkdir(exist_ok=True)
+        name = f"events.out.tfevents.{time.time():.6f}.{uuid.uuid4().hex}"
+        with (run.tensorboard_folder / name).open("xb") as file:
+            board = RecordWriter(file)
+            _write_event(board, file_version="brain.Event:2")
+            # This hides what a stopped run logged after its last snapshot.
+            first_new_step = self.steps + 1 if self.steps else 0
+            _write_event(
+                board, step=first_new_step, session_log=SessionLog(status=SessionLog.START)
+            )
             yield board
-        finally:
-            with contextlib.suppress(OSError):  # a failed write has been raised already
-                board.close()
 
-    def _log(self, board: SummaryWriter, scalars: Mapping[str, float]) -> None:
-        for name, value in scalars.items():
-            board.add_scalar(name, value, self.steps)
-        board.flush()
+    def _log(self, board: RecordWriter, scalars: Mapping[str, float]) -> None:
+        values = [Summary.Value(tag=name, simple_value=value) for name, value in scalars.items()]
+        _write_event(board, step=self.steps, summary=Summary(value=values))
 
     @contextlib.contextmanager
     def _failures_explained(self, run: RunFolder) -> Iterator[None]:
@@ -217,6 +229,11 @@ class Loop:
             ) from error
         except KeyboardInterrupt:
             raise KeyboardInterrupt(f"stopped ({_kept(run)}); {going_on}") from None
+
+
+def _write_event(board: RecordWriter, **content: Any) -> None:
+    board.write(Event(wall_time=time.time(), **content).SerializeToString())
+    board.flush()
 
 
 def _kept(run: RunFolder) -> str:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import math
 import os
 import tempfile
 import zipfile
@@ -18,7 +17,8 @@ from onze_agents.loading.load import resolve
 from onze_agents.loading.specs import Spec, split_spec
 from onze_agents.loading.stored import stored_file
 from onze_agents.policies.checks import row_dependence
-from onze_agents.policies.samples import FINGERPRINT_TOLERANCE, fingerprint
+from onze_agents.policies.identity import Identity, identify
+from onze_agents.policies.samples import fingerprint, is_same_fingerprint
 from onze_agents.storage.run_folder import RunFolder
 from onze_agents.training.settings import ALGORITHMS, SELF, Settings, read_setting, settings_of
 
@@ -31,9 +31,11 @@ _RECORD_TYPES = {"source": str, "parameters": str, "fingerprint": float | None}
 @dataclasses.dataclass(frozen=True)
 class Opponent:
     policy: Policy
+    identity: Identity
     file: Path | None  # that it was read from, if the run has yet to copy that
     # For run.json: "source" is "name", "copy" or "object". "parameters" is the end of a spec
     # for the copy, from the question mark on. "fingerprint" is a sum over its answers, or null.
+    # Older runs lack "identity", and "changes_in_play", which says that play changes the identity.
     record: dict[str, Any]
 
 
@@ -81,7 +83,7 @@ def plan_resumed(run: RunFolder, given: dict[str, Any], given_options: dict[str,
     wanted = {
         name: read_setting(name, value) for name, value in given.items() if name != "opponent"
     }
-    # Any other opponent may go by a new name, and is known by its play.
+    # Any other opponent may go by a new name, and is known by its identity.
     if spec is not None and SELF in (stored["opponent"], _opponent_name(spec)):
         wanted["opponent"] = _opponent_name(spec)
     had = vars(Settings.parse(stored)) | vars(options)
@@ -150,20 +152,25 @@ def _load_opponent(spec: Spec, given_options: Mapping[str, Any]) -> tuple[Oppone
     file, (_, parameters) = stored_file(spec), split_spec(_opponent_name(spec))
     parameters.take("statistics")  # the copy holds them
     query = "&".join(f"{name}={value}" for name, value in parameters.items())
+    identity = identify(policy)  # before any question has filled its caches
     source = "name" if isinstance(spec, str) else "object"
     record: dict[str, Any] = {
         "source": "copy" if file else source,
         "parameters": f"?{query}" if query else "",
         "fingerprint": None,
     }
+    if _is_installed(spec):
+        return Opponent(policy, identity, file, record), options
     # Asking may cost money, or give changing answers.
-    if not (_is_installed(spec) or is_costly(policy) or row_dependence(policy, options)):
+    if not (is_costly(policy) or row_dependence(policy, options)):
         record["fingerprint"] = fingerprint(policy, options, _FINGERPRINT_DECISIONS)
-    return Opponent(policy, file, record), options
+    record["identity"] = identity.as_dict()
+    record["changes_in_play"] = identify(policy).digest != identity.digest
+    return Opponent(policy, identity, file, record), options
 
 
 def _same_opponent(run: RunFolder, given: Spec | None, options: Options) -> Opponent:
-    """The opponent that a run has trained against so far. One that is given must play as it did."""
+    """The opponent that a run has trained against so far. One that is given must be the same."""
     description = run.description()
     name, record = description["settings"]["opponent"], description.get("opponent")
     if record is None and description["version"] == 1:
@@ -174,7 +181,8 @@ def _same_opponent(run: RunFolder, given: Spec | None, options: Options) -> Oppo
         raise OnzeError(f"{run.description_file} has no record of its opponent")
 
     is_named_again = given is None or _opponent_name(given) == name
-    if is_named_again and record["source"] == "copy" and run.opponent_file.exists():
+    is_own_copy = is_named_again and record["source"] == "copy" and run.opponent_file.exists()
+    if is_own_copy:
         try:
             found = _load_copy(run, record["parameters"], options)
         except (OnzeError, zipfile.BadZipFile, KeyError, ValueError) as error:
@@ -189,19 +197,27 @@ def _same_opponent(run: RunFolder, given: Spec | None, options: Options) -> Oppo
         )
     else:
         found = _load_again(run, name if given is None else given, options)
-    old, new = record["fingerprint"], found.record["fingerprint"]
-    if old is None or new is None:
-        is_same = is_named_again and old == new
-    else:
-        is_same = math.isclose(old, new, abs_tol=FINGERPRINT_TOLERANCE)
-    if not is_same:
+    if not _is_same(record, found, is_named_again, is_own_copy):
         raise OnzeError(
             f"run {run.folder} trained against {name!r}, and the opponent that it would get now "
-            "plays differently; give the one that it had, or start a new run"
+            "is another, or plays differently; give the one that it had, or start a new run"
         )
     # A kill may have come between run.json and the copy.
     lacks_copy = is_named_again and not run.opponent_file.exists()
-    return Opponent(found.policy, found.file if lacks_copy else None, record)
+    return dataclasses.replace(found, file=found.file if lacks_copy else None, record=record)
+
+
+def _is_same(
+    record: dict[str, Any], found: Opponent, is_named_again: bool, is_own_copy: bool
+) -> bool:
+    """Where the identity cannot tell, a sample of its play must do, or the run would be lost."""
+    can_tell = not (is_own_copy or record.get("changes_in_play"))
+    if can_tell and found.identity.matches(record.get("identity")) is False:
+        return False
+    old, new = record["fingerprint"], found.record["fingerprint"]
+    if old is None or new is None:
+        return is_named_again and old == new
+    return is_same_fingerprint(old, new)
 
 
 def _unrecorded_opponent(

@@ -85,37 +85,40 @@ def _thread_pools(modules_imported: int) -> ThreadpoolController:
     return ThreadpoolController()
 
 
-class _Reloads:
-    """Counts the jobs before which a module was imported anew. Kept workers have its old code.
+class _Generation:
+    """Workers are kept from job to job, for as long as new ones would be no different.
 
-    Comparing a policy's answers would not do instead: a costly policy cannot be asked, and a small
-    edit need not show in a sample.
+    Their generation ends when a module is imported anew, since they have its old code.
     """
 
     def __init__(self) -> None:
         self._specs: dict[str, object] = {}
-        self._count = 0
+        self.number = 0
 
-    def count(self) -> int:
+    def current(self) -> int:
         # Every import and every reload gives a module a new spec.
         specs = {
             name: getattr(module, "__spec__", None) for name, module in sys.modules.copy().items()
         }
         if any(self._specs.get(name, spec) is not spec for name, spec in specs.items()):
-            self._count += 1
+            self.number += 1
         self._specs |= specs
-        return self._count
+        return self.number
 
 
-_RELOADS = _Reloads()
+_GENERATION = _Generation()
+
+
+def renew_workers() -> None:
+    """Give the next job workers that remember nothing of earlier ones."""
+    _GENERATION.number += 1
 
 
 def _in_processes(
     task: Callable[[Chunk], Answer], chunks: Sequence[Chunk], workers: int, are_slow: bool
 ) -> Iterator[Answer]:
     # joblib keeps its workers from one job to the next, unless `initargs` have changed.
-    variables = {name: value for name, value in os.environ.items() if name.startswith("ONZE_")}
-    surroundings = (_RELOADS.count(), Path.cwd(), tuple(sys.path), variables)
+    surroundings = (_GENERATION.current(), Path.cwd(), tuple(sys.path), dict(os.environ))
     settings = {
         "backend": "loky",
         "n_jobs": workers,
@@ -155,7 +158,7 @@ def _on_cluster(
     from onze_agents.workers.ray_backend import RayTasks, connect  # an extra
 
     connect(address)
-    backend = RayTasks(_RELOADS.count())
+    backend = RayTasks(_GENERATION.current())
     yield from _through_joblib(task, chunks, n_jobs=-1, backend=backend, batch_size=1)
 
 

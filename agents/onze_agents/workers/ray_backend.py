@@ -45,10 +45,10 @@ def _knock(address: str) -> None:
 class RayTasks(ParallelBackendBase):
     supports_retrieve_callback = True
 
-    def __init__(self, reloads: int) -> None:
+    def __init__(self, generation: int) -> None:
         super().__init__(nesting_level=0)
-        # Ray keeps workers for each runtime environment, so a new count gets new workers.
-        variables = {QUIET_VARIABLE: "1", "ONZE_RELOADS": str(reloads)}
+        # Ray keeps workers for each runtime environment, so a new generation gets new workers.
+        variables = {QUIET_VARIABLE: "1", "ONZE_GENERATION": str(generation)}
         self._task = ray.remote(_run_pickled).options(runtime_env={"env_vars": variables})
         self._running: set[Any] = set()
 

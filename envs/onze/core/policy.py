@@ -19,6 +19,7 @@ from onze.engine.state import Floats, Masks
 
 ENTRY_POINT_GROUP = "onze.policies"
 _SUM_TOLERANCE = 1e-3
+HALF_PRECISION_TOLERANCE = 0.02  # above the rounding of a softmax in bfloat16
 
 
 @runtime_checkable
@@ -201,6 +202,12 @@ def ask(policy: Policy, observations: NDArray[np.float32], masks: Masks) -> Floa
         )
     probabilities = kernel_array(answer, np.float32 if answer.dtype == np.float32 else np.float64)
     row = _first_faulty_row(probabilities, masks)
+    if row >= 0:  # scale the rows that were only rounded, each by itself
+        totals = probabilities.sum(axis=1, keepdims=True)
+        errors = abs(totals - 1)
+        is_rounded = (errors > _SUM_TOLERANCE / 2) & (errors <= HALF_PRECISION_TOLERANCE)
+        probabilities = probabilities / np.where(is_rounded, totals, 1)
+        row = _first_faulty_row(probabilities, masks)
     if row >= 0:
         raise OnzeError(f"policy {name} returned {_fault(probabilities[row], masks[row])}")
     return probabilities

@@ -32,7 +32,6 @@ from onze_agents.storage.checkpoint import Checkpoint, write_checkpoint
 from onze_agents.workers.execution import Execution
 
 KIND = "near_equilibrium"
-_METHOD = 1  # in the names of cache entries; raise it when the results change
 _MOST_MOVES_IN_ALL = 300_000_000  # of the parts' graphs, so that the table fits a checkpoint
 _FIRST_CHECK = 16  # iterations; a check costs about as much as five
 _CHECK_GROWTH = 1.4
@@ -147,7 +146,7 @@ def _cached(options: Options, aside: Aside, goal: Goal) -> NearEquilibrium | Non
 
 
 def _entry_name(options: Options, aside: Aside, goal: Goal) -> str:
-    return cache.entry_name(KIND, _METHOD, options.as_dict(), aside, goal)
+    return cache.entry_name(KIND, options.as_dict(), aside, goal)
 
 
 def _attempts(

@@ -149,7 +149,7 @@ def test_the_command_writes_all_games_or_the_one_asked_for(tmp_path, capsys):
         assert main([*words, *flags]) == 0
         index = data_of((tmp_path / "out.html").read_text(encoding="utf-8"), "index")
         assert [game["number"] for game in index["games"]] == numbers
-        assert bool(index["loss_heading"]) == (not flags)
+        assert index["has_losses"] == (not flags)
     assert capsys.readouterr().out.splitlines()[1].startswith("Drew game 2 of 3 in")
 
 

@@ -74,7 +74,7 @@ def test_the_prompt_tells_earlier_rounds_and_what_a_2_showed():
     first_round = (2, 3, 5, 9, 11, action(11, on=1, value=9))
     second_round = (3, 4, 2, 10, 5, action(2, on=1), 7, action(10), 9)
     prompt = prompt_at(position(*first_round, *second_round))
-    assert "You won round 1 with 5." in prompt
+    assert "You won round 1 as the last one left, holding 5." in prompt
     assert "You saw that Player 1 held 10 (France)." in prompt
 
 

@@ -46,18 +46,53 @@ def test_all_cards_shown_includes_hands_and_deck():
         ((1, 1), "Player 0 played 1 on Player 1. Player 1 discarded 4."),
         ((2, 1), "Player 0 played 2 on Player 1. Player 0 saw that Player 1 held 4."),
         ((3, 1), "Player 0 played 3 on Player 1. Player 0 gave 9 (Argentina) and received 4."),
-        ((6,), "Player 0 played 6 (England). Player 0 went out with 9 (Argentina)."),
         ((11, 1, 2), "Player 0 played 11 on Player 1, naming 2. The guess was wrong."),
-        ((11, 1, 4), "Player 0 played 11 on Player 1, naming 4. Player 1 went out with 4."),
     ],
 )
 def test_the_last_move_is_in_words(move, words):
     assert Table([8], [9, 4, 10]).deal(move[0]).play(*move).scene(view=0).last_move == words
 
 
+@pytest.mark.parametrize(
+    ("move", "words"),
+    [
+        ((6,), "Player 0 went out for playing 6 (England), and laid down 9 (Argentina)."),
+        ((5, 1), "Player 1 went out with 4, the lower card."),
+        ((11, 1, 4), "Player 1 went out with 4: the guess was right."),
+        ((8,), "Player 0 went out with 9 (Argentina): the two cards summed to more than 13."),
+    ],
+)
+def test_an_onlooker_is_told_why_a_seat_went_out(move, words):
+    assert Table([7], [9, 4, 10]).deal(move[0]).play(*move).scene(view=2).last_move.endswith(words)
+
+
+def test_a_round_is_won_by_the_last_one_left_or_by_the_highest_card():
+    assert (
+        Table([8, 9], [3, 6])
+        .turn(1, on=1)
+        .scene(view=0)
+        .last_move.endswith(
+            "Player 1 went out for discarding 6 (England). "
+            "Player 0 won round 1 as the last one left, holding 3."
+        )
+    )
+    five_cards = Table([8, 9], [3, 4], deck=[0, 0, 1, 1, 0, 0, 1, 1, 1, 0, 0])
+    assert five_cards.turn(7).scene(view=0).last_move.endswith("with the highest card, 4.")
+
+
+def test_a_card_that_was_seen_stays_known_to_that_seat_until_it_may_have_gone():
+    def known(table, view):
+        return [seat.known for seat in table.scene(view=view).seats]
+
+    table = Table([8], [9, 4, 10]).turn(2, on=1).deal(7)
+    assert [known(table, view) for view in (0, 2)] == [[None, 4, None], [None] * 3]
+    assert known(table.play(7).turn(5, on=2).deal(11), 0) == [None, 4, None]
+    assert known(table.play(11, 2, 1).turn(1, plays=4), 0) == [None] * 3
+
+
 def test_how_a_round_ended_is_still_told_once_the_next_is_dealt():
     record = {"cards": [1, 2, 3, 4, 6, 1, 2, 3, 4, 5], "actions": [14]}
-    assert moments(record)[-1].scene(0).last_move.endswith("Player 1 won round 1 with 4.")
+    assert moments(record)[-1].scene(0).last_move.endswith("as the last one left, holding 4.")
 
 
 def text_under_the_table(table, seat):
@@ -77,9 +112,11 @@ def test_the_text_tells_of_whole_rounds_in_which_a_seat_never_moved():
     table = Table([1, 2], [3, 4]).turn(7).turn(6)
     table.deal(1, 2, 3, 4).turn(6).deal(1, 2, 3, 4, 5)
     assert text_under_the_table(table, 1) == (
-        "Player 1 played 6 (England). Player 1 went out with 4. Player 0 won round 1 with 3. "
+        "Player 1 played 6 (England). Player 1 went out for playing 6 (England), and laid down 4. "
+        "Player 0 won round 1 as the last one left, holding 3. "
         "Round 2: Player 0 to start. Set aside: 1 and 2. Player 1 received 4. "
-        "Player 0 played 6 (England). Player 0 went out with 3. Player 1 won round 2 with 4. "
+        "Player 0 played 6 (England). Player 0 went out for playing 6 (England), and laid down 3. "
+        "Player 1 won round 2 as the last one left, holding 4. "
         "Round 3: Player 1 to start. Set aside: 1 and 2. Player 1 received 3. Player 1 drew 5."
     )
 

@@ -68,15 +68,12 @@ def test_the_costliest_decisions_are_drawn_without_the_render_extra(tmp_path, mo
     assert f"from perfect play is {result.figure}" in page.text
     links = [address for address in page.addresses if address.startswith("data:application/json")]
     assert len(links) == 5
-    for number, (link, leak) in enumerate(zip(links, result.leaks, strict=False), start=1):
+    for link, leak in zip(links, result.leaks, strict=False):
         assert f"It plays {leak.move_words}" in page.text
         assert f"Better is {leak.better_move_words}" in page.text
         (tmp_path / "leak.json").write_bytes(base64.b64decode(link.partition(",")[2]))
         [record] = onze.read_records(tmp_path / "leak.json")
-        assert record == leak.record
-        picture = page.charts[f"Leak {number}, as Player {leak.seat} sees it"]
-        cards = {str(onze.ACTIONS[move].card) for move in (leak.move, leak.better_move)}
-        assert cards | {"?"} <= set(picture)
+        assert record == leak.record | {"policy": "random", "note": str(leak)}
 
 
 @pytest.mark.parametrize(("method", "label"), [("exact", "exactly"), ("estimate", "from a sample")])

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple, TypeAlias, cast
 import numpy as np
 
 from onze.core.errors import OnzeError
-from onze.core.game import Game
+from onze.core.game import Game, engine_state
 from onze.core.observations import observation_layout
 from onze.core.options import Options
 from onze.core.policy import Policy, ask, is_costly, warnings_of
 from onze.core.record import Record, normalised_record
 from onze.core.user_input import read_integer
 from onze.core.words import move_words, player_names
-from onze.engine.actions import NUM_ACTIONS
+from onze.engine.actions import NO_TARGET, NUM_ACTIONS, TABLE
 from onze.engine.state import CHANCE, OVER, Floats, Masks
 from onze.records.record_files import checked, numbered, with_progress
 from onze.rendering.scene import Moment, moments
@@ -27,6 +27,7 @@ from onze_agents.policies.checks import check_row_independence
 RecordOrGame: TypeAlias = Mapping[str, Any] | Game
 
 FALLBACK = "counter"
+WASTED_NOTE = "It would do nothing now: everyone that you can aim it at is protected."
 
 
 def as_record(game: RecordOrGame) -> Record:
@@ -80,16 +81,26 @@ class Adviser:
         if is_costly(self.policy):
             self.warnings += ("it was asked once, and may answer differently another time",)
         check_row_independence(self.policy, options, self.name)
+        self._costly_answers: dict[bytes, Floats] = {}  # by observation
 
     def likeliest_moves(self, game: Game, you: int | None = None) -> list[LikelyMove]:
         """Every legal move with its probability, the likeliest first."""
         names = player_names(len(game.scores), you)
-        probabilities = probabilities_at(self.policy, game)[0]
+        probabilities = self._answer(game)[0]
         moves = [
             LikelyMove(action, move_words(action, game.actor, names), float(probabilities[action]))
             for action in game.legal_actions()
         ]
         return sorted(moves, key=lambda move: -move.probability)
+
+    def _answer(self, game: Game) -> Floats:
+        """A replay's text, pictures and page all ask, and a language model is paid for each."""
+        if not is_costly(self.policy):
+            return probabilities_at(self.policy, game)
+        seen = game.observe(game.actor, self.policy.observation).tobytes()
+        if seen not in self._costly_answers:
+            self._costly_answers[seen] = probabilities_at(self.policy, game)
+        return self._costly_answers[seen]
 
 
 def mask_at(game: Game) -> Masks:
@@ -100,6 +111,17 @@ def marked_values(game: Game, block: str) -> list[int]:
     """The values that are marked in a block of the mover's own features."""
     entries = game.observe(game.actor)[observation_layout()[block]]
     return [value for value, copies in enumerate(entries, start=1) if copies]
+
+
+def wasted_cards(game: Game) -> set[int]:
+    """The mover's cards that can be aimed only at protected players."""
+    protected, players = engine_state(game)["protected"][0], len(game.scores)
+    cards, with_effect = set(), set()
+    for card, offset, _ in (TABLE[action] for action in game.legal_actions()):
+        cards.add(card)
+        if offset == NO_TARGET or not protected[(game.actor + offset) % players]:
+            with_effect.add(card)
+    return cards - with_effect
 
 
 def probabilities_at(policy: Policy, game: Game) -> Floats:

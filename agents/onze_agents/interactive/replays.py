@@ -1,6 +1,7 @@
 """A recorded game as pages of text, as pictures, or in the viewer."""
 
 import functools
+import html
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -28,8 +29,9 @@ from onze_agents.interactive.decisions import (
     probability_lines,
     warning_lines,
 )
+from onze_agents.interactive.pages import archive_page, in_a_frame
 from onze_agents.interactive.reviews import Review, games_with_progress, grade, names_in
-from onze_agents.interactive.viewer import archive_page, describe_game, in_a_frame
+from onze_agents.interactive.viewer import describe_game
 from onze_agents.loading.specs import Spec
 
 SECONDS = 2.0
@@ -112,7 +114,11 @@ class Replay:
         return archive_page(games, self._view if seat is None else seat, self._policy_name)
 
     def _repr_html_(self) -> str:
-        return in_a_frame(self.html(), "820px")
+        # A notebook that is not trusted drops the frame, and keeps the text.
+        which = "The game" if len(self._records) == 1 else "The first game"
+        summary = f"{which} as text. The viewer shows only in a notebook that is trusted."
+        text = f"<details><summary>{summary}</summary><pre>{html.escape(str(self))}</pre></details>"
+        return in_a_frame(self.html(), "820px") + text
 
     def picture(self, page: int = -1) -> NDArray[np.uint8]:
         """Draw the page with this index, by default the last, as an RGB array."""

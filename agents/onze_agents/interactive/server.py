@@ -16,8 +16,8 @@ from typing import Any
 
 from onze.core.errors import OnzeError
 from onze.core.words import printable
+from onze_agents.interactive.pages import Json, live_page
 from onze_agents.interactive.table import Table
-from onze_agents.interactive.viewer import Json, live_page
 from onze_agents.interactive.web_table import RefusalError, WebTable
 
 MAX_REQUEST_BYTES = 1024

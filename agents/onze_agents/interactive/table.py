@@ -25,10 +25,10 @@ from onze.core.policy import (
 )
 from onze.core.record import Record
 from onze.core.sampling import sample_actions
-from onze.core.signals import uninterrupted
 from onze.core.streams import MAX_SEED
 from onze.core.user_input import is_list, read_file_path, read_integer
 from onze.core.words import printable
+from onze.engine.signals import uninterrupted
 from onze.engine.state import OVER, Floats
 from onze.records.appending import RecordFile
 from onze.records.replaying import record_from_seed

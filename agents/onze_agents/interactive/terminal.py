@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Unpack
 
 from onze.core.errors import OnzeError
@@ -18,7 +18,7 @@ from onze.engine.state import OVER
 from onze.rendering.scene import TEXT_WIDTH, Moment, table_text
 from onze.rendering.story import Sentence
 from onze_agents.interactive.advice import habits_text
-from onze_agents.interactive.decisions import marked_values
+from onze_agents.interactive.decisions import WASTED_NOTE, marked_values, wasted_cards
 from onze_agents.interactive.reviews import review
 from onze_agents.interactive.server import serve
 from onze_agents.interactive.table import Table
@@ -138,7 +138,7 @@ class _Dialogue:
         self.show_table(moment)
         print()
         hand = moment.scene(self.seat).seats[self.seat].hand
-        self._show_rules(sorted({*hand, *any_move.choices(Part.CARD)}))
+        self._show_rules(sorted({*hand, *any_move.choices(Part.CARD)}), wasted_cards(moment.game))
         self._had_a_choice |= len(any_move.moves) > 1
         move = any_move
         while move.action is None:
@@ -223,9 +223,11 @@ class _Dialogue:
             moves = self._adviser.likeliest_moves(moment.game, you=self.seat)[:_HINTS]
             print(habits_text(self._adviser.name, moves, self._adviser.warnings))
 
-    def _show_rules(self, cards: Iterable[int]) -> None:
+    def _show_rules(self, cards: Iterable[int], wasted: Container[int] = ()) -> None:
         for card in cards:
             label, rule = f"  {card_words(card):<15}", card_rule(card, self.options)
+            if card in wasted:
+                rule += f" {WASTED_NOTE}"
             print(textwrap.fill(rule, TEXT_WIDTH, initial_indent=label, subsequent_indent=" " * 17))
 
 

@@ -1,18 +1,12 @@
-"""Games as data for the page in `web/`, which only draws them, and that page as one file.
+"""Games as data for the page in `web/`, which only draws them.
 
 A game has a step for each decision and each round's end. Each of its views has a frame for each
 step, made by `rendering`. A game that is described for one seat holds that seat's view and that
 seat's decisions, and nothing else.
 """
 
-import base64
 import collections
-import html
-import json
-import string
-from collections.abc import Iterable, Mapping, Sequence
-from importlib import resources
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Sequence
 
 from onze.core.game import Game, checked_options, engine_state
 from onze.core.observations import View
@@ -20,16 +14,17 @@ from onze.core.policy import is_costly
 from onze.core.record import Record
 from onze.core.words import (
     CARD_LABELS,
+    YOU,
     capitalised,
     card_rule,
     card_words,
     joined,
     move_words,
     player_names,
+    printable,
 )
 from onze.engine.state import OVER
 from onze.rendering.scene import Moment, moments
-from onze_agents.evaluation.exploitability import Leak
 from onze_agents.interactive.advice import (
     SLIP_NOTE,
     Measure,
@@ -40,13 +35,12 @@ from onze_agents.interactive.advice import (
 )
 from onze_agents.interactive.decisions import Adviser, warning_lines
 from onze_agents.interactive.hidden_cards import card_odds, hand_grid
+from onze_agents.interactive.pages import Json
 from onze_agents.interactive.reviews import ESTIMATES_NOTE, GradedMove, Review, names_in
 from onze_agents.language.prompt import cards_in_play, general_rules
 
-Json: TypeAlias = dict[str, Any]
-
-_WEB = resources.files(__package__) / "web"
-_MODULES = ("dom", "table", "analysis", "graph", "viewer")
+_WORST_MOVES = 3
+_LEAK_NOTE = "A leak is valued against the policy itself, with best play afterwards."
 
 
 def describe_game(
@@ -75,13 +69,29 @@ def describe_game(
     if review:
         seats = range(len(names)) if seat is None else [seat]
         game["graph"] = _graph(game["steps"], review, seats, names)
-        estimated = ", with estimated losses" if review.method == "search" else ""
         game["summaries"] = [
-            {"seat": each, "title": review.title(each) + estimated, "rows": review.summary(each)}
-            for each in seats
+            _summary(game["steps"], review, each, names)
+            for each in sorted(seats, key=lambda each: each != you)
         ]
     game["by_player"] = _by_player(game["players"], course[-1].game, seat, review)
+    policy, note = record.get("policy"), record.get("note")
+    if isinstance(policy, str) and isinstance(note, str) and course[-1].game.legal_actions():
+        _show_as_a_leak(game, printable(policy), printable(note))
     return game
+
+
+def _show_as_a_leak(game: Json, policy: str, note: str) -> None:
+    """The record stops at a costly decision of this policy, as those of `--save-leaks` do."""
+    last = game["steps"][-1]
+    game["players"][last["mover"]] = policy
+    if "decision" in last:
+        last["decision"]["verdict"] = note
+        last["decision"]["notes"].append(_LEAK_NOTE)
+    else:  # the page is another seat's, and the note tells of the mover's hand
+        note = f"Player {last['mover']} is to move."
+    row = {"name": policy, "seat": last["mover"], "result": 0, "result_text": note}
+    game |= {"title": f"A costly decision of {policy}", "by_player": [row], "is_leak": True}
+    game["first_step"] = len(game["steps"]) - 1
 
 
 def describe_table(
@@ -101,7 +111,7 @@ def describe_table(
     return {
         "title": f"{at_table[0]} against {joined(at_table[1:])}",
         "players": [None if each == you else player for each, player in enumerate(players)],
-        "near": you or 0,
+        "you": you,
         "rules": general_rules(options),
         "cards": {
             card: {
@@ -190,6 +200,7 @@ def describe_decision(
         moves.append(move)
     has_grid = adviser is not None and not is_costly(adviser.policy)
     return {
+        "seat": game.actor,
         "title": f"The moves for {names[game.actor]}",
         "measure": values and _measure_label(values.measure, values.method),
         "policy": adviser and adviser.name,
@@ -213,8 +224,30 @@ def _verdict(move: GradedMove) -> str | None:
     return loss and f"The move that was played loses {loss}."
 
 
+def _steps_by_move(steps: list[Json]) -> dict[int, int]:
+    return {step["move"]: place for place, step in enumerate(steps)}
+
+
+def _summary(steps: list[Json], review: Review, seat: int, names: list[str]) -> Json:
+    step_of = _steps_by_move(steps)
+    losing = [move for move in review.moves if move.seat == seat and move.loss_text()]
+    worst = [
+        {
+            "step": step_of[move.number],
+            "mark": move.mark,
+            "words": f"Move {move.number}: {move_words(move.action, seat, names)}",
+            "loss": f"loses {move.loss_text()}",
+        }
+        for move in sorted(losing, key=lambda move: -move.loss)[:_WORST_MOVES]
+    ]
+    title = capitalised(YOU) if names[seat] == YOU else review.title(seat)
+    if review.method == "search":
+        title += ", with estimated losses"
+    return {"seat": seat, "title": title, "worst": worst, "rows": review.summary(seat)}
+
+
 def _graph(steps: list[Json], review: Review, seats: Iterable[int], names: list[str]) -> Json:
-    step_of = {step["move"]: place for place, step in enumerate(steps)}
+    step_of = _steps_by_move(steps)
     points: dict[int, list[Json]] = collections.defaultdict(list)
     for move in review.moves:
         if move.values:
@@ -258,8 +291,8 @@ def _by_player(
     """The game's row in the list, for each player whom the list may be about."""
     rows = []
     for seat in range(len(players)) if only is None else [only]:
-        name = players[seat] if only is None else None
-        if name and players.count(name) > 1:
+        name = players[seat]
+        if name and (only is not None or players.count(name) > 1):
             name += f", as Player {seat}"
         score = end.scores[seat]
         others = max(each for other, each in enumerate(end.scores) if other != seat)
@@ -270,6 +303,7 @@ def _by_player(
         how = "by forfeit" if "forfeit" in end.record() else f"{score}\N{EN DASH}{others}"
         row = {
             "name": name or f"Player {seat}",
+            "seat": seat,
             "result": 1000 * share + score - others,
             "result_text": f"{result} {how}",
         }
@@ -279,72 +313,3 @@ def _by_player(
             row |= {"loss": round(loss, 4), "loss_text": sign + figure(loss, review.measure)}
         rows.append(row)
     return rows
-
-
-def leaks_page(leaks: Sequence[tuple[Leak, Adviser]]) -> str:
-    """Each leak as a game that its own seat sees, and that opens at the decision."""
-    games = {}
-    for number, (leak, adviser) in enumerate(leaks, start=1):
-        game = describe_game(leak.record, leak.seat, adviser)
-        decision = game["steps"][-1]["decision"] | {"verdict": str(leak)}
-        for move in decision["moves"]:
-            move["tags"] += ["better"] * (move["words"] == leak.better_move_words)
-        game["steps"][-1]["decision"] = decision
-        title = f"A costly decision of {adviser.name}"
-        games[number] = game | {
-            "title": title,
-            "first_step": len(game["steps"]) - 1,
-            "by_player": [],
-        }
-    return archive_page(games, "all")
-
-
-def archive_page(games: Mapping[int, Json], view: View, favourite: str | None = None) -> str:
-    """One page with these games, by their numbers. Its list starts with the player `favourite`."""
-    counts = collections.Counter(
-        row["name"] for game in games.values() for row in game["by_player"]
-    )
-    index = {
-        "games": [{"number": n, "by_player": game["by_player"]} for n, game in games.items()],
-        "players": sorted(counts, key=lambda name: (name != favourite, -counts[name])),
-        "loss_heading": "Thrown away" if any(game["graph"] for game in games.values()) else None,
-        "view": str(view),
-    }
-    blocks = {"index": index} | {f"game-{i}": game for i, game in enumerate(games.values())}
-    data = [
-        f'<script type="application/json" id="{n}">{to_json(b)}</script>' for n, b in blocks.items()
-    ]
-    return _page("archive", "\n".join(data), connect="'none'")
-
-
-def live_page() -> str:
-    return _page("live", "", connect="'self'")
-
-
-def in_a_frame(page: str, height: str) -> str:
-    """A page as an element of another, whose styles and keys it does not share."""
-    return (
-        f'<iframe title="Onze\'s game viewer" sandbox="allow-scripts" srcdoc="{html.escape(page)}" '
-        f'style="width:100%;height:{height};border:0"></iframe>'
-    )
-
-
-def to_json(content: Any) -> str:
-    """ASCII, in which no name can end the element that holds it."""
-    return json.dumps(content, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
-
-
-def _page(main: str, data: str, connect: str) -> str:
-    """A browser loads no module from beside a local file, so each travels as a data address."""
-    addresses = {
-        f"onze/{name}": "data:text/javascript;base64,"
-        + base64.b64encode((_WEB / f"{name}.js").read_bytes()).decode()
-        for name in (*_MODULES, main)
-    }
-    assets = (
-        f"<style>{(_WEB / 'style.css').read_text(encoding='utf-8')}</style>\n"
-        f'<script type="importmap">{to_json({"imports": addresses})}</script>\n'
-        f'<script type="module">import "onze/{main}";</script>'
-    )
-    template = string.Template((_WEB / "page.html").read_text(encoding="utf-8"))
-    return template.substitute(assets=assets, data=data, connect=connect)

@@ -6,19 +6,18 @@ from http import HTTPStatus
 from typing import Any
 
 from onze.core.errors import OnzeError
-from onze.core.words import card_rule, card_words, player_names
+from onze.core.words import card_rule, card_words, player_names, printable
 from onze.engine.actions import ARGENTINA
 from onze.engine.state import OVER
 from onze.rendering.scene import Moment, moments
-from onze_agents.interactive.decisions import marked_values
+from onze_agents.interactive.decisions import WASTED_NOTE, marked_values, wasted_cards
+from onze_agents.interactive.pages import Json, to_json
 from onze_agents.interactive.reviews import grade
 from onze_agents.interactive.table import Table
 from onze_agents.interactive.viewer import (
-    Json,
     describe_decision,
     describe_game,
     describe_table,
-    to_json,
 )
 from onze_agents.language.moves import Part, PartialMove
 
@@ -110,6 +109,8 @@ class WebTable:
         self._require(table.game().actor == OVER, "A game is reviewed only when it is over.")
         [review] = grade([record])
         self._reviewed = describe_game(record, None, table.adviser, review, you=table.seat)
+        worst = self._reviewed["summaries"][0]["worst"]
+        self._reviewed["first_step"] = worst[0]["step"] if worst else 0
 
     def _deal_again(self) -> None:
         self._keep()
@@ -164,17 +165,19 @@ def _choices(moment: Moment, table: Table) -> Json:
     moves = PartialMove.among(game.legal_actions(), seat, options.num_players).moves
     seats = moment.bare_scene(seat, you=seat).seats
     unseen, discarded = marked_values(game, "unseen"), marked_values(game, "forced_discard")
+    wasted = wasted_cards(game)
 
     def option(part: Part, card: int, number: int) -> Json:
         if part == Part.CARD:
             label = f"{'Apply' if discarded else 'Play'} {card_words(card)}"
-            return {"card": card, "label": label, "note": card_rule(card, options)}
+            rule, warning = card_rule(card, options), card in wasted and WASTED_NOTE
+            return {"card": card, "label": label, "note": rule, "warning": warning}
+        if part == Part.TARGET and number == seat:
+            return {"label": "Yourself"}
         if part == Part.TARGET:
-            is_protected = "protected" in seats[number].status and number != seat
-            return {
-                "label": "Yourself" if number == seat else seats[number].name,
-                "note": "protected, so nothing happens" if is_protected else None,
-            }
+            warning = "protected" in seats[number].status and "protected, so nothing happens"
+            name = printable(table.players[number])
+            return {"label": seats[number].name, "note": name, "warning": warning}
         if not number:
             return {"label": "Nothing", "note": "keep your card"}
         if card == ARGENTINA:
@@ -183,10 +186,12 @@ def _choices(moment: Moment, table: Table) -> Json:
         return {"card": number, "label": f"Name {number}", "note": note}
 
     def ask(actions: list[int], part: int) -> Json:
-        if len(actions) == 1 and part != Part.CARD:
+        if part == len(Part):
             return {"action": actions[0]}
         numbers = sorted({moves[action][part] for action in actions})
-        if len(numbers) == 1 and part != Part.CARD:
+        card = moves[actions[0]][Part.CARD]
+        # A single target is asked for too if it is protected, so that the card can be taken back.
+        if len(numbers) == 1 and part != Part.CARD and not (part == Part.TARGET and card in wasted):
             return ask(actions, part + 1)
         choices = []
         for number in numbers:

@@ -234,5 +234,5 @@ def _short(name: str, longest: int = _LONGEST_NAME) -> str:
 
 def _svg(figure: Any) -> bytes:
     content = io.BytesIO()
-    figure.savefig(content, format="svg", metadata={"Date": None})
+    figure.savefig(content, format="svg", transparent=True, metadata={"Date": None})
     return content.getvalue()

@@ -1,11 +1,10 @@
 """The report: one self-contained HTML page, which fetches nothing."""
 
-import base64
 import importlib.metadata
 import json
 import platform
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -13,13 +12,13 @@ import onze
 from onze.core.errors import require
 from onze.core.options import Options
 from onze.core.policy import Policy
-from onze.core.words import CARD_LABELS
+from onze.core.record import Record
 from onze.engine.actions import CARD_OF
-from onze.engine.sight import HIDDEN
-from onze.rendering.scene import moments
+from onze.rendering.scene import moments, table_text
 from onze_agents.evaluation.exploitability import Exploitability, Leak
+from onze_agents.interactive import pages
 from onze_agents.interactive.decisions import Adviser
-from onze_agents.interactive.viewer import in_a_frame, leaks_page
+from onze_agents.interactive.viewer import describe_game
 from onze_agents.reporting import charts
 from onze_agents.reporting.history import History, curves_by_name
 from onze_agents.reporting.measurements import Measurements, Style, even_share
@@ -33,8 +32,8 @@ _LEAKS_SHOWN = 5  # for each policy
 
 class _LeakView(NamedTuple):
     leak: Leak
-    place: int  # among the games of the viewer
-    picture: bytes  # SVG
+    drawing: str  # JSON, for report.js
+    table: str  # shown where no script may run
     story: str
     share: str
     record: bytes  # JSON
@@ -50,20 +49,22 @@ def page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"address": _data_address, "setting": _setting_in_words}
+    templates.filters |= {"address": pages.data_address, "setting": _setting_in_words}
     templates.filters["largest_card_shares"] = largest_card_shares
     leaks: dict[str, list[_LeakView]] = {}
-    in_viewer = []
+    games: dict[int, pages.Json] = {}  # of the viewer
     for name, result in measured.exploitability.items():
         if not result.leaks:
             continue
         adviser = Adviser(policies[name], Options.parse(measured.options), name)
         for leak in result.leaks[:_LEAKS_SHOWN]:
-            in_viewer.append((leak, adviser))
-            leaks.setdefault(name, []).append(_leak_view(leak, len(in_viewer), result, templates))
+            number = len(games) + 1
+            games[number], view = _describe_leak(leak, adviser, result, number)
+            leaks.setdefault(name, []).append(view)
     groups = {summary.group: summary.runs for summary in measured.over_seeds}
     versions = {"onze": onze.__version__, "python": platform.python_version()}
     versions |= {name: importlib.metadata.version(name) for name in ("numpy", "numba")}
+    scripts = pages.scripts("report", ["dom", "table"]) if games else ""
     with charts.house_style():
         html: str = templates.get_template("page.html").render(
             measured=measured,
@@ -73,7 +74,8 @@ def page(
             curves=curves_by_name(histories, groups),
             even=even_share(measured),
             leaks=leaks,
-            viewer=in_viewer and in_a_frame(leaks_page(in_viewer), "84vh"),
+            viewer=games and pages.in_a_frame(pages.archive_page(games, "all"), "84vh"),
+            assets=pages.styles("report") + scripts,
             splits={name: gain for name, gain in measured.exploitability.items() if gain.by_card},
             styles=_best_first(measured),
             histories=histories,
@@ -84,23 +86,28 @@ def page(
     return html.encode(errors="backslashreplace").decode()
 
 
-def _leak_view(leak: Leak, place: int, result: Exploitability, templates: Any) -> _LeakView:
-    moment = moments(leak.record)[-1]
-    picture = templates.get_template("position.svg").render(
-        scene=moment.scene(leak.seat),
-        mover=leak.seat,
-        played=CARD_OF[leak.move],
-        better=CARD_OF[leak.better_move],
-        labels=CARD_LABELS,
-        hidden=HIDDEN,
-    )
-    return _LeakView(
+def _describe_leak(
+    leak: Leak, adviser: Adviser, result: Exploitability, number: int
+) -> tuple[pages.Json, _LeakView]:
+    """As a game of the viewer that its own seat sees, and as a part of the report."""
+    record = cast(Record, leak.record | {"policy": adviser.name, "note": str(leak)})
+    game, moment = describe_game(record, leak.seat, adviser), moments(record)[-1]
+    for move in game["steps"][-1]["decision"]["moves"]:
+        move["tags"] += ["better"] * (move["words"] == leak.better_move_words)
+    drawing = {
+        "number": number,
+        "game": {key: game[key] for key in ("cards", "players")},
+        "scene": game["views"][leak.seat][-1]["scene"],
+        "seat": leak.seat,
+        "marked": {"made": int(CARD_OF[leak.move]), "better": int(CARD_OF[leak.better_move])},
+    }
+    return game, _LeakView(
         leak=leak,
-        place=place,
-        picture=picture.strip().encode(),
+        drawing=json.dumps(drawing),
+        table=table_text(moment.bare_scene(leak.seat)),
         story=" ".join(sentence.text for sentence in moment.round_story(leak.seat)),
         share=_share_in_words(leak.share, result),
-        record=json.dumps(leak.record).encode(),
+        record=json.dumps(record).encode(),
     )
 
 
@@ -121,10 +128,6 @@ def _best_first(measured: Measurements) -> list[Style]:
     """In a tournament. Otherwise the measured policies come before their opponents already."""
     ranks = {standing.policy: rank for rank, standing in enumerate(measured.standings)}
     return sorted(measured.styles, key=lambda style: ranks.get(style.policy, 0))
-
-
-def _data_address(content: bytes, media_type: str) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
 def _setting_in_words(value: object) -> str:

@@ -12,6 +12,7 @@ from onze.core.observations import View, round_in_state
 from onze.core.record import start_of_round
 from onze.core.user_input import read_integer
 from onze.core.words import capitalised, counted, player_names
+from onze.engine.knowledge import only, set_of
 from onze.engine.rules import cards_aside, round_is_over
 from onze.engine.sight import HIDDEN, REFEREE, SPECTATOR, seen_aside, seen_hand
 from onze.engine.state import (
@@ -21,6 +22,7 @@ from onze.engine.state import (
     NO_ACTION,
     NO_CARD,
     OVER,
+    VALUES,
     State,
     States,
 )
@@ -34,6 +36,7 @@ class Seat(NamedTuple):
     name: str
     score: int
     hand: list[int]  # `sight.HIDDEN` for a card that is face down
+    known: int | None  # the first of those, if it is face down but the viewer can tell it
     pile: list[int]
     status: list[str]  # of "to move", "protected", "out" and "winner"
 
@@ -185,9 +188,18 @@ def _seat(game: Game, viewer: int, seat: int, name: str) -> Seat:
         name=capitalised(name),
         score=game.scores[seat],
         hand=_cards(seen_hand(state, viewer, seat)),
+        known=_known_card(state, viewer, seat),
         pile=_cards(state.piles[seat, : state.pile_size[seat]]),
         status=[word for word, holds in status.items() if holds],
     )
+
+
+def _known_card(state: State, viewer: int, seat: int) -> int | None:
+    """As after a 2, a 3 or a 5, for as long as that seat is sure to hold the card."""
+    if viewer in (SPECTATOR, REFEREE) or seen_hand(state, viewer, seat)[0] != HIDDEN:
+        return None
+    possible = set_of(state.possible[seat], viewer)
+    return next((card for card in range(1, VALUES + 1) if possible == only(card)), None)
 
 
 def table_text(scene: Scene) -> str:

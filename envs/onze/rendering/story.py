@@ -114,7 +114,7 @@ def _effects(draw: SeenDraw, names: Sequence[str]) -> Iterator[str]:
         else:
             yield f"{name} showed {own_card} and {other} showed {other_card}"
     if draw.put_out:
-        yield f"{other} went out with {exposed}{_why_out(card, draw.exposed)}"
+        yield f"{other} went out {_why_out(card, draw.exposed)}"
     elif draw.exposed != NO_CARD and card == DISCARD:
         yield f"{other} discarded {exposed}"
     elif draw.exposed != NO_CARD:
@@ -124,9 +124,16 @@ def _effects(draw: SeenDraw, names: Sequence[str]) -> Iterator[str]:
 
 
 def _why_out(played: Card, held: Card) -> str:
-    if played == DISCARD and held != ENGLAND:
-        return " and no card left to draw"
-    return ": the two cards summed to more than 13" if played == LIMIT else ""
+    card = card_words(held)
+    if played == DISCARD and held == ENGLAND:
+        return f"for discarding {card}"
+    return {
+        DISCARD: f"with {card} and no card left to draw",
+        COMPARE: f"with {card}, the lower card",
+        ENGLAND: f"for playing {card_words(ENGLAND)}, and laid down {card}",
+        LIMIT: f"with {card}: the two cards summed to more than 13",
+        GUESS: f"with {card}: the guess was right",
+    }[int(played)]
 
 
 def _tell_result(
@@ -136,7 +143,8 @@ def _tell_result(
     if len(shown) > 1:
         yield Sentence("effect", f"the deck ran out: {joined(shown)}")
     who = joined([names[seat] for seat in seen.winners])
-    yield Sentence("result", f"{who} won {title} with {card_words(max(seen.shown))}")
+    how = "with the highest card," if len(shown) > 1 else "as the last one left, holding"
+    yield Sentence("result", f"{who} won {title} {how} {card_words(max(seen.shown))}")
     top_score = max(seen.scores)
     if options.episode == "match" and top_score >= options.target_score:
         who = joined([names[seat] for seat, score in enumerate(seen.scores) if score == top_score])

@@ -1,6 +1,6 @@
 // What Python worked out for one decision: the moves, the hidden cards' odds, and every hand.
 
-import { bar, button, byId, fill, html, note, percent } from "onze/dom";
+import { bar, button, byId, fill, headings, html, note, percent } from "onze/dom";
 
 const SHOWN_MOVES = 7;
 const GLYPHS = { inaccuracy: "?!", mistake: "?", blunder: "??" };
@@ -10,14 +10,15 @@ export const badge = (mark, text = "") =>
   mark && html("span", { class: `mark ${mark}`, title: mark }, `${glyph(mark)} ${text}`.trim());
 
 export function drawAnalysis(game, decision) {
-  drawMoves(decision);
+  drawMoves(game, decision);
   drawOdds(game, decision?.odds);
   drawHands(decision?.hands);
 }
 
-function drawMoves(decision, inFull = false) {
+function drawMoves(game, decision, inFull = false) {
   if (!decision) return fill("moves");
   const { moves, policy, measure } = decision;
+  const mover = game.players[decision.seat];
   const shown = moves.filter(
     (move, place) =>
       inFull || place < SHOWN_MOVES || move.tags.length || (move.probability ?? 0) >= 0.1,
@@ -38,23 +39,24 @@ function drawMoves(decision, inFull = false) {
   const label = inFull ? "Show fewer moves" : `Show all ${moves.length} moves`;
   fill(
     "moves",
-    html("h2", {}, decision.title),
+    html("h2", {}, decision.title, mover && ` (${mover})`),
     decision.verdict &&
       html("p", { class: "verdict" }, badge(decision.mark, decision.mark), " ", decision.verdict),
     html(
       "table",
       {},
-      html(
-        "tr",
-        {},
-        ["Move", measure, policy && `${policy} plays it`].map(
+      headings(
+        ["Move", measure, policy && `${policy} would play it`].map(
           (name) => name && html("th", { scope: "col" }, name),
         ),
       ),
       shown.map(row),
     ),
     (inFull || shown.length < moves.length) &&
-      button(label, () => drawMoves(decision, !inFull), { class: "plain", "data-key": "all" }),
+      button(label, () => drawMoves(game, decision, !inFull), {
+        class: "plain",
+        "data-key": "all",
+      }),
     decision.notes.map(note),
   );
 }
@@ -70,11 +72,7 @@ function drawOdds(game, odds) {
     html(
       "table",
       {},
-      html(
-        "tr",
-        {},
-        ["Card", ...values].map((value) => html("th", { scope: "col" }, value)),
-      ),
+      headings(["Card", ...values].map((value) => html("th", { scope: "col" }, value))),
       odds.seats.map(({ name, shares }) =>
         html(
           "tr",
@@ -152,11 +150,20 @@ function drawHands(hands, chosen = hands?.cells.find((cell) => cell.is_held)) {
   );
 }
 
-export function drawSummary(summaries) {
+export function drawSummary(summaries, goTo) {
+  const move = ({ step, mark, words, loss }) => {
+    const open = () => {
+      goTo(step);
+      byId("moves").querySelector(".verdict").scrollIntoView({ block: "nearest" });
+    };
+    const link = button(words, open, { class: "plain", "data-key": step });
+    return html("li", {}, link, ` ${loss} `, badge(mark, mark));
+  };
   fill(
     "summary",
-    summaries.map(({ title, rows }) => [
+    summaries.map(({ title, worst, rows }) => [
       html("h2", {}, title),
+      html("ol", { "aria-label": "The worst moves" }, worst.map(move)),
       html(
         "dl",
         {},

@@ -34,6 +34,8 @@ export function fill(id, ...children) {
   if (key) part.querySelector(`[data-key="${key}"]`)?.focus({ preventScroll: true });
 }
 
+export const headings = (...cells) => html("thead", {}, html("tr", {}, cells));
+
 export const note = (text) => text && html("p", { class: "note" }, text);
 
 export function percent(share) {

@@ -5,8 +5,8 @@ import { byId, fill, html, note, svg } from "onze/dom";
 
 const [HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [150, 44, 14, 20, 22];
 
-export function drawGraph(game, seats, present, goTo) {
-  const lines = game.graph?.lines.filter((line) => seats.includes(line.seat)) ?? [];
+export function drawGraph(game, isInView, present, goTo) {
+  const lines = game.graph?.lines.filter((line) => isInView(line.seat)) ?? [];
   if (!lines.some((line) => line.points.length)) return fill("graph");
   const { title, ticks } = game.graph;
   byId("graph").hidden = false;

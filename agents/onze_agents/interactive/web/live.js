@@ -2,77 +2,96 @@
 
 import { button, byId, fill, html, note } from "onze/dom";
 import { card } from "onze/table";
-import { goTo, helpButton, show, shown } from "onze/viewer";
+import { goTo, helpButton, keys, show, shown } from "onze/viewer";
 
 const PACE = matchMedia("(prefers-reduced-motion)").matches ? 600 : 1100; // ms for each move
-const BASE = location.pathname.replace(/\/?$/, "/");
 const POLL = 1000;
+const BASE = location.pathname.replace(/\/?$/, "/"); // the address may lack its last slash
 const OFFLINE = "Onze does not answer. Is the command still running?";
+const LOST = "That request got no answer from Onze. If the game has not moved on, try again.";
 
 let state = null;
 let stateText = "";
+let reached = 0; // the latest step that the person has seen
 let chosen = []; // the parts of a move that have been picked so far
 let busy = null; // what the page is waiting for, in words
 let queued = []; // a command from the menu, which waits for the running one
+let failure = ""; // of the last command; it stays until the person acts again
 let requests = 0;
 let timer = null;
-let isFollowing = true; // whether the other seats' moves play by themselves
+let isPaused = false;
 let hasLeft = false;
 
 const isAtTheEnd = () => shown.step === shown.game.steps.length - 1;
+
+// Gives Onze's own answer or refusal, and null for a lost request or for a proxy's page.
+async function ask(name, options) {
+  try {
+    const response = await fetch(BASE + name, options);
+    const isOwn = /^(application\/json|text\/plain)/.test(response.headers.get("Content-Type"));
+    return isOwn ? { status: response.status, text: await response.text() } : null;
+  } catch {
+    return null;
+  }
+}
 
 function receive(text) {
   if (text === stateText) return;
   const before = state;
   [stateText, state] = [text, JSON.parse(text)];
+  const { game } = state;
   if (state.position !== before?.position) chosen = [];
-  const isSameGame = state.id === before?.id && state.game.is_live === before.game.is_live;
-  const step = isSameGame ? shown.step : state.game.first_step;
-  if (!isSameGame) isFollowing = true;
-  fill("title", state.game.title);
-  fill("welcome", state.game.is_live && [html("h2", {}, "How to play"), state.game.rules]);
-  const isOwnMove = isSameGame && before.choices && step === before.game.steps.length - 1;
-  const hasMoved = state.game.steps.length > (before?.game.steps.length ?? 0);
-  show(state.game, isOwnMove && hasMoved ? step + 1 : step, isSameGame ? shown.view : null);
+  fill("title", game.title);
+  fill("notices", state.notices.join(" "));
+  fill("welcome", game.is_live && [html("h2", {}, "How to play"), game.rules]);
+  document.body.className = game.is_live ? "at-table" : "in-review";
+  shown.seat = game.you;
+  if (state.id === before?.id && game.is_live === before.game.is_live) {
+    const wasOwnTurn = before.choices && isAtTheEnd();
+    show(game, wasOwnTurn ? shown.step + 1 : shown.step);
+  } else {
+    const isReloaded = game.is_live && history.state?.id === state.id;
+    [reached, isPaused] = [-1, false];
+    show(game, isReloaded ? history.state.reached : game.first_step, null);
+    scrollTo(0, 0);
+  }
 }
 
 async function refresh() {
   const asked = requests;
-  try {
-    const text = await (await fetch(BASE + "state")).text();
-    if (byId("alert").dataset.offline) warn("");
-    if (asked === requests && !busy) receive(text);
-  } catch {
-    if (!hasLeft) warn(OFFLINE, true);
-  }
+  const answer = await ask("state");
+  if (hasLeft) return;
+  const isGood = answer?.status === 200;
+  warn(isGood ? failure : (answer?.text ?? OFFLINE));
+  if (isGood && asked === requests && !busy) receive(answer.text);
 }
 
-function warn(message, offline = false) {
-  fill("alert", message);
-  byId("alert").dataset.offline = offline ? "yes" : "";
+// A screen reader would read the same words out again.
+const warn = (text) => text === byId("alert").textContent || fill("alert", text);
+
+function setFailure(text) {
+  failure = text;
+  warn(text);
 }
 
 async function send(command, waiting, more = {}) {
   if (busy) return;
   [busy, requests] = [waiting, requests + 1];
-  warn("");
+  const isAutomatic = command === "advance";
+  if (!isAutomatic) setFailure("");
   drawTurn();
-  try {
-    const response = await fetch(BASE + command, {
-      method: "POST",
-      headers: { "Content-Type": "application/json" },
-      body: JSON.stringify({ position: state.position, ...more }),
-    });
-    const text = await response.text();
-    if (response.ok) receive(text);
-    else if (response.status !== 409 || command !== "advance") {
-      warn(text); // unless another tab has only got there first
-      isFollowing = response.status === 409;
-    }
-    hasLeft = response.ok && command === "leave";
-  } catch {
-    warn(OFFLINE, true);
-    isFollowing = false;
+  const answer = await ask(command, {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify({ position: state.position, ...more }),
+  });
+  const isDoneElsewhere = isAutomatic && answer?.status === 409; // by another tab
+  if (answer?.status === 200) {
+    hasLeft = command === "leave";
+    receive(answer.text);
+  } else if (!isDoneElsewhere) {
+    setFailure(answer?.text ?? LOST);
+    isPaused ||= isAutomatic;
   }
   busy = null;
   if (queued.length && !hasLeft) return send(...queued.splice(0));
@@ -83,25 +102,26 @@ async function send(command, waiting, more = {}) {
 // Shows the other seats' moves at one pace, and stops at the end of each round.
 function goOn() {
   clearTimeout(timer);
-  const waits = !isFollowing || busy || hasLeft || !state.game.is_live;
+  const waits = isPaused || shown.step < reached || busy || hasLeft || !state.game.is_live;
   if (!waits && !shown.game.steps[shown.step].ends_round) {
-    if (!isAtTheEnd()) timer = setTimeout(stepForward, PACE);
+    if (!isAtTheEnd()) timer = setTimeout(keys.ArrowRight, PACE);
     else if (state.waiting) send("advance", state.waiting);
   }
   drawTurn();
 }
 
-function stepForward() {
-  isFollowing = true;
-  goTo(shown.step + 1);
+function togglePause() {
+  isPaused = !isPaused;
+  if (!isPaused) setFailure("");
+  goOn();
 }
 
 function pick(choice) {
   if (choice.choices) {
     chosen.push(choice);
     drawTurn();
+    byId("turn").scrollIntoView({ block: "nearest" });
   } else {
-    isFollowing = true;
     send("move", "Playing your move", { action: choice.action });
   }
 }
@@ -117,6 +137,7 @@ function question() {
           {},
           html("b", {}, choice.label),
           choice.note && html("small", {}, choice.note),
+          choice.warning && html("small", { class: "caution" }, choice.warning),
         ),
       ],
       () => pick(choice),
@@ -147,16 +168,15 @@ function turn() {
   if (hasLeft) return html("h2", {}, "You have left the table, and can close this page.");
   if (busy) return waiting(busy);
   if (!state.game.is_live) return null;
-  if (!isAtTheEnd() && step.ends_round) {
-    return [html("h2", {}, state.round_results[shown.step]), action("Next round", stepForward)];
+  if (shown.step < reached) {
+    const resume = action("Back to the game", () => goTo(reached));
+    return [html("h2", {}, "This is an earlier move."), resume];
   }
-  if (!isFollowing && (!isAtTheEnd() || state.waiting)) {
-    const resume = () => {
-      isFollowing = true;
-      goTo(Infinity);
-    };
-    const text = isAtTheEnd() ? "The game waits for you." : "This is an earlier move.";
-    return [html("h2", {}, text), action("Back to the game", resume)];
+  if (!isAtTheEnd() && step.ends_round) {
+    return [html("h2", {}, state.round_results[shown.step]), action("Next round", keys.ArrowRight)];
+  }
+  if (isPaused && (!isAtTheEnd() || state.waiting)) {
+    return [html("h2", {}, "The game waits for you."), action("Go on", togglePause)];
   }
   if (!isAtTheEnd() || state.waiting) return waiting(`Player ${step.mover} is to move`);
   if (state.choices) return question();
@@ -178,19 +198,20 @@ function drawTurn() {
     panel.contains(document.activeElement) || document.activeElement === document.body;
   fill("turn", turn());
   byId("table").classList.toggle("choosing", Boolean(panel.querySelector(".choice")));
-  if (hadFocus && !panel.contains(document.activeElement) && !byId("help").open) {
-    panel.querySelector("button")?.focus({ preventScroll: true });
-  }
+  fill("pause", state.game.is_live && !hasLeft && (isPaused ? "Go on" : "Pause"));
+  // Tab then reaches the first choice. With the focus on a choice, Space would play it.
+  if (hadFocus && !panel.contains(document.activeElement)) panel.focus({ preventScroll: true });
 }
 
-let lastStep = 0;
 document.addEventListener("stepped", () => {
-  if (shown.step < lastStep && !isAtTheEnd() && shown.step !== state.game.first_step) {
-    isFollowing = false;
+  if (shown.step > reached) {
+    reached = shown.step;
+    history.replaceState({ id: state.id, reached }, ""); // for a reload
   }
-  lastStep = shown.step;
   goOn();
 });
+keys.p = togglePause;
+byId("pause").addEventListener("click", togglePause);
 // The cards in the person's own hand can be clicked too.
 byId("table").addEventListener("click", (event) => {
   const value = event.target.closest(".choosing > .seat .hand .card")?.dataset.value;
@@ -199,12 +220,8 @@ byId("table").addEventListener("click", (event) => {
   chosen = [];
   pick(choice);
 });
-// A key that is held down must not play one move after another.
-byId("turn").addEventListener("keydown", (event) => {
-  if (event.repeat && event.key === "Enter") event.preventDefault();
-});
 function fromMenu(question, command, waiting) {
-  if (hasLeft || !(state.farewell || confirm(question))) return;
+  if (!state || hasLeft || !(state.farewell || confirm(question))) return;
   if (!busy) return send(command, waiting);
   [queued, busy] = [[command, waiting], waiting];
   drawTurn();
@@ -217,5 +234,4 @@ fill(
 );
 byId("link").hidden = true;
 await refresh();
-if (state?.notices.length) warn(state.notices.join(" "));
 setInterval(() => hasLeft || refresh(), POLL);

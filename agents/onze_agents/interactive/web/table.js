@@ -20,8 +20,15 @@ export function card(game, value) {
   );
 }
 
-function cards(game, kind, caption, values) {
+function knownCard(game, value) {
+  const title = `face down, but known to be ${game.cards[value].words}`;
+  const attributes = { class: "card back known", role: "img", "aria-label": title, title };
+  return html("span", attributes, html("b", {}, value));
+}
+
+function cards(game, kind, caption, values, known = null) {
   const shown = values.map((value) => card(game, value));
+  if (known) shown[0] = knownCard(game, known);
   return html(
     "figure",
     { class: kind },
@@ -31,7 +38,7 @@ function cards(game, kind, caption, values) {
 }
 
 function seat(game, scene, number) {
-  const { name, score, hand, pile, status } = scene.seats[number];
+  const { name, score, hand, known, pile, status } = scene.seats[number];
   const classes = status.map((word) => word.replace(" ", "-"));
   return html(
     "div",
@@ -40,8 +47,7 @@ function seat(game, scene, number) {
       "div",
       { class: "who" },
       html("b", {}, name),
-      game.players[number] &&
-        html("span", { class: "player", title: game.players[number] }, game.players[number]),
+      game.players[number] && html("span", { class: "player" }, game.players[number]),
       html(
         "span",
         { class: "statuses" },
@@ -50,17 +56,16 @@ function seat(game, scene, number) {
       scene.target_score &&
         html("span", { class: "score" }, html("b", {}, score), ` of ${scene.target_score}`),
     ),
-    cards(game, "hand", "Hand", hand),
+    cards(game, "hand", "Hand", hand, known),
     cards(game, "pile", "Pile", pile),
   );
 }
 
 // The seat `near` sits at the bottom, and the others follow it from left to right.
-export function drawTable(game, scene, near) {
+export function tableParts(game, scene, near) {
   const players = scene.seats.length;
   const others = scene.seats.slice(1).map((_, place) => (near + place + 1) % players);
-  fill(
-    "table",
+  return [
     html(
       "div",
       { class: `others of-${others.length}` },
@@ -76,7 +81,7 @@ export function drawTable(game, scene, near) {
         html("p", { class: "rest" }, html("span", {}, "In no order"), scene.deck.join(", ")),
     ),
     seat(game, scene, near),
-  );
+  ];
 }
 
 export function drawRules(game) {

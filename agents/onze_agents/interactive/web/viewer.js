@@ -3,9 +3,10 @@
 import { badge, drawAnalysis, drawSummary } from "onze/analysis";
 import { button, byId, fill, html, reveal } from "onze/dom";
 import { drawGraph } from "onze/graph";
-import { drawRules, drawTable } from "onze/table";
+import { drawRules, tableParts } from "onze/table";
 
-export const shown = { game: null, step: 0, view: null };
+// `seat` is the one that the reader follows, if any: their own, or that of the list's player.
+export const shown = { game: null, step: 0, view: null, seat: null };
 export const keys = {
   ArrowLeft: () => goTo(shown.step - 1),
   ArrowRight: () => goTo(shown.step + 1),
@@ -38,8 +39,18 @@ export function goTo(step) {
 const isInView = (seat) => ["all", "mover", String(seat)].includes(shown.view);
 const decisionAt = (step) => (isInView(step.mover) ? step.decision : null);
 
+const followedSeat = () =>
+  ["all", "mover"].includes(shown.view) ? shown.seat : Number(shown.view);
+
 function mistakes() {
-  return shown.game.steps.flatMap((step, place) => (decisionAt(step)?.mark ? [place] : []));
+  const counts = (step) => step.decision?.mark && [null, step.mover].includes(followedSeat());
+  return shown.game.steps.flatMap((step, place) => (counts(step) ? [place] : []));
+}
+
+function mistakeLabel() {
+  const seat = followedSeat();
+  if (seat === null) return "Next mistake";
+  return seat === shown.game.you ? "Your next mistake" : `Player ${seat}'s next mistake`;
 }
 
 function toNextMistake() {
@@ -58,22 +69,24 @@ function draw() {
   const view = shown.view === "mover" ? String(step.mover) : shown.view;
   const frames = game.views[view];
   const { scene, news } = frames[place];
-  const seats = scene.seats.map((_, seat) => seat).filter(isInView);
-  drawTable(game, scene, view === "all" ? game.near : Number(view));
+  fill("table", tableParts(game, scene, view === "all" ? (game.you ?? 0) : Number(view)));
   fill("news", news.map(([, text]) => text).join(" "));
   drawLog(game, game.is_live ? frames.slice(0, place + 1) : frames);
   drawAnalysis(game, decisionAt(step));
-  drawGraph(game, seats, place, goTo);
+  drawCourse();
   const isLast = place === game.steps.length - 1;
-  drawSummary(isLast ? game.summaries.filter(({ seat }) => isInView(seat)) : []);
+  const isSummedUp = ({ seat }) => isInView(seat) && (isLast || seat === game.you);
+  drawSummary(game.summaries.filter(isSummedUp), goTo);
 
   fill("place", step.heading);
   byId("view").value = shown.view;
   for (const id of ["first", "back"]) byId(id).ariaDisabled = place === 0;
   for (const id of ["next", "last"]) byId(id).ariaDisabled = isLast;
-  byId("mistake").hidden = !game.graph;
+  fill("mistake", game.graph && mistakeLabel());
   byId("mistake").disabled = !mistakes().length;
 }
+
+const drawCourse = () => drawGraph(shown.game, isInView, shown.step, goTo);
 
 // A frame's news starts with the move before it, so that line leads to the decision before.
 function drawLog(game, frames) {
@@ -104,10 +117,10 @@ byId("view").addEventListener("change", (event) =>
   show(shown.game, shown.step, event.target.value),
 );
 byId("close").addEventListener("click", () => byId("help").close());
-addEventListener("resize", () => shown.game && draw());
+addEventListener("resize", () => shown.game && drawCourse());
 addEventListener("keydown", (event) => {
   const action = keys[event.key.length === 1 ? event.key.toLowerCase() : event.key];
-  const isTaken = event.defaultPrevented || event.target.closest("select, dialog");
+  const isTaken = event.defaultPrevented || event.target.closest("dialog");
   if (!action || !shown.game || isTaken || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
   action();

@@ -36,6 +36,7 @@ _LEAD = (
 # Above a move, these words show that it is turned down, supposed, one of several, or no move.
 _DOUBT = re.compile(
     r"n't\b|\b(?:not|cannot|never|avoid\w*|reject\w*|instead|rather|than|bad|wors[et]|wrong|mistake"
+    r"|los(?:e|es|ing)|risk(?:y|ier|iest)|dangerous|weak\w*|poor|discarded"
     r"|if|unless|or|could|might|maybe|consider\w*|example|let me|let's|evaluat\w*|analy\w*"
     r"|options|moves|choices|plays|\w+ities|candidates?|alternativ\w*|(?:option|move) \w"
     r"|first|second|next|other|else|hold\w*|hand|cards|keep|they|their|\d's|opponent's)\b"

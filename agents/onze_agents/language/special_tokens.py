@@ -12,7 +12,7 @@ _TOKENS = re.compile(_TOKEN)
 _HAS_A_BAR = re.compile(f"[{_BAR}]")
 
 _THOUGHT = re.compile("think|thought|reasoning|analysis|scratchpad")
-_THOUGHT_FOLLOWS = re.compile(rf"(?:{_THOUGHT.pattern})(?:s|ing)?[\n<]")
+_THOUGHT_FOLLOWS = re.compile(rf"(?:{_THOUGHT.pattern})(?:s|ing)?\b")
 _CLOSES = re.compile(rf"/|(?<![a-z])(?:end|stop)|^<[^{_BAR}]*[{_BAR}]>")
 _MODELS_TURN = re.compile(rf"{_TOKEN}(?:model|assistant|final)(?=[\n<])")
 _USERS_TURN = re.compile(rf"\n(?:user|human):|{_TOKEN}user[\n<]|[<\[][{_BAR}]user|\[inst]")
@@ -35,7 +35,7 @@ def _after_thinking(text: str) -> str:
         name = token["name"].rstrip("0123456789")
         if _THOUGHT.search(name):  # <think> ... </think>
             closes = bool(_CLOSES.search(token[0]))
-        elif _THOUGHT_FOLLOWS.match(text, token.end()):  # <|channel>thought ... <channel|>
+        elif _labels_a_thought(token):  # <|channel>thought ... <channel|>
             closes = False
         elif name in (opened_by, "channel"):
             closes = True
@@ -44,7 +44,14 @@ def _after_thinking(text: str) -> str:
         start, opened_by = (token.end(), None) if closes else (start, name)
     if opened_by:
         raise OnzeError("The reply ends before its thinking does.")
-    return re.sub(r"^final(?=[\n<])", "", text[start:])
+    return re.sub("^final(?![ _]?[a-z])", "", text[start:])  # the name of a channel
+
+
+def _labels_a_thought(token: re.Match[str]) -> bool:
+    label = _THOUGHT_FOLLOWS.match(token.string, token.end())
+    if not label or _CLOSES.search(token[0]):
+        return False
+    return token["name"] == "channel" or token.string.startswith(("\n", "<"), label.end())
 
 
 def _without_last_tokens(text: str) -> str:

@@ -4,13 +4,13 @@ from .comparison.findings import Findings as Findings
 from .comparison.findings import NotSavedError as NotSavedError
 from .compiling import precompile as precompile
 from .distillation import distil as distil
+from .evaluation.evaluate import evaluate as evaluate
 from .evaluation.exploitability import Exploitability as Exploitability
 from .evaluation.exploitability import Leak as Leak
 from .evaluation.exploitability import exploitability as exploitability
 from .evaluation.games import SavedGame as SavedGame
 from .evaluation.matches import Result as Result
 from .evaluation.matches import Score as Score
-from .evaluation.matches import evaluate as evaluate
 from .interactive.advice import Advice as Advice
 from .interactive.advice import MoveValues as MoveValues
 from .interactive.advice import advise as advise

@@ -11,6 +11,7 @@ from onze_agents.comparison.seeds import SeedGroup
 from onze_agents.evaluation.intervals import mean_interval
 from onze_agents.reporting.measurements import MatchupResult, Measurements
 from onze_agents.reporting.verdict import verdict
+from report_page import Page
 
 
 def group(name, size):
@@ -160,3 +161,36 @@ def test_groups_are_named_by_what_sets_them_apart(tmp_path, monkeypatch):
     assert [row.real for row in findings.group_differences] == [False] * 3
     assert "Differences between groups" in str(findings)
     assert len(findings.as_dict()["group_differences"]) == 3
+
+
+def test_runs_of_different_games_are_refused_or_else_labelled_with_the_game_that_scored_them(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    game = {"episode": "round", "deck": [1, 1, 1, 0, 1, 0, 0, 0, 0, 0, 1]}
+    for seed in range(2):
+        saved_run(Path(f"usual{seed}"), seed, **game)
+        saved_run(Path(f"inert{seed}"), seed, forced_discard="inert", **game)
+    switches = {"over_seeds": True, "exploitability": True}
+    with pytest.raises(OnzeError, match="use it in its own game, apart from policies of other"):
+        compare(["usual0", "usual1", "inert0", "inert1"], **switches)
+
+    runs = [f"{name}{seed}?transfer=true" for name in ("usual", "inert") for seed in range(2)]
+    findings = compare(runs, save="a.csv", **switches, **game)
+    label = "figures are of the game with forced_discard='applied', and say nothing of its own game"
+    assert [label in text and text.startswith("inert") for text in findings.warnings] == [True] * 2
+    assert "scored_with_forced_discard=applied" in findings.over_seeds[1].group
+    content = findings.as_dict()
+    for key, is_foreign in {
+        "exploitability": [False, False, True, True],
+        "over_seeds": [False, True],
+        "group_differences": [True],
+    }.items():
+        assert [label in str(row.get("warnings")) for row in content[key]] == is_foreign
+    rows = [row for row in findings.rows() if row["measure"].startswith("exploitability")]
+    assert sum(label in row["warnings"] for row in rows) == 4
+    assert label in str(findings)
+    assert label in Path("a.csv").read_text()
+    pytest.importorskip("matplotlib")
+    findings.save("a.html")
+    assert label in Page(Path("a.html").read_text(encoding="utf-8")).text

@@ -102,6 +102,16 @@ def test_the_figure_is_that_of_the_last_checkpoint_within_the_budget(tmp_path):
     own = [(r["policy"], r["value"]) for r in rows if r["measure"] == "exploitability_at_budget"]
     assert own == [(str(long), "0.2")]
     curves = json.loads(files["json"].read_text())["curves"]
+    points = [(curve["name"], point) for curve in curves for point in curve["points"]]
+    assert [
+        (row["policy"], int(row["decisions"]), float(row["value"]), float(row["high"]))
+        for row in rows
+        if row["measure"] in ("exploitability_curve", "reference_curve")
+    ] == [(name, p["decisions"], p["exploitability"], p["interval"][1]) for name, p in points]
+    logged = [r for r in rows if (r["measure"], r["policy"]) == ("logged_win_rate", str(long))]
+    assert [(r["against"], r["steps"], r["value"]) for r in logged] == [
+        ("random", str(steps), "0.6") for steps in range(4)
+    ]
     assert [point["exploitability"] for point in curves[0]["points"]] == [0.3, 0.2, 0.1]
     assert list(curves[-1]) == ["name", "seeds", "points", "is_reference", "command", "machine"]
     costs = ["decisions", "most_decisions", "cpu_seconds"]

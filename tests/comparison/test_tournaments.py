@@ -6,7 +6,7 @@ import pytest
 from evaluation_helpers import Blend
 from onze_agents import compare, evaluate
 from onze_agents.comparison import matchups
-from onze_agents.comparison.matchups import bradley_terry, cycles, paired_difference
+from onze_agents.comparison.matchups import Wins, bradley_terry, cycles, paired_difference
 from onze_agents.evaluation.games import Outcome
 from onze_agents.workers.execution import Execution
 
@@ -77,7 +77,7 @@ def test_pairing_deals_shows_a_difference_that_overlapping_intervals_hide():
 def test_among_many_equal_policies_a_false_difference_stays_rare():
     generator, pairs = np.random.default_rng(0), list(itertools.combinations(range(6), 2))
     alarms = [
-        any(paired_difference({a: scores[a], b: scores[b]}, len(pairs)).real for a, b in pairs)
+        any(paired_difference({n: Wins(scores[n]) for n in two}, len(pairs)).real for two in pairs)
         for scores in generator.binomial(2, 0.5, (200, 6, 300)) / 2
     ]
     assert np.mean(alarms) <= 0.07
@@ -88,7 +88,7 @@ def test_a_tournament_flags_a_cycle(monkeypatch):
     beats = {("rock", "scissors"), ("scissors", "paper"), ("paper", "rock")}
 
     def made_up(experiment, planned):
-        for players, seatings in planned:
+        for players, seatings, _ in planned:
             first, second = (player.name for player in players)
             winner = int(not ((first, second) in beats or second == "loser"))
             shares = np.tile(seatings == winner, (50, 1, 1)).astype(float)

@@ -16,7 +16,7 @@ from onze_agents.evaluation.games import DEFAULT_GAMES
 _SETTINGS = (
     *("policies", "against", "tournament", "table", "over_seeds", "games", "seed", "deterministic"),
     *("exploitability", "reference", "method", "samples", "rough", "state_file", "max_hours"),
-    *("workers", "ray"),
+    *("exact", "workers", "ray"),
 )
 _FILE_CONTENTS: dict[FileKind, str] = {
     "json": "every figure, with the settings",
@@ -75,6 +75,7 @@ def _add_matchup_flags(parser: argparse.ArgumentParser) -> None:
     integer = functools.partial(add, type=flags.integer)
     integer("--games", metavar="N", help=f"for each matchup (default: {DEFAULT_GAMES})")
     integer("--seed", default=0, metavar="S", help="chooses the deals (default: 0)")
+    add("--exact", action="store_true", help="win rates of one round without sampling any games")
     add("--deterministic", action="store_true", help="each POLICY takes its likeliest action")
 
 

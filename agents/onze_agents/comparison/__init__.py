@@ -34,6 +34,7 @@ def compare(
     seed: int = 0,
     *,
     table: bool = False,
+    exact: bool = False,
     reference: bool = False,
     deterministic: bool = False,
     method: Method = "auto",
@@ -67,6 +68,7 @@ def compare(
             to whole deals.
         seed: Chooses the deals.
         table: Seat the policies at one table, in every order.
+        exact: Work out the win rates and returns of one round without sampling, as `evaluate` does.
         reference: Set each run folder beside the benchmark's reference curves. The runs must be
             on "small", "round", "small-3" or "small-4". Every checkpoint gets its exact
             exploitability, which is then kept in the cache. On "round" that takes minutes each.
@@ -75,10 +77,10 @@ def compare(
         samples: The deals of an estimate of exploitability, or the games of a lower bound.
         rough: Settle for a rougher exploitability, in about a minute.
         state_file: Where the method "exact" keeps its progress. By default that is the cache.
-        max_hours: Refuse an exploitability job that would take longer on one core. The default
-            is 8.
+        max_hours: Refuse a job of `exploitability`, `reference` or `exact` that would take longer
+            on one core. The default is 8.
         styles: Count how each policy plays, for the report. Fast policies play about
-            twice as fast without it.
+            twice as fast without it. `exact` plays no games, and so counts none.
         keep_games: Keep a record of each game in `Findings.records`, for at most 200,000 games.
         save: Files to write, as `Findings.save` does: a path, a list of paths, or a dict of paths
             by kind. They are checked before any work, and written after it.
@@ -123,10 +125,10 @@ class _Jobs(NamedTuple):
 def _plan(request: Request, schedule: Schedule) -> _Jobs:
     """Whatever will be refused is refused here, the quickest checks first."""
     entrants = schedule.entrants
-    limits_nothing = not (request.exploitability or request.reference)
+    limits_nothing = not (request.exploitability or request.reference or request.exact)
     request.refuse_if(
         request.max_hours is not None and limits_nothing,
-        "`max_hours` needs `exploitability` or `reference`",
+        "`max_hours` needs `exploitability`, `reference` or `exact`",
     )
     gains = Gains(request, entrants)
     matchups = Matchups(request, schedule)

@@ -52,6 +52,9 @@ class Findings(Measurements):
         policies: The names of the policies that were measured.
         options: Every option of the game that was played.
         seed: The seed that chose the deals.
+        exact: Whether the win rates were worked out without sampling. Their intervals, and those
+            of standings and differences, are then proven bounds.
+        decisions: How many moves the engine played, or with `exact` tried, in all the matchups.
         command: The command, or an outline of the call, that made these findings.
         results: A `MatchupResult` for each policy against each opponent.
         differences: A `Difference` for each pair of policies: against each opponent, at the table,
@@ -87,7 +90,7 @@ class Findings(Measurements):
 
     def rows(self) -> list[FigureRow]:
         """The lines of the CSV file, one dict for each figure. `pandas.DataFrame` takes them."""
-        return list(exports.figure_rows(self))
+        return list(exports.figure_rows(self, self._histories))
 
     def save(self, path: str | os.PathLike[str], kind: FileKind | None = None) -> None:
         """Write one file, whole or not at all. It replaces a file of the same name.
@@ -111,7 +114,7 @@ class Findings(Measurements):
         if kind == "json":
             write_atomically(file, json.dumps(self.as_dict(), indent=2) + "\n")
         elif kind == "csv":
-            write_atomically(file, exports.as_csv(self))
+            write_atomically(file, exports.as_csv(self.rows()))
         elif kind == "report":
             write_atomically(file, report_module().page(self, self._histories, self._policies))
         elif kind == "games":

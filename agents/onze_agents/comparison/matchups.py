@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from onze.core.options import GameOptions
 from onze.engine.state import Floats, Ints
 from onze_agents.comparison.modes import Schedule
 from onze_agents.comparison.request import Request
+from onze_agents.evaluation.exact_returns import check_exact, exact_results
 from onze_agents.evaluation.games import (
     DEFAULT_GAMES,
     Experiment,
@@ -26,7 +27,7 @@ from onze_agents.evaluation.games import (
     play_matchups,
     player_warnings,
 )
-from onze_agents.evaluation.intervals import LEVEL, joint_level, mean_interval
+from onze_agents.evaluation.intervals import LEVEL, ROUNDING, Interval, joint_level, mean_interval
 from onze_agents.evaluation.matches import Result, result_of
 from onze_agents.evaluation.style import ENDINGS, StyleCounts
 from onze_agents.reporting.measurements import (
@@ -52,13 +53,9 @@ class Matchups:
     """Making one checks the arguments, `plan` checks the players, and `play` plays the schedule."""
 
     def __init__(self, request: Request, schedule: Schedule) -> None:
-        self._schedule = schedule
-        self.are_sampled = bool(schedule.tables)
-        request.refuse_if(
-            request.games is not None and not schedule.tables,
-            "`games` is for games against opponents, and `exploitability` alone plays none; "
-            "add `against`, or set the size of a sampled exploitability with `samples`",
-        )
+        self._request, self._schedule = request, schedule
+        self.are_sampled = bool(schedule.tables) and not request.exact
+        _refuse_unused_arguments(request, schedule)
         self.experiment = Experiment(
             schedule.entrants.options,
             DEFAULT_GAMES if request.games is None else request.games,
@@ -67,26 +64,33 @@ class Matchups:
             request.keep_games,
             request.styles,
         )
-        total = self.experiment.games * len(schedule.tables)
+        total = self.experiment.games * len(schedule.tables) if self.are_sampled else 0
         limit = MAX_RECORDS if request.keep_games else MAX_TOTAL_GAMES
         if total > limit:
             purpose = "saved games" if request.keep_games else "one evaluation"
             raise OnzeError(f"that is {total:,} games, and the limit for {purpose} is {limit:,}")
         self.players: dict[str, Player] = {}
+        self._matchups: list[Matchup] = []
         self._totals = {name: _Totals() for name in schedule.entrants.policies}
         self._games: list[PlayedGame] = []
 
     def plan(self) -> None:
-        for name, policy in self._schedule.entrants.policies.items():
+        _, entrants, tables, seatings, sides = self._schedule
+        for name, policy in entrants.policies.items():
             self.players[name] = checked_player(name, policy, self.experiment)
+        for table in tables:
+            self._matchups.append(Matchup([self.players[name] for name in table], seatings, sides))
+        if self._request.exact:
+            check_exact(self._matchups, entrants.options, self._request.hours)
 
     def play(self) -> Measurements:
-        schedule, experiment = self._schedule, self.experiment
+        schedule, experiment, exact = self._schedule, self.experiment, self._request.exact
+        found = list(exact_results(experiment, self._matchups) if exact else self._sampled())
         results = tuple(
             MatchupResult(
                 **vars(result), policy=table[side], opponents=(*table[:side], *table[side + 1 :])
             )
-            for table, by_side in zip(schedule.tables, self._sampled_results(), strict=True)
+            for table, by_side in zip(schedule.tables, found, strict=True)
             for side, result in enumerate(by_side)
         )
         is_tournament = schedule.mode == "tournament"
@@ -96,6 +100,8 @@ class Matchups:
             policies=tuple(self.players if is_tournament else schedule.entrants.names),
             options=cast(GameOptions, experiment.options.as_dict()),
             seed=experiment.seed,
+            exact=exact,
+            decisions=sum(by_side[0].decisions for by_side in found),
             results=results,
             styles=tuple(totals.style(name) for name, totals in styled.items()),
         )
@@ -103,10 +109,10 @@ class Matchups:
             return _with_standings(measured, experiment.execution)
         return _with_differences(measured)
 
-    def _sampled_results(self) -> Iterator[list[Result]]:
+    def _sampled(self) -> Iterator[list[Result]]:
         _, entrants, tables, seatings, sides = self._schedule
-        matchups = [Matchup([self.players[name] for name in table], seatings) for table in tables]
-        for table, outcome in zip(tables, play_matchups(self.experiment, matchups), strict=True):
+        outcomes = play_matchups(self.experiment, self._matchups)
+        for table, outcome in zip(tables, outcomes, strict=True):
             self._games += outcome.games
             for side, name in enumerate(table):
                 self._totals[name].add(outcome, seatings, side)
@@ -121,6 +127,19 @@ class Matchups:
 
     def records(self) -> SavedGames:
         return SavedGames(self.experiment.options, self._games)
+
+
+def _refuse_unused_arguments(request: Request, schedule: Schedule) -> None:
+    refuse_if = request.refuse_if
+    if not schedule.tables:
+        alone = "is for games against opponents, and `exploitability` plays none; add `against`"
+        refuse_if(request.exact, f"`exact` {alone}, or give `method` exact in its place")
+        refuse_if(request.games is not None, f"`games` {alone}, or give `samples` in its place")
+    if request.exact:
+        refuse_if(request.games is not None, "`exact` samples no games, so leave out `games`")
+        refuse_if(request.keep_games, "`exact` samples no games, so there are none to keep")
+        is_unused = request.seed and not request.exploitability
+        refuse_if(is_unused, "`exact` samples no games, so leave out `seed`")
 
 
 class _Totals:
@@ -150,26 +169,49 @@ class _Totals:
         )
 
 
+class Wins(NamedTuple):
+    """A win rate in a form that can be compared with another."""
+
+    by_deal: Floats
+    bounds: Interval | None = None  # proven, unless the deals were sampled
+
+    @property
+    def rate(self) -> float:
+        return float(self.by_deal.mean())
+
+
+def _mean_wins(*results: Result) -> Wins:
+    by_deal = np.mean([result.by_deal for result in results], axis=0)
+    if results[0].kind == "sampled":
+        return Wins(by_deal)
+    low, high = np.mean([result.interval for result in results], axis=0).tolist()
+    return Wins(by_deal, (low, high))
+
+
 def paired_difference(
-    by_deal: Mapping[str, Floats], comparisons: int, opponents: tuple[str, ...] = ()
+    wins: Mapping[str, Wins], comparisons: int, opponents: tuple[str, ...] = ()
 ) -> Difference:
     """Compare two policies' win rates, deal by deal, as one of several `comparisons`."""
-    policy, other = sorted(by_deal, key=lambda name: -by_deal[name].mean())
-    gaps = by_deal[policy] - by_deal[other]
-    low, high = mean_interval(gaps, -1, 1, joint_level(comparisons))
-    return Difference(policy, other, max(float(gaps.mean()), 0.0), (low, high), low > 0, opponents)
+    (policy, ahead), (other, behind) = sorted(wins.items(), key=lambda entry: -entry[1].rate)
+    gaps = ahead.by_deal - behind.by_deal
+    if ahead.bounds and behind.bounds:
+        low, high = ahead.bounds[0] - behind.bounds[1], ahead.bounds[1] - behind.bounds[0]
+    else:
+        low, high = mean_interval(gaps, -1, 1, joint_level(comparisons))
+    is_real = low > (ROUNDING if ahead.bounds else 0)
+    return Difference(policy, other, max(float(gaps.mean()), 0.0), (low, high), is_real, opponents)
 
 
-def _every_pair(by_deal: Mapping[str, Floats]) -> list[dict[str, Floats]]:
-    return [dict(pair) for pair in itertools.combinations(by_deal.items(), 2)]
+def _every_pair(wins: Mapping[str, Wins]) -> list[dict[str, Wins]]:
+    return [dict(pair) for pair in itertools.combinations(wins.items(), 2)]
 
 
 def _with_differences(measured: Measurements) -> Measurements:
     """Between the policies that met the same opponent, or that sat at one table."""
-    families: dict[tuple[str, ...], dict[str, Floats]] = collections.defaultdict(dict)
+    families: dict[tuple[str, ...], dict[str, Wins]] = collections.defaultdict(dict)
     for row in measured.results:
-        families[() if measured.mode == "table" else row.opponents][row.policy] = row.by_deal
-    pairs = [(pair, key) for key, by_deal in families.items() for pair in _every_pair(by_deal)]
+        families[() if measured.mode == "table" else row.opponents][row.policy] = _mean_wins(row)
+    pairs = [(pair, key) for key, wins in families.items() for pair in _every_pair(wins)]
     differences = tuple(paired_difference(pair, len(pairs), key) for pair, key in pairs)
     return dataclasses.replace(measured, differences=differences)
 
@@ -177,22 +219,28 @@ def _with_differences(measured: Measurements) -> Measurements:
 def _with_standings(measured: Measurements, execution: Execution) -> Measurements:
     names = measured.policies
     cells = {(row.policy, row.opponents[0]): row for row in measured.results}
-    overall = {a: np.mean([cells[a, b].by_deal for b in names if b != a], axis=0) for a in names}
+    overall = {a: _mean_wins(*(cells[a, b] for b in names if b != a)) for a in names}
     games = measured.results[0].games * (len(names) - 1)
     standings = [
-        Standing(name, games, float(wins.mean()), mean_interval(wins))
+        Standing(name, games, wins.rate, wins.bounds or mean_interval(wins.by_deal))
         for name, wins in overall.items()
     ]
     if measured.options["num_players"] == 2:
-        no_games = np.zeros_like(overall[names[0]])
-        grid = [[no_games if a == b else cells[a, b].by_deal for b in names] for a in names]
-        ratings, intervals = bradley_terry(np.array(grid), measured.seed, execution)
+        no_games = np.zeros_like(overall[names[0]].by_deal)
+        rows = [[no_games if a == b else cells[a, b].by_deal for b in names] for a in names]
+        grid = np.array(rows)
+        if measured.exact:
+            ratings = _fit(grid[:, :, 0] + ROUNDING * (1 - np.eye(len(names))))
+            intervals = [None] * len(names)
+        else:
+            ratings, ends = bradley_terry(grid, measured.seed, execution)
+            intervals = list(map(tuple, ends.tolist()))
         standings = [
-            dataclasses.replace(row, rating=float(rating), rating_interval=tuple(ends.tolist()))
-            for row, rating, ends in zip(standings, ratings, intervals, strict=True)
+            dataclasses.replace(row, rating=float(rating), rating_interval=interval)
+            for row, rating, interval in zip(standings, ratings, intervals, strict=True)
         ]
     duels = [
-        {a: cells[a, b].by_deal, b: cells[b, a].by_deal}
+        {a: _mean_wins(cells[a, b]), b: _mean_wins(cells[b, a])}
         for a, b in itertools.combinations(names, 2)
     ]
     head_to_head = tuple(paired_difference(duel, len(duels)) for duel in duels)

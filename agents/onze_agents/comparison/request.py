@@ -13,7 +13,7 @@ from onze_agents.comparison.findings import Files, files_of
 from onze_agents.evaluation.exploitability import MAX_HOURS, METHODS, Method
 from onze_agents.workers.execution import Execution
 
-MODE_SWITCHES = ("tournament", "table", "over_seeds", "exploitability", "reference")
+MODE_SWITCHES = ("tournament", "table", "exact", "over_seeds", "exploitability", "reference")
 _OTHER_SWITCHES = ("deterministic", "rough", "styles", "keep_games", "progress")
 
 
@@ -29,6 +29,7 @@ class Request:
     games: int | None
     seed: int
     table: bool
+    exact: bool
     reference: bool
     deterministic: bool
     method: Method

@@ -202,8 +202,8 @@ def _figures(group: SeedGroup, measured: Measurements) -> dict[_Measure, list[_F
             found[_Measure("win_rate", row.opponents)].append(figure)
     if len(measured.standings) > len(runs):  # otherwise the ratings average 0
         for standing in measured.standings:
-            if standing.policy in runs and standing.rating is not None and standing.rating_interval:
-                figure = _Figure(standing.rating, standing.rating_interval)
+            if standing.policy in runs and (rating := standing.rating) is not None:
+                figure = _Figure(rating, standing.rating_interval or (rating, rating))
                 found[_Measure("rating")].append(figure)
     for name in runs:
         if result := measured.exploitability.get(name):
@@ -247,7 +247,7 @@ def _against_outsiders(
         samples = [figure.value for figure in ours], [figure.value for figure in theirs]
         lead = float(np.mean(samples[0]) - np.mean(samples[1]))
         if measure.name == "win_rate":
-            deal_margin = _paired_margin(_mean_by_deal(ours) - _mean_by_deal(theirs))
+            deal_margin = _paired_margin(_mean_by_deal(ours) - _mean_by_deal(theirs), measured)
         else:
             lead = -lead  # less exploitable is better
             deal_margin = math.hypot(_mean_margin(ours), _mean_margin(theirs))
@@ -265,7 +265,7 @@ def _head_to_head(first: SeedGroup, second: SeedGroup, measured: Measurements) -
         measure=_Measure("head_to_head"),
         lead=float(gaps.mean()),
         samples=(gaps.mean(axis=(1, 2)).tolist(), gaps.mean(axis=(0, 2)).tolist()),
-        deal_margin=_paired_margin(gaps.mean(axis=(0, 1))),
+        deal_margin=_paired_margin(gaps.mean(axis=(0, 1)), measured),
     )
 
 
@@ -284,7 +284,9 @@ def _mean_by_deal(figures: Iterable[_Figure]) -> Floats:
     return np.asarray(np.mean([f.by_deal for f in figures if f.by_deal is not None], axis=0))
 
 
-def _paired_margin(gaps: Floats) -> float:
+def _paired_margin(gaps: Floats, measured: Measurements) -> float:
+    if measured.exact:  # the deals bring no luck, but either win rate may be off by its bounds
+        return 2 * max(float(np.ptp(row.interval)) for row in measured.results)
     low, high = intervals.mean_interval(gaps, -1, 1)
     return (high - low) / 2
 

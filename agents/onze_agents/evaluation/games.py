@@ -22,7 +22,6 @@ from onze.core.policy import (
     Deterministic,
     Policy,
     SolvesOnDemand,
-    is_costly,
     unwrapped,
     warnings_of,
 )
@@ -39,19 +38,15 @@ from onze_agents.loading.specs import Spec
 from onze_agents.policies.checks import (
     DRAWS,
     DependenceError,
-    ask_about,
+    WorkerCheck,
     ask_by_name,
-    positions_for,
     probe,
 )
-from onze_agents.policies.samples import Positions
 from onze_agents.workers.execution import Execution
 
 DEFAULT_GAMES = 10_000
 _MAX_GAMES_AT_ONCE = 2048  # keeps a chunk's observations in the processor's cache
 _ENDED = 255  # in place of an action
-_ROWS_FOR_WORKERS = 32
-_ROUNDING = 0.02  # in a probability: more than processors differ by, even in bfloat16
 
 
 @dataclasses.dataclass
@@ -74,38 +69,27 @@ class Player(NamedTuple):
     name: str
     policy: Policy
     warnings: tuple[str, ...]  # each starts with the name
-    answered: tuple[Positions, Floats] | None  # in the calling process, for workers to repeat
+    check: WorkerCheck | None  # for a worker to call before it plays
 
 
 def checked_player(name: str, policy: Policy, experiment: Experiment) -> Player:
     """Refuse a policy whose win rate would be wrong. A costly one is not called."""
-    options, inner = experiment.options, unwrapped(policy)
     try:
-        draws = DRAWS in probe(name, policy, options)
+        draws = DRAWS in probe(name, policy, experiment.options)
     except DependenceError as fault:
         raise OnzeError(f"{name} must answer from each row alone, but {fault}") from None
-    texts, answered = list(warnings_of(policy)), None
-    is_built_in = type(inner).__module__.startswith("onze_agents.")
+    texts, check = list(warnings_of(policy)), None
     if draws:
         texts.append(f"its figures depend on the workers and may not repeat, because {DRAWS}")
-    elif not (experiment.execution.in_this_process or is_costly(policy) or is_built_in):
-        positions = positions_for(policy, options).take(slice(_ROWS_FOR_WORKERS))
-        answered = positions, ask_about(name, inner, options, positions.take()).copy()
-    return Player(name, policy, tuple(named_warning(name, text) for text in texts), answered)
+    if not experiment.execution.in_this_process:
+        check = WorkerCheck(name, policy, experiment.options, draws)
+    return Player(name, policy, tuple(named_warning(name, text) for text in texts), check)
 
 
-def check_unchanged(player: Player, options: Options) -> None:
-    """A worker imports a policy's module for itself, and may find other code there."""
-    if player.answered is None:
-        return
-    positions, expected = player.answered
-    answer = ask_about(player.name, unwrapped(player.policy), options, positions.take())
-    if np.abs(answer - expected).max() > _ROUNDING:
-        raise OnzeError(
-            f"{player.name} plays differently in a worker, which imports its module afresh; "
-            "reload a module that you have edited, keep settings in the policy and not in "
-            "its module, and install the same code on every machine"
-        )
+def check_in_worker(players: Iterable[Player]) -> None:
+    for player in players:
+        if player.check:
+            player.check()
 
 
 def name_of(spec: Spec) -> str:
@@ -137,6 +121,7 @@ def warn_about(players: Iterable[Player], stacklevel: int = 3) -> None:
 class Matchup(NamedTuple):
     players: Sequence[Player]
     seatings: Ints  # (seatings, seats): which player has each seat. A deal is played in each.
+    sides: int = 1  # how many of the players, from the first on, get a result
 
 
 class SavedGame(Record, total=False):
@@ -275,8 +260,7 @@ def _joined(parts: Sequence[Outcome]) -> Outcome:
 
 
 def _play_chunk(chunk: _Chunk) -> Outcome:
-    for player in chunk.matchup.players:
-        check_unchanged(player, chunk.experiment.options)
+    check_in_worker(chunk.matchup.players)
     return _ChunkInPlay(chunk).play()
 
 
@@ -285,7 +269,7 @@ class _ChunkInPlay:
 
     def __init__(self, chunk: _Chunk) -> None:
         self._experiment = experiment = chunk.experiment
-        self._players, seatings = chunk.matchup
+        self._players, seatings, _ = chunk.matchup
         self._shape = len(chunk.deals), *seatings.shape
         self._seated = np.tile(seatings, (len(chunk.deals), 1))
         self._deals = np.repeat(np.arange(chunk.deals.start, chunk.deals.stop), len(seatings))

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 Interval: TypeAlias = tuple[float, float]
 
 LEVEL = 0.95
+ROUNDING = 1e-6  # in an exact win rate, since a policy's probabilities may be float32
 # Below this size, Welch's degrees of freedom are too many for the smaller of two unequal groups.
 _FEWEST_FOR_WELCH = 5
 
@@ -51,6 +52,13 @@ def welch_margin(first: ArrayLike, second: ArrayLike, level: float = LEVEL) -> f
     if sizes.min() < min(sizes.max(), _FEWEST_FOR_WELCH):
         freedom = sizes.min() - 1
     return _student_quantile(float(freedom), level) * math.sqrt(variances.sum())
+
+
+def rounded_outwards(bounds: Interval, places: int) -> Interval:
+    """Proven bounds that are rounded to the nearest may claim too much."""
+    scale = 10**places
+    low, high = (round(bound * scale, 6) for bound in bounds)
+    return math.floor(low) / scale, math.ceil(high) / scale
 
 
 def normal_quantile(level: float) -> float:

@@ -1,15 +1,13 @@
-"""One policy against others: seats rotate over the same deals, and the deal is the unit."""
+"""The result of sampled games: seats rotate over the same deals, and the deal is the unit."""
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
-from typing import Unpack, cast
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from onze.core.errors import OnzeError
-from onze.core.options import GameOptions, Options
-from onze.core.user_input import is_list
+from onze.core.options import Options
+from onze.core.policy import Policy
 from onze.engine.state import VALUES, Floats, Ints
 from onze_agents.evaluation.games import (
     Experiment,
@@ -20,12 +18,10 @@ from onze_agents.evaluation.games import (
     play_matchups,
     player_warnings,
     rotations,
-    warn_about,
 )
 from onze_agents.evaluation.intervals import Interval, mean_interval
-from onze_agents.loading.load import resolve
-from onze_agents.loading.specs import Spec
-from onze_agents.workers.execution import Execution
+
+ScoreKind: TypeAlias = Literal["sampled", "exact", "bounded"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,11 +29,13 @@ class Score:
     """How well a policy did in some games.
 
     Attributes:
-        games: How many games were played.
+        games: How many games were played; 0 unless they were sampled.
         win_rate: The share of them that it won, from 0 to 1. A shared win counts as its share.
         interval: The low and the high end of the win rate's 95% interval.
         mean_return: Its mean return, which is the sum of its rewards in a game.
         return_interval: The low and the high end of the mean return's 95% interval.
+        kind: "sampled", or with `exact=True` either "exact" or, if the rarest lines were left out,
+            "bounded". The intervals of those two are proven bounds, whose ends are equal if exact.
     """
 
     games: int
@@ -45,89 +43,53 @@ class Score:
     interval: Interval
     mean_return: float
     return_interval: Interval
+    kind: ScoreKind = dataclasses.field(default="sampled", kw_only=True)
 
 
 @dataclasses.dataclass(frozen=True)
 class Result(Score):
     """What `evaluate` returns: a `Score` over all the games, and what lies behind it.
 
-    Its `games`, `win_rate`, `interval`, `mean_return` and `return_interval` are as in `Score`.
+    Its `games`, `win_rate`, `interval`, `mean_return`, `return_interval` and `kind` are as in
+    `Score`.
 
     Attributes:
         by_seat: A `Score` for the games in each seat. Seat 0 moves first.
         by_deal: The win rate on each deal. One seed gives any policies the same deals, so the
-            difference of two such arrays is a paired comparison.
+            difference of two such arrays is a paired comparison. With `exact=True` it has one
+            entry, for all the deals together.
         warnings: Notes on how to read these figures. Each starts with the name of the policy or
             the opponent that it is about.
         invalid_replies: How many of the policy's moves were made at random, because a language
             model gave no valid reply.
+        decisions: How many moves the engine played for this result, in all the seats, or with
+            `exact=True` how many it tried. The benchmark counts them if training uses the result.
     """
 
     by_seat: tuple[Score, ...] = dataclasses.field(repr=False)
     by_deal: Floats = dataclasses.field(repr=False, compare=False)
     warnings: tuple[str, ...] = ()
     invalid_replies: int = 0
+    decisions: int = 0
 
 
-def evaluate(
-    policy: Spec,
-    opponent: Spec | Sequence[Spec],
-    games: int = 10_000,
-    seed: int = 0,
-    workers: int = 1,
-    ray: str | None = None,
-    progress: bool = True,
-    **options: Unpack[GameOptions],
-) -> Result:
-    """Measure how often a policy wins. It plays each deal once in each seat.
+def play_against(policy: Policy, opponent: Policy, experiment: Experiment) -> Result:
+    """The opponent fills all the other seats."""
+    players = [checked_player(name_of(each), each, experiment) for each in (policy, opponent)]
+    seatings = rotations([0] + [1] * (experiment.options.num_players - 1))
+    return sampled_result(experiment, Matchup(players, seatings))
 
-    Args:
-        policy: A Policy, or anything that `load` takes, such as a name, a checkpoint or a run.
-        opponent: The same, to fill all the other seats. A list gives each of those seats its own,
-            in playing order after `policy`.
-        games: How many games to play. This is rounded up to whole deals.
-        seed: Chooses the deals. No environment deals these, whatever its seed.
-        workers: How many local processes play. The result does not depend on it.
-        ray: The address of a Ray cluster to play on instead, as "HOST:PORT" or "auto".
-        progress: Whether a job of more than two seconds shows a progress bar.
-        **options: The game's options. Those that you leave out come from the checkpoints.
 
-    Raises:
-        OnzeError: If an argument is bad, a policy cannot be loaded or was made for another game,
-            or a policy's answer depends on more than its row, other than by drawing its own move.
-            Also if a policy raises or answers with no distribution over the legal actions: the
-            error then has that position as its attribute `record`.
-
-    Example:
-        >>> from onze_agents import evaluate
-        >>> result = evaluate("counter", "random", games=1000)
-        >>> low, high = result.interval
-        >>> result.games, 0.5 < low < result.win_rate < high
-        (1000, True)
-    """
-    execution = Execution(workers, ray, progress)
-    one_each = is_list(opponent)
-    specs = [policy, *cast(Sequence[Spec], opponent if one_each else [opponent])]
-    policies, game = resolve(specs, options)
-    others = game.num_players - 1
-    if one_each and len(specs) != game.num_players:
-        raise OnzeError(f"give one opponent or a list of {others}, not of {len(specs) - 1}")
-    experiment = Experiment(game, games, seed, execution)
-    players = [
-        checked_player(name_of(spec), loaded, experiment)
-        for spec, loaded in zip(specs, policies, strict=True)
-    ]
-    warn_about(players)
-    seatings = rotations(range(game.num_players) if one_each else [0] + [1] * others)
-    [outcome] = play_matchups(experiment, [Matchup(players, seatings)])
-
-    notes = itertools.chain(*map(player_warnings, players, outcome.moves, outcome.invalid_replies))
-    result = result_of(outcome, seatings, 0, game)
-    return dataclasses.replace(result, warnings=tuple(dict.fromkeys(notes)))
+def sampled_result(experiment: Experiment, matchup: Matchup) -> Result:
+    """Of the matchup's first player, with the warnings of them all."""
+    [outcome] = play_matchups(experiment, [matchup])
+    warnings = map(player_warnings, matchup.players, outcome.moves, outcome.invalid_replies)
+    result = result_of(outcome, matchup.seatings, 0, experiment.options)
+    return dataclasses.replace(result, warnings=tuple(dict.fromkeys(itertools.chain(*warnings))))
 
 
 def result_of(outcome: Outcome, seatings: Ints, player: int, options: Options) -> Result:
-    """One player's result, without warnings. It must have one seat in every seating."""
+    """One player's result, without warnings. It has one seat in every seating, or else all."""
     every_seating, seats = (seatings == player).nonzero()
     shares = outcome.shares[:, every_seating, seats]
     returns = outcome.returns[:, every_seating, seats]
@@ -135,11 +97,13 @@ def result_of(outcome: Outcome, seatings: Ints, player: int, options: Options) -
         _score(shares[:, seats == seat], returns[:, seats == seat], options)
         for seat in range(options.num_players)
     )
+    overall = _score(shares, returns, options)
     return Result(
-        **vars(_score(shares, returns, options)),
+        **vars(overall) | {"games": len(shares) * len(seatings)},
         by_seat=by_seat,
         by_deal=shares.mean(axis=1),
         invalid_replies=int(outcome.invalid_replies[player]),
+        decisions=int(np.sum(outcome.moves)),
     )
 
 

@@ -4,14 +4,17 @@ import csv
 import dataclasses
 import io
 from collections.abc import Iterator, Sequence
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 import onze
 from onze_agents.evaluation.games import named_warning
-from onze_agents.reporting.measurements import Measurements
+from onze_agents.evaluation.intervals import Interval
+from onze_agents.reporting.history import History, curves_by_name
+from onze_agents.reporting.measurements import Curve, CurvePoint, Measurements
 
 VERSION = 1  # of the JSON
 _NAMES_FIRST = ("group", "policy", "other", "opponents")
+_OPTIONAL_COLUMNS = ("warnings", "kind", "steps", "decisions", "cpu_seconds")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -23,6 +26,10 @@ def as_dict(measured: Measurements) -> dict[str, Any]:
         "options": dict(measured.options),
         "seed": measured.seed,
     }
+    if measured.exact:
+        content["exact"] = True
+    if measured.results:
+        content["decisions"] = measured.decisions
     sections = ["results", "differences"]
     if measured.mode == "tournament":
         sections += ["standings", "head_to_head", "cycles"]
@@ -66,6 +73,11 @@ class FigureRow(TypedDict):
         high: The high end of its interval.
         real: In a difference, whether it is more than luck explains.
         warnings: What may make the figure wrong, with " | " between; or "".
+        kind: For a win rate, a return or a difference that was not sampled, "exact" or "bounded".
+            `low` and `high` are then proven bounds.
+        steps: For a point of a curve that a run logged, how long it had trained.
+        decisions: For a point of a benchmark's curve, the moves that the engine had played.
+        cpu_seconds: For such a point, the processor time of the training.
     """
 
     measure: str
@@ -79,13 +91,15 @@ class FigureRow(TypedDict):
     high: float | None
     real: bool | None
     warnings: str
+    kind: str | None
+    steps: int | None
+    decisions: int | None
+    cpu_seconds: float | None
 
 
-def as_csv(measured: Measurements) -> str:
-    rows = list(figure_rows(measured))
-    columns = list(FigureRow.__annotations__)
-    if not any(row["warnings"] for row in rows):
-        columns.remove("warnings")
+def as_csv(rows: Sequence[FigureRow]) -> str:
+    unused = {key for key in _OPTIONAL_COLUMNS if all(row.get(key) in (None, "") for row in rows)}
+    columns = [name for name in FigureRow.__annotations__ if name not in unused]
     text = io.StringIO()
     writer = csv.DictWriter(text, columns, extrasaction="ignore")
     writer.writeheader()
@@ -99,22 +113,11 @@ def _as_text(cell: object) -> object:
     return f"'{cell}" if is_formula else cell
 
 
-def figure_rows(measured: Measurements) -> Iterator[FigureRow]:
-    for result in measured.results:
-        for seat, score in [(None, result), *enumerate(result.by_seat)]:
-            labels = {"seat": seat, "games": score.games}
-            yield _row("win_rate", result, score.win_rate, score.interval, **labels)
-            yield _row("mean_return", result, score.mean_return, score.return_interval, **labels)
-        if result.invalid_replies:
-            yield _row("invalid_replies", result, result.invalid_replies, (None, None))
-    for standing in measured.standings:
-        yield _row("tournament_win_rate", standing, standing.win_rate, standing.interval)
-        if standing.rating is not None and standing.rating_interval:
-            yield _row("rating", standing, standing.rating, standing.rating_interval)
-    for difference in measured.differences:
-        yield _row("difference", difference, difference.difference, difference.interval)
-    for duel in measured.head_to_head:
-        yield _row("head_to_head", duel, duel.difference, duel.interval)
+def figure_rows(measured: Measurements, histories: Sequence[History]) -> Iterator[FigureRow]:
+    for row in _matchup_rows(measured):
+        if measured.exact and row["low"] is not None:
+            row["games"], row["kind"] = None, "exact" if row["low"] == row["high"] else "bounded"
+        yield row
     for name, gain in measured.exploitability.items():
         warnings = " | ".join(named_warning(name, text) for text in gain.warnings)
         measure = f"exploitability_{gain.kind}"
@@ -125,19 +128,59 @@ def figure_rows(measured: Measurements) -> Iterator[FigureRow]:
     for gap in measured.group_differences:
         measure = f"{gap.measure}_group_difference"
         yield _row(measure, gap, gap.difference, gap.interval, policy=gap.group)
+    yield from _curve_rows(measured, histories)
+
+
+def _matchup_rows(measured: Measurements) -> Iterator[FigureRow]:
+    for result in measured.results:
+        for seat, score in [(None, result), *enumerate(result.by_seat)]:
+            labels = {"seat": seat, "games": score.games}
+            yield _row("win_rate", result, score.win_rate, score.interval, **labels)
+            yield _row("mean_return", result, score.mean_return, score.return_interval, **labels)
+        if result.invalid_replies:
+            yield _row("invalid_replies", result, result.invalid_replies, None)
+    for standing in measured.standings:
+        yield _row("tournament_win_rate", standing, standing.win_rate, standing.interval)
+        if standing.rating is not None:
+            yield _row("rating", standing, standing.rating, standing.rating_interval)
+    for difference in measured.differences:
+        yield _row("difference", difference, difference.difference, difference.interval)
+    for duel in measured.head_to_head:
+        yield _row("head_to_head", duel, duel.difference, duel.interval)
+
+
+def _curve_rows(measured: Measurements, histories: Sequence[History]) -> Iterator[FigureRow]:
     for curve in measured.curves:
+        whose = "reference" if curve.is_reference else "exploitability"
         if point := curve.at_budget:
-            measure = "reference_at_budget" if curve.is_reference else "exploitability_at_budget"
-            yield _row(measure, curve, point.exploitability, point.interval, policy=curve.name)
+            yield _point_row(f"{whose}_at_budget", curve, point)
+        yield from (_point_row(f"{whose}_curve", curve, point) for point in curve.points)
+    if measured.solution_exploitability is not None:
+        value = measured.solution_exploitability
+        yield _row("solution_exploitability", None, value, None, policy="solution")
+    groups = {summary.group: summary.runs for summary in measured.over_seeds}
+    logged = {history.name: history.curves for history in histories}
+    for name, curves in (logged | curves_by_name(histories, groups)).items():
+        for panel, points in curves.items():
+            measure, labels = f"logged_exploitability_{panel.label}", {"policy": name}
+            if panel.is_win_rate:
+                measure, labels["against"] = "logged_win_rate", panel.label
+            for steps, value, low, high in points.tolist():
+                yield _row(measure, None, value, (low, high), steps=round(steps), **labels)
+
+
+def _point_row(measure: str, curve: Curve, point: CurvePoint) -> FigureRow:
+    costs = {"decisions": point.decisions, "cpu_seconds": point.cpu_seconds}
+    return _row(measure, curve, point.exploitability, point.interval, policy=curve.name, **costs)
 
 
 def _row(
-    measure: str, source: object, value: float, interval: Sequence[float | None], **labels: object
+    measure: str, source: object, value: float, interval: Interval | None, **labels: object
 ) -> FigureRow:
     """The labels that are not given come from the source's fields of the same names."""
-    fields = vars(source)
-    row = {column: fields.get(column) for column in FigureRow.__annotations__}
-    row["against"] = ", ".join(fields.get("opponents", ()))
-    row["warnings"] = " | ".join(fields["warnings"])
-    row |= {"measure": measure, "value": value, "low": interval[0], "high": interval[1]} | labels
-    return row  # type: ignore[return-value]
+    row = dict.fromkeys(FigureRow.__annotations__)
+    row |= {name: getattr(source, name, None) for name in ("policy", "other", "games", "real")}
+    row["against"] = ", ".join(getattr(source, "opponents", ()))
+    row["warnings"] = " | ".join(getattr(source, "warnings", ()))
+    row["low"], row["high"] = interval or (None, None)
+    return cast(FigureRow, row | {"measure": measure, "value": value} | labels)

@@ -30,8 +30,9 @@ _ROWS_ABOUT_POLICIES = (
 class MatchupResult(Result):
     """A `Result` that says who played.
 
-    Its `games`, `win_rate`, `interval`, `mean_return` and `return_interval` are as in `Score`, and
-    its `by_seat`, `by_deal`, `warnings` and `invalid_replies` as in `Result`.
+    Its `games`, `win_rate`, `interval`, `mean_return`, `return_interval` and `kind` are as in
+    `Score`, and its `by_seat`, `by_deal`, `warnings`, `invalid_replies` and `decisions` as in
+    `Result`. Results that come from the same games have the same `decisions`.
 
     Attributes:
         policy: The name of the policy whose result this is.
@@ -51,6 +52,7 @@ class Difference:
         other: The one that won less often.
         difference: The gap between their win rates. It is never negative.
         interval: The gap's interval, widened so that all those in one list hold together at 95%.
+            With `exact`, it holds proven bounds.
         real: Whether the interval lies above 0, so that luck does not explain the gap.
         opponents: Whom both played against. It is empty in a tournament and at a mixed table.
         warnings: What may make the figures of these policies wrong.
@@ -73,9 +75,9 @@ class Standing:
         policy: Its name.
         games: How many games it played against all the others.
         win_rate: Its mean win rate against them.
-        interval: The 95% interval of that win rate.
+        interval: The 95% interval of that win rate, or with `exact` its proven bounds.
         rating: Its Bradley-Terry strength on the Elo scale. None with more than two players.
-        rating_interval: The 95% interval of that rating.
+        rating_interval: The 95% interval of that rating. None with `exact`, where it has no luck.
         warnings: What may make this policy's figures wrong.
     """
 
@@ -230,6 +232,8 @@ class Measurements:
     policies: tuple[str, ...]
     options: GameOptions
     seed: int
+    exact: bool = False
+    decisions: int = 0
     command: str = ""
     results: tuple[MatchupResult, ...] = ()
     differences: tuple[Difference, ...] = ()
@@ -243,6 +247,11 @@ class Measurements:
     curves: tuple[Curve, ...] = ()
     solution_exploitability: float | None = None
     warnings: tuple[str, ...] = ()
+
+
+def is_bounded(measured: Measurements) -> bool:
+    """Whether `exact` left rare lines out of some win rate."""
+    return any(result.kind == "bounded" for result in measured.results)
 
 
 def even_share(measured: Measurements) -> float:

@@ -12,8 +12,9 @@ import rich.text
 
 from onze.core.options import Options
 from onze_agents.evaluation.exploitability import Exploitability
+from onze_agents.evaluation.intervals import Interval, rounded_outwards
 from onze_agents.evaluation.matches import Score
-from onze_agents.reporting.measurements import BUDGET, Curve, Measurements, even_share
+from onze_agents.reporting.measurements import BUDGET, Curve, Measurements, even_share, is_bounded
 from onze_agents.reporting.verdict import verdict
 
 SOLUTION_IN_WORDS = "the solver's near-equilibrium"
@@ -179,22 +180,33 @@ def _exploitability_grid(measured: Measurements) -> Grid:
     return Grid("Exploitability", header, rows, 2, "\n".join(notes))
 
 
-_SCORE_HEADER = ["games", "win rate %", "mean return"]
+def _score_header(measured: Measurements) -> list[str]:
+    return ([] if measured.exact else ["games"]) + ["win rate %", "mean return"]
 
 
-def _score_cells(score: Score) -> list[str]:
+def _score_cells(measured: Measurements, score: Score) -> list[str]:
+    win_rate = _win_rate(measured, score.win_rate, score.interval)
+    if measured.exact:
+        return [win_rate, _proven(score.mean_return, score.return_interval, 5, "+z")]
     mean_return = _figure(score.mean_return, score.return_interval, "+z.3f")
-    return [f"{score.games:,}", _percent(score.win_rate, score.interval), mean_return]
+    return [f"{score.games:,}", win_rate, mean_return]
 
 
 def _intervals_note(measured: Measurements) -> str:
-    share = 100 * even_share(measured)
-    return f"Brackets hold 95% intervals over deals. An even share is {share:.3g}%."
+    note = f"Brackets hold 95% intervals over deals, from {measured.decisions:,} decisions in all."
+    if is_bounded(measured):
+        note = "No games were sampled. Brackets hold proven bounds where rare lines were left out."
+    elif measured.exact:
+        note = "These figures are exact."
+    return f"{note} An even share is {100 * even_share(measured):.3g}%."
 
 
 def _overall(measured: Measurements) -> Grid:
-    header = ["policy", "against", *_SCORE_HEADER]
-    rows = [[row.policy, ", ".join(row.opponents), *_score_cells(row)] for row in measured.results]
+    header = ["policy", "against", *_score_header(measured)]
+    rows = [
+        [row.policy, ", ".join(row.opponents), *_score_cells(measured, row)]
+        for row in measured.results
+    ]
     if any(result.invalid_replies for result in measured.results):
         header.append("invalid replies")
         for row, result in zip(rows, measured.results, strict=True):
@@ -207,18 +219,21 @@ def _by_seat(measured: Measurements) -> Grid:
     for result in measured.results:
         for seat, score in enumerate(result.by_seat):
             names = [result.policy, ", ".join(result.opponents)] if seat == 0 else ["", ""]
-            rows.append([*names, str(seat), *_score_cells(score)])
-    return Grid("By seat", ["policy", "against", "seat", *_SCORE_HEADER], rows, 2, is_detail=True)
+            rows.append([*names, str(seat), *_score_cells(measured, score)])
+    header = ["policy", "against", "seat", *_score_header(measured)]
+    return Grid("By seat", header, rows, 2, is_detail=True)
 
 
 def _differences(measured: Measurements) -> Grid:
     rows = []
     for row in measured.differences:
         names = [row.policy, row.other, ", ".join(row.opponents) or "each other"]
-        gap = _figure(row.difference, row.interval, "+z.1f", 100)
-        rows.append([*names, gap, "real" if row.real else "unclear"])
+        gap = _win_rate(measured, row.difference, row.interval, "+z")
+        doubt = "none" if row.interval[0] == row.interval[1] else "unclear"
+        rows.append([*names, gap, "real" if row.real else doubt])
     header = ["policy", "ahead of", "against", "by, in % points", "difference"]
     note = "From paired deals. These intervals are widened so that all hold together at 95%."
+    note = "" if measured.exact else note
     return Grid("Differences", header, rows, 3, note, is_detail=bool(measured.over_seeds))
 
 
@@ -231,18 +246,22 @@ def _standings(measured: Measurements) -> Grid:
     rows = []
     for standing in measured.standings:
         name = standing.policy
-        row = [f"#{ranks[name]}", name, f"{standing.games:,}"]
-        row.append(_percent(standing.win_rate, standing.interval))
+        games = [] if measured.exact else [f"{standing.games:,}"]
+        row = [f"#{ranks[name]}", name, *games]
+        row.append(_win_rate(measured, standing.win_rate, standing.interval))
         if standing.rating is not None and standing.rating_interval:
             row.append(_figure(standing.rating, standing.rating_interval, "+z.0f"))
+        elif standing.rating is not None:
+            row.append(f"{standing.rating:+z.0f}")
         behind = [ranks[d.other] for d in measured.differences if d.policy == name and d.real]
         rows.append([*row, _spans(sorted(behind))])
-    header = ["", "policy", "games", "win rate %"]
-    note = f"{_intervals_note(measured)}\n"
+    header, notes = ["", "policy", *_score_header(measured)[:-1]], []
     if measured.standings[0].rating is not None:
         header.append("rating")
-        note += "Ratings are Bradley-Terry, on the Elo scale. "
-    note += "A clear lead in win rate is one that paired deals show to be real."
+        notes.append("Ratings are Bradley-Terry, on the Elo scale.")
+    if not measured.exact:
+        notes.append("A clear lead in win rate is one that paired deals show to be real.")
+    note = f"{_intervals_note(measured)}\n{' '.join(notes)}".strip()
     return Grid("Standings", [*header, "clearly ahead of"], rows, 2, note)
 
 
@@ -261,11 +280,13 @@ def _pairwise(measured: Measurements) -> Iterator[Grid]:
     for result in measured.results:
         pair = result.policy, result.opponents[0]
         mark = "*" if frozenset(pair) in real else ""
-        cells[pair] = mark + _percent(result.win_rate, result.interval)
+        cells[pair] = mark + _win_rate(measured, result.win_rate, result.interval)
     note = (
         f"{measured.results[0].games:,} games a cell. * marks a real difference: "
         "from paired deals, allowing for the number of pairs."
     )
+    if measured.exact:
+        note = "* marks a proven difference between a cell and that of the opposite pairing."
     for first in range(0, len(ranks), _OPPONENTS_PER_GRID):
         opponents = list(ranks)[first : first + _OPPONENTS_PER_GRID]
         is_last = first + _OPPONENTS_PER_GRID >= len(ranks)
@@ -283,13 +304,14 @@ def _over_seeds(measured: Measurements) -> Grid:
     rows = []
     for row in measured.over_seeds:
         if row.measure == "win_rate":
-            mean = _percent(row.mean, row.interval)
+            mean = _figure(row.mean, row.interval, ".1f", 100)
         else:
             mean = _figure(row.mean, row.interval, "+z.0f" if row.measure == "rating" else ".4f")
         seeds = ", ".join(map(str, row.seeds))
         rows.append([row.group, _measure_in_words(row.measure, row.opponents), seeds, mean])
     members = {row.group: ", ".join(row.runs) for row in measured.over_seeds}
-    notes = ["95% intervals for the spread over training runs and for the luck of the deals."]
+    luck = " and for the luck of the deals" if _has_luck(measured) else ""
+    notes = [f"95% intervals for the spread over training runs{luck}."]
     notes += [f"The runs of {group} are {runs}." for group, runs in members.items()]
     return Grid("Over seeds", ["group", "measure", "seeds", "mean"], rows, 2, "\n".join(notes))
 
@@ -316,8 +338,19 @@ def _figure(value: float, interval: Sequence[float], form: str, scale: float = 1
     return f"{middle} [{low}, {high}]"
 
 
-def _percent(value: float, interval: Sequence[float]) -> str:
-    return _figure(value, interval, ".1f", 100)
+def _proven(value: float, bounds: Interval, places: int, sign: str = "") -> str:
+    """An exact value, or one with its proven bounds."""
+    form = f"{sign}.{places}f"
+    if bounds[0] == bounds[1]:
+        return f"{value:{form}}"
+    return _figure(value, rounded_outwards(bounds, places), form)
+
+
+def _win_rate(measured: Measurements, value: float, interval: Interval, sign: str = "") -> str:
+    """In percent."""
+    if measured.exact:
+        return _proven(100 * value, (100 * interval[0], 100 * interval[1]), 3, sign)
+    return _figure(value, interval, f"{sign}.1f", 100)
 
 
 def game_in_words(measured: Measurements) -> str:
@@ -325,7 +358,13 @@ def game_in_words(measured: Measurements) -> str:
     defaults = Options.parse({"num_players": options["num_players"]}).as_dict()
     game = f"{options['num_players']}-player {options.pop('episode')}"
     unusual = [f"{name}={value}" for name, value in options.items() if value != defaults[name]]
-    return ", ".join([game, *unusual, f"seed {measured.seed}"])
+    seed = [f"seed {measured.seed}"] if _has_luck(measured) else []
+    return ", ".join([game, *unusual, *seed])
+
+
+def _has_luck(measured: Measurements) -> bool:
+    """Whether the seed may have had a say in some figure."""
+    return not measured.exact or bool(measured.exploitability)
 
 
 def _cycles_in_words(measured: Measurements) -> list[str]:

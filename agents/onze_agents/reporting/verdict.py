@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from onze.core.words import counted, joined
 from onze_agents.evaluation.exploitability import Exploitability
+from onze_agents.evaluation.intervals import ROUNDING, Interval, rounded_outwards
 from onze_agents.reporting.measurements import (
     Curve,
     Difference,
@@ -48,7 +49,15 @@ def _rate(value: float, interval: Sequence[float]) -> str:
     return f"{value:.1%} (95% interval {interval[0]:.1%} to {interval[1]:.1%})"
 
 
+def _proven_rate(value: float, bounds: Interval) -> str:
+    if bounds[0] == bounds[1]:
+        return f"{value:.3%}"
+    return "between {:.3%} and {:.3%}".format(*rounded_outwards(bounds, 5))
+
+
 def _games(measured: Measurements, count: int) -> str:
+    if measured.exact:
+        return "all rounds"
     return f"{count:,} {'matches' if measured.options['episode'] == 'match' else 'rounds'}"
 
 
@@ -61,15 +70,17 @@ def _on_one_policy(measured: Measurements) -> str:
     by_outcome: dict[str, list[str]] = {}
     for row in sorted(measured.results, key=lambda row: -row.win_rate):
         low, high = row.interval
-        if low > even:
+        if low > even + ROUNDING:
             outcome = "beats"
-        elif high < even:
+        elif high < even - ROUNDING:
             outcome = "loses to"
         else:
             outcome = "cannot be told apart from"
         margin = 100 * max(row.win_rate - low, high - row.win_rate)
-        told = f"{row.opponents[0]} (winning {row.win_rate:.1%} ± {margin:.1f})"
-        by_outcome.setdefault(outcome, []).append(told)
+        rate = f"{row.win_rate:.1%} ± {margin:.1f}"
+        if measured.exact:
+            rate = _proven_rate(row.win_rate, row.interval)
+        by_outcome.setdefault(outcome, []).append(f"{row.opponents[0]} (winning {rate})")
     *clauses, last = (
         f"{outcome} {_some(told, 'opponents')}" for outcome, told in by_outcome.items()
     )
@@ -98,17 +109,19 @@ def _on_leader(measured: Measurements) -> str:
             opening += ", the hardest opponent here"
     best = max(rows, key=lambda row: row.win_rate)
     cycles = ", but some results go round in a circle" if measured.cycles else ""
+    rate = (_proven_rate if measured.exact else _rate)(best.win_rate, best.interval)
     return (
-        f"{opening}, {best.policy} does best, winning {_rate(best.win_rate, best.interval)} of "
-        f"{_games(measured, best.games)}; {_lead(best.policy, differences)}{cycles}"
+        f"{opening}, {best.policy} does best, winning {rate} of {_games(measured, best.games)}; "
+        f"{_lead(best.policy, differences, measured.exact)}{cycles}"
     )
 
 
-def _lead(leader: str, differences: Sequence[Difference]) -> str:
+def _lead(leader: str, differences: Sequence[Difference], exact: bool) -> str:
     own = [row for row in differences if leader in (row.policy, row.other)]
     close = [row.other if row.policy == leader else row.policy for row in own if not row.real]
     if close:
-        return f"luck could explain its lead over {_some(close, 'of the others')}"
+        doubt = "it has no proven lead" if exact else "luck could explain its lead"
+        return f"{doubt} over {_some(close, 'of the others')}"
     return f"it is clearly ahead of {own[0].other if len(own) == 1 else 'all the others'}"
 
 

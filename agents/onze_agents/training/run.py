@@ -16,8 +16,8 @@ from onze.core.options import GameOptions, Options
 from onze.core.policy import Policy, warnings_of
 from onze.core.streams import MONITORING_SEED
 from onze.core.user_input import read_integer, read_number, read_path, read_switch
+from onze_agents.evaluation.evaluate import evaluate
 from onze_agents.evaluation.exploitability import exploitability
-from onze_agents.evaluation.matches import evaluate
 from onze_agents.loading.load import load, resolve
 from onze_agents.loading.onnx_export import save
 from onze_agents.loading.onnx_policy import OnnxPolicy

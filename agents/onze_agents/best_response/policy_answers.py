@@ -25,6 +25,7 @@ from onze_agents.best_response.keys import (
     table_size,
 )
 from onze_agents.policies.table import multipliers, row_keys
+from onze_agents.populations.population import remembering
 
 NO_SEAT = -1
 TABLE_BITS = 19  # at most, which takes 132 MB
@@ -91,6 +92,7 @@ class PolicyAnswers:
         self._rows_asked = 0
         self._recall = recall_of(policy)
         self._by_place = policies_by_place(policy)
+        self._remembering = [remembering(member) for member in self._by_place]
         size = observation_size(self._by_place[0].observation, options)
         self._factors = multipliers(size)
         self._observation_size = size
@@ -135,7 +137,7 @@ class PolicyAnswers:
         for place in np.bincount(places).nonzero()[0].tolist():
             rows = places == place if len(self._by_place) > 1 else slice(None)
             policy, asked = self._by_place[place], (observations[rows], masks[rows])
-            answers[rows] = ask(policy, *asked)
+            answers[rows] = ask(self._remembering[place], *asked)
             # A policy that draws its own move answers with certainty.
             is_suspect = self._rows_asked < _EARLY_ROWS and answers[rows].max() == 1
             if is_suspect or int(self._keys[self._count]) % _CALLS_A_CHECK == 0:

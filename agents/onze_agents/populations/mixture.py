@@ -6,8 +6,9 @@ by its prior times the probability with which it would have made this seat's ear
 "history" holds those moves and all that the seat saw before each, so no memory is needed.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import Any, Unpack
+import functools
+from collections.abc import Sequence
+from typing import Any, Self, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,15 +16,18 @@ from numpy.typing import NDArray
 from onze.core.errors import OnzeError
 from onze.core.game_array import GameArray
 from onze.core.options import GameOptions, Options
-from onze.core.policy import ask
 from onze.core.user_input import is_list, read_number, read_switch
 from onze.core.worlds import any_worlds, earlier_moves
+from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import Floats, Ints, Masks
 from onze.envs.opponents import Pool
 from onze_agents.loading.specs import Spec
 from onze_agents.policies.checks import check_row_independence
+from onze_agents.populations.member_answers import MemberAnswers
 from onze_agents.populations.population import Population, members_in
 from onze_agents.storage.checkpoint import Checkpoint
+
+_MOST_REMEMBERED = 2**25  # probabilities for each kind of observation, which take 134 MB
 
 
 class Mixture(Population):
@@ -75,6 +79,7 @@ class Mixture(Population):
                 f"members must be a Pool or a list of one or more policies, not {members!r:.80}"
             )
         self.weights = _probabilities(weights, len(members))
+        self._tables: dict[str, MemberAnswers] = {}  # only in a copy from `remembering`
         per_round = read_switch(per_round, "per_round")
         super().__init__(members, options, implied={})
         if self._game.episode == "match" and not per_round:
@@ -94,46 +99,46 @@ class Mixture(Population):
         """Whether every member promises that its answer depends on its row alone."""
         return self._all_promise("rows_are_independent")
 
+    def _remembering(self) -> Self:
+        twin = super()._remembering()
+        twin._tables = twin._new_tables(_MOST_REMEMBERED)
+        return twin
+
+    def _new_tables(self, most_numbers: int) -> dict[str, MemberAnswers]:
+        kinds = dict.fromkeys(member.observation for member in self.members)
+        return {kind: MemberAnswers(self.members, most_numbers) for kind in kinds}
+
     def _answers(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
         worlds = any_worlds(observations[:, : self._history_size], self._game)
-        earlier_rounds = observations[:, self._history_size :]
         posteriors = np.tile(self.weights, (len(masks), 1))
+        tables = self._tables or self._new_tables(0)
+
+        def ask_members(games: GameArray, rows: Ints) -> tuple[Masks, Floats]:
+            """The masks, and for each action in them its probability under each member."""
+            answers = []
+            for kind, table in tables.items():
+                seen, legal = games.observe(kind.removeprefix("match_"), rows, np.zeros_like(rows))
+                if kind == "match_history":
+                    seen = np.hstack([seen, observations[rows, self._history_size :]])
+                if games is worlds:
+                    legal = masks
+                reads_it = [member.observation == kind for member in self.members]
+                answers.append(table.probabilities(seen, legal, (posteriors[rows] > 0) & reads_it))
+            return legal, functools.reduce(np.maximum, answers)
+
         for replays, rows, moves in earlier_moves(worlds, [0]):
-            joint = posteriors[rows]
-            for number, asked, answers in self._ask_members(replays, rows, joint, earlier_rounds):
-                joint[asked, number] *= answers[np.arange(len(asked)), moves[asked]]
+            legal, answers = ask_members(replays, rows)
+            places, actions = np.divmod(np.flatnonzero(legal), NUM_ACTIONS)
+            joint = posteriors[rows] * answers[actions == moves[places]]
             # A move that no member makes, as in a person's game, tells nothing about the draw.
             totals = joint.sum(axis=1)
             posteriors[rows[totals > 0]] = joint[totals > 0] / totals[totals > 0, None]
 
+        _, answers = ask_members(worlds, worlds.all_rows)
+        by_action = np.repeat(posteriors, np.count_nonzero(masks, axis=1), axis=0)
         mean = np.zeros(masks.shape)
-        for number, asked, answers in self._ask_members(
-            worlds, worlds.all_rows, posteriors, earlier_rounds, masks
-        ):
-            mean[asked] += posteriors[asked, number, None] * answers
+        mean[masks] = np.einsum("am,am->a", by_action, answers)
         return mean
-
-    def _ask_members(
-        self,
-        games: GameArray,
-        rows: Ints,
-        posteriors: Floats,
-        earlier_rounds: Floats,
-        masks: Masks | None = None,
-    ) -> Iterator[tuple[int, Ints, Floats]]:
-        """Each member's number, the places in `rows` where it may be playing, and its answers."""
-        seats, seen = np.zeros_like(rows), {}
-        for number, member in enumerate(self.members):
-            asked, kind = np.flatnonzero(posteriors[:, number]), member.observation
-            if not len(asked):
-                continue
-            if kind not in seen:
-                own, legal = games.observe(kind.removeprefix("match_"), rows, seats)
-                if kind == "match_history":
-                    own = np.hstack([own, earlier_rounds[rows]])
-                seen[kind] = own, legal if masks is None else masks
-            own, legal = seen[kind]
-            yield number, asked, ask(member, own[asked], legal[asked])
 
     def to_checkpoint(self) -> Checkpoint:
         """What `save` writes."""

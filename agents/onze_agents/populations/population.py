@@ -1,9 +1,10 @@
 """What a mixture and a policy for each seat share: their members, and how these are stored."""
 
 import abc
+import copy
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,6 +61,8 @@ class Population(abc.ABC):
         observations, masks = checked_rows(observations, masks, size)
         answers = masks.astype(np.float64)
         rows = np.flatnonzero(np.count_nonzero(masks, axis=1) > 1)
+        if len(rows) == len(masks) > 0:  # as in a walk, which would feel the copies below
+            return self._answers(observations, masks)
         if len(rows):
             answers[rows] = self._answers(observations[rows], masks[rows])
         return answers
@@ -67,6 +70,11 @@ class Population(abc.ABC):
     @abc.abstractmethod
     def _answers(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
         """For rows that offer a choice."""
+
+    def _remembering(self) -> Self:
+        twin = copy.copy(self)
+        twin.members = tuple(map(remembering, self.members))
+        return twin
 
     def _all_promise(self, promise: Promise) -> bool:
         return all(promises(member, promise) for member in self.members)
@@ -97,6 +105,15 @@ class Population(abc.ABC):
             tensors |= {f"members.{number}.{key}": tensor for key, tensor in own.items()}
         header = {"options": self.options, "observation": self.observation, "members": headers}
         return Checkpoint(entries | header, tensors)
+
+
+def remembering(policy: Policy) -> Policy:
+    """The same policy, in which every mixture keeps its members' answers from call to call.
+
+    A walk meets the same "features" in many histories. Anywhere else, a member may still be
+    learning, and so nothing is kept.
+    """
+    return policy._remembering() if isinstance(policy, Population) else policy
 
 
 def members_in(checkpoint: Checkpoint) -> list[Policy]:

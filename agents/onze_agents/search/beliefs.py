@@ -14,22 +14,15 @@ from onze.core.observations import observation_size
 from onze.core.options import GameOptions, Options, joined_games, take_games
 from onze.core.policy import Policy
 from onze.core.user_input import read_integer
-from onze.engine.compiler.jit import compiled, kernel
-from onze.engine.rules import deal, play, start_round
+from onze.core.worlds import Worlds, earlier_moves, first_player, possible_worlds
 from onze.engine.state import (
-    DEALING,
-    DECIDING,
-    REDRAWING,
-    SETTING_ASIDE,
     Floats,
     Ints,
-    State,
     States,
 )
 from onze_agents.loading.load import resolve
 from onze_agents.loading.specs import Spec
 from onze_agents.policies.checks import check_row_independence
-from onze_agents.search.worlds import Worlds, first_player, possible_worlds
 
 MAX_COUNT = 1_000_000
 MAX_WORLDS = 20_000  # bounds the memory that a large deck takes
@@ -81,7 +74,7 @@ def sample_worlds(
     count = read_integer(count, "count", 0, MAX_COUNT)
     generator = np.random.default_rng(read_integer(seed, "seed", 0))
     row = _checked_history(observation, game)
-    viewer = -first_player(row) % game.num_players if seat is None else seat
+    viewer = -int(first_player(row)) % game.num_players if seat is None else seat
     viewer = read_integer(viewer, "seat", 0, game.num_players - 1)
 
     # A policy weighs each world's past, so with one no worlds may be merged.
@@ -166,47 +159,14 @@ def likelihoods(worlds: States, viewer: int, policy: Policy, options: Options) -
             "'features' or 'history'"
         )
     product = np.ones(len(worlds))
+    others = [seat for seat in range(options.num_players) if seat != viewer]
     for start in range(0, len(worlds), _ROWS_AT_ONCE):
-        part = worlds[start : start + _ROWS_AT_ONCE]
-        replays = GameArray.of(options, take_games(part, slice(None)))
-        rows, restart = replays.all_rows, True
-        while True:
-            actions = _to_next_move(replays.games, part, rows, viewer, restart)
-            rows, actions, restart = rows[actions >= 0], actions[actions >= 0], False
+        some = slice(start, start + _ROWS_AT_ONCE)
+        for replays, rows, moves in earlier_moves(GameArray.of(options, worlds[some]), others):
+            is_possible = product[start + rows] > 0
+            rows, moves = rows[is_possible], moves[is_possible]
             if not len(rows):
                 break
             probabilities = replays.probabilities(policy, rows)
-            product[start + rows] *= probabilities[np.arange(len(rows)), actions]
-            rows = rows[product[start + rows] > 0]
+            product[start + rows] *= probabilities[np.arange(len(rows)), moves]
     return product
-
-
-@compiled
-def _next_card(game: State, world: State) -> int:
-    if game.phase == SETTING_ASIDE:
-        return int(world.aside[game.cards_taken])
-    if game.phase == DEALING:
-        return int(world.dealt[game.mover])
-    if game.phase == REDRAWING:
-        return int(world.draws[game.draw_count - 1].redrawn)
-    return int(world.draws[game.draw_count].card)
-
-
-@kernel
-def _to_next_move(games: States, worlds: States, rows: Ints, viewer: int, restart: bool) -> Ints:
-    """Replay worlds up to another seat's next move. Return it, or NO_ACTION at the present."""
-    actions = np.empty(len(rows), np.int64)
-    for index, row in enumerate(rows):
-        game, world = games[row], worlds[row]
-        if restart:
-            start_round(game, world.first)
-        weighed = game.draw_count  # the move that the last call stopped at
-        while True:
-            if game.phase != DECIDING:
-                deal(game, _next_card(game, world))
-                continue
-            actions[index] = world.draws[game.draw_count - 1].action
-            if actions[index] < 0 or (game.mover != viewer and game.draw_count > weighed):
-                break
-            play(game, actions[index])
-    return actions

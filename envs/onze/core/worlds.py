@@ -20,6 +20,7 @@ from onze.core.observations import (
     round_in_state,
 )
 from onze.core.options import Options, put_games, take_games
+from onze.core.user_input import kernel_array
 from onze.engine import history, kernels
 from onze.engine.actions import CARD_OF, OFFSET_OF, contains, first_of
 from onze.engine.compiler.intrinsics import read_values
@@ -257,7 +258,7 @@ def any_worlds(rows: Floats, options: Options) -> GameArray:
     An observation depends only on what its seat has seen. So any world will do to find the
     viewer's "features", or what it saw at its earlier decisions.
     """
-    rows = np.array(rows, np.float32, order="C")
+    rows = kernel_array(rows, np.float32)
     games = _before_the_deal(rows, options, 0)
     for row in np.flatnonzero(~_search(games, rows)):
         listed = possible_worlds(rows[row], options, 0, 1, np.random.default_rng(0))

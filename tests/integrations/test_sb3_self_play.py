@@ -25,6 +25,7 @@ from onze import OnzeError, Pool
 from onze.core.options import Options
 from onze.integrations.sb3_policy import Traces, trained_for
 from onze.sb3 import SelfPlay, VecEnv, as_policy
+from onze_agents.policies.identity import identify
 
 
 def single(**arguments):
@@ -145,6 +146,16 @@ def test_self_play_freezes_layers_that_torch_does_not_pickle_or_copy(change):
     assert not np.allclose(as_policy(model)(*rows), before, atol=1e-5)
     assert np.array_equal(frozen(*rows), before)
     assert np.array_equal(pickle.loads(pickle.dumps(frozen))(*rows), before)
+
+
+def test_a_models_identity_stays_while_it_plays_and_changes_when_it_learns():
+    model = MaskablePPO("MlpPolicy", native(), n_steps=8, n_epochs=1).learn(1)
+    policy = as_policy(model)
+    before = identify(policy).digest
+    policy(*decisions())
+    assert before is not None
+    assert identify(as_policy(model)).digest == before
+    assert identify(as_policy(model.learn(1))).digest not in (None, before)
 
 
 def blanking(env):

@@ -55,6 +55,7 @@ class TextPolicy:
 
     observation: Literal["match_history"] = "match_history"
     calls_are_costly = True
+    bookkeeping = ("prompts_sent", "invalid_replies", "last_invalid")
 
     def __init__(
         self,

@@ -21,7 +21,7 @@ from onze.core.errors import OnzeError, require
 from onze.core.files import check_size, check_version, parse_json_object
 from onze.core.observations import KINDS, ObservationKind, observation_size
 from onze.core.options import Options
-from onze.core.policy import ask, checked_rows
+from onze.core.policy import HALF_PRECISION_TOLERANCE, ask, checked_rows
 from onze.core.user_input import Choice, read_choice, read_integer
 from onze.engine.actions import NUM_ACTIONS
 from onze.engine.state import Floats, Masks
@@ -37,7 +37,6 @@ _BLANK_DIGEST = b"0" * 64
 _QUANTIZER = "onnx.quantize"  # the producer that onnxruntime's quantiser writes into a file
 _STANDARD_DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
 _QUANTIZED_LSTM = ("com.microsoft", "DynamicQuantizeLSTM")  # the quantiser has no standard one
-_SUM_TOLERANCE = 0.02  # above the rounding of half precision
 _ROWS_AT_ONCE = 512  # bounds the memory that a wide network takes
 _INPUT_TYPES = {
     "tensor(float)": np.float32,
@@ -121,7 +120,9 @@ def _observation_kind(
 def _are_shares(outputs: Floats) -> bool:
     """Whether these rows have been through a softmax, and perhaps through the mask after it."""
     return bool(
-        outputs.any() and (outputs >= 0).all() and (outputs.sum(axis=1) < 1 + _SUM_TOLERANCE).all()
+        outputs.any()
+        and (outputs >= 0).all()
+        and (outputs.sum(axis=1) < 1 + HALF_PRECISION_TOLERANCE).all()
     )
 
 
@@ -171,7 +172,9 @@ class OnnxPolicy:
             if np.isnan(outputs[masks]).any():
                 raise OnzeError("the ONNX network gives NaN for the value of a legal action")
             return _one_hot(np.where(masks, outputs, -np.inf).argmax(axis=1))
-        if (outputs < 0).any() or (np.abs(outputs.sum(axis=1) - 1) > _SUM_TOLERANCE).any():
+        if (outputs < 0).any() or (
+            np.abs(outputs.sum(axis=1) - 1) > HALF_PRECISION_TOLERANCE
+        ).any():
             raise OnzeError(
                 "the ONNX network's outputs are not probabilities; add ?output=logits to the "
                 "file's name if they are a policy's logits, or ?output=values if they are action "

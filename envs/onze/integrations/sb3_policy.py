@@ -135,6 +135,8 @@ def check_game(name: str, own: Mapping[str, Any], game: Options, transfer: str |
 class ModelPolicy:
     """What `as_policy` returns. It holds the network, but not the model or its environment."""
 
+    bookkeeping = ()  # so that its identity is read from the network, and not from a pickle of it
+
     def __init__(
         self, model: Any, normalizer: Any, observation: ObservationKind, options: dict[str, Any]
     ) -> None:

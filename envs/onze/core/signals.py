@@ -1,1 +1,0 @@
-from onze.engine.signals import uninterrupted as uninterrupted

@@ -232,6 +232,19 @@ def test_the_command_saves_a_checkpoint_that_plays(tmp_path, capsys):
     assert "not a plain file" in capsys.readouterr().err
 
 
+def test_a_file_that_another_command_wrote_meanwhile_is_not_replaced(tmp_path, monkeypatch, capsys):
+    out = tmp_path / "solved.safetensors"
+
+    def overtaken(**arguments):
+        out.write_text("the other's")
+        return onze_agents.solve(**arguments)
+
+    monkeypatch.setattr("onze_agents.cli.solve.solve", overtaken)
+    assert main(["solve", "--variant", "tiny", "--out", str(out)]) == 1
+    assert "the work is in the cache" in capsys.readouterr().err
+    assert out.read_text() == "the other's"
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

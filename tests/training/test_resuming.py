@@ -1,11 +1,13 @@
 """A stopped run goes on as itself, or is refused."""
 
+import errno
 import json
 import resource
 import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 import types
 from pathlib import Path
@@ -13,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 import onze
 import onze_agents
@@ -276,3 +279,13 @@ def test_a_refused_write_stops_the_run_and_keeps_its_checkpoints(finished):
     assert "step_00000001024.safetensors is intact" in stopped.stderr
     assert (weights(finished.folder), finished.resume_file.read_bytes()) == before
     assert max(resume(finished.folder, steps=4096).checkpoints) == 4096
+
+
+def test_a_full_disk_under_tensorboard_gives_no_traceback(tmp_path, monkeypatch, capsys):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(RecordWriter, "write", fail)
+    monkeypatch.setattr(threading, "excepthook", threading.__excepthook__)
+    assert onze_train(tmp_path, "") == 1
+    assert "make room" in complaint(capsys)

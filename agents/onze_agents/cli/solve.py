@@ -1,7 +1,6 @@
 """The commands about the solved game: `solve` and `distil`."""
 
 import argparse
-import math
 
 from onze.core.errors import OnzeError
 from onze.core.files import check_outputs
@@ -58,14 +57,7 @@ def _solve(arguments: argparse.Namespace) -> None:
         ray=arguments.ray,
         **flags.game_options(arguments),
     )
-    kind = "exact" if solution.options["episode"] == "round" else "a proven upper bound"
-    if len(solution.values) == 2:
-        margin = solution.exploitability + abs(solution.value - round(solution.value, 6))
-        print(f"Value of the game to seat 0: {solution.value:+.6f} +/- {_rounded_up(margin)}")
-    else:
-        print(f"Values by seat: {', '.join(f'{value:+z.6f}' for value in solution.values)}")
-        print("They hold for this near-equilibrium. Another equilibrium may give other values.")
-    print(f"Exploitability: {_rounded_up(solution.exploitability)} ({kind})")
+    print(solution)
     if solution.exploitability > arguments.tolerance:
         print(f"That is above the tolerance of {arguments.tolerance:g}: raise --max-iterations")
     if arguments.out:
@@ -77,11 +69,6 @@ def _solve(arguments: argparse.Namespace) -> None:
                 "cache, so run this again with another --out, or with --overwrite"
             ) from None
         print(f"Saved as {printable(str(arguments.out))}")
-
-
-def _rounded_up(bound: float) -> str:
-    """To six places. The inner rounding keeps a bound of 1e-17 at 0."""
-    return f"{math.ceil(round(bound * 1e6, 6)) / 1e6:.6f}"
 
 
 def add_distil(parser: argparse.ArgumentParser) -> None:

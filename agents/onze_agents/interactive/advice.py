@@ -41,7 +41,7 @@ from onze_agents.search.beliefs import MAX_COUNT, believed_worlds, generator_for
 from onze_agents.search.ismcts import EpsilonCounter
 from onze_agents.solver.match_values import seconds_to_solve
 from onze_agents.solver.multiplayer.near_equilibrium import (
-    Goal,
+    StoppingRule,
     obstacle,
     seconds_for_parts,
     solve_part,
@@ -275,7 +275,9 @@ class _AgainstNearEquilibrium:
         if error := obstacle(options):
             raise error
         self._options = options
-        self._part = functools.cache(lambda aside: solve_part(options, aside, Goal(), progress))
+        self._part = functools.cache(
+            lambda aside: solve_part(options, aside, StoppingRule(), progress)
+        )
 
     def solving_seconds(self, games: int) -> float:
         return seconds_for_parts(self._options, games)

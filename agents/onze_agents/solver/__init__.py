@@ -28,7 +28,11 @@ from typing import Unpack
 from onze.core.options import GameOptions, Options, without_variant
 from onze.core.user_input import read_integer
 from onze_agents.solver.match_values import MAX_ITERATIONS, TOLERANCE, read_tolerance, solve_values
-from onze_agents.solver.multiplayer.near_equilibrium import Goal, NearEquilibrium, solve_round
+from onze_agents.solver.multiplayer.near_equilibrium import (
+    NearEquilibrium,
+    StoppingRule,
+    solve_round,
+)
 from onze_agents.solver.parts import check_solvable
 from onze_agents.solver.solution import Solution
 from onze_agents.workers.execution import Execution
@@ -79,7 +83,7 @@ def solve(
     max_iterations = read_integer(max_iterations, "max_iterations", 1, sys.maxsize)
     execution = Execution(workers, ray, progress)
     if game.num_players > 2:
-        return solve_round(game, Goal(tolerance, max_iterations), execution)
+        return solve_round(game, StoppingRule(tolerance, max_iterations), execution)
     check_solvable(game)
     values = solve_values(game, tolerance, max_iterations, execution)
     return Solution(values, saving_shows_progress=progress)

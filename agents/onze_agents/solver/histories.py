@@ -3,6 +3,24 @@
 A node in which each seat has one private state is a subgame: no belief about the past matters
 there, so it is solved once, for all histories. Within a subgame, a stage is a node with all the
 histories that reach it. They lie side by side in every array, so the loops over them vectorise.
+
+Take a subgame whose root A has edges to B and to C, while B has an edge to C, and C one to D:
+
+    A --> B --> C --> D
+    '-----------^
+
+Stages are taken parents first. Each edge gets a crossing, which appends all the histories of its
+stage to those of the next stage, and notes where they start there:
+
+    edge    crossing.history    the next stage then has
+    A -> B  0                   B: 0 = A B
+    A -> C  0                   C: 0 = A C
+    B -> C  1                   C: 0 = A C, 1 = A B C
+    C -> D  0                   D: 0 = A C D, 1 = A B C D
+
+So a history's number is the sum of the crossings on its way: A B C D is 0 + 1 + 0. If the mover at
+D has three sequences, D takes 3 * 2 entries of a strategy. Sequence 2 after history 1 lies at
+`stage.strategy + 2 * 2 + 1`.
 """
 
 from typing import NamedTuple
@@ -137,6 +155,7 @@ def _unfold(
     for root in range(count):
         if not is_subgame(tree.nodes[root]):
             continue
+        # Each node of this subgame becomes a stage, parents first, and the root has one history.
         end = first + _walk(tree, root, root + 1, marks, stack, found)
         if end > len(stages):
             return NO_STAGE, 0, 0, 0, 0, 0, 0
@@ -157,6 +176,7 @@ def _unfold(
                     crossing.history = stages[crossing.stage].histories
                     stages[crossing.stage].histories += stage.histories
                     steps += edge.links[SEATS] - edge.links[0]
+            # The stage's share of a strategy, and of the buffers that solving this subgame needs.
             states = max(node.states[0], node.states[1])
             size += stage.histories * len(span(node.sequences))
             slots += stage.histories * (states + len(span(node.sequences)))

@@ -179,6 +179,11 @@ class MatchValues:
         )
 
 
+def rounded_up(bound: float) -> str:
+    """To six places. The inner rounding keeps a bound of 1e-17 at 0."""
+    return f"{math.ceil(round(bound * 1e6, 6)) / 1e6:.6f}"
+
+
 def read_tolerance(value: object) -> float:
     tolerance = read_number(value, "tolerance", -np.inf)
     if tolerance <= 0:
@@ -186,7 +191,7 @@ def read_tolerance(value: object) -> float:
     return tolerance
 
 
-class _Task(NamedTuple):
+class _RoundsOfOneTree(NamedTuple):
     """Rounds that share a tree."""
 
     aside: Aside
@@ -221,17 +226,17 @@ def solve_values(
     return values
 
 
-def _open_tasks(values: MatchValues, starts: list[Scores]) -> list[_Task]:
+def _open_tasks(values: MatchValues, starts: list[Scores]) -> list[_RoundsOfOneTree]:
     rounds = {scores: (values.payoffs(scores), values.goal(scores)) for scores in starts}
     tasks = []
     for aside, column in zip(values.asides, values.lower.T, strict=True):
         missing = [scores for scores in starts if np.isnan(column[values.row_of(scores)])]
         if missing:
-            tasks.append(_Task(aside, {scores: rounds[scores] for scores in missing}))
+            tasks.append(_RoundsOfOneTree(aside, {scores: rounds[scores] for scores in missing}))
     return tasks
 
 
-def _solve_task(options: Options, task: _Task) -> list[tuple[float, float]]:
+def _solve_task(options: Options, task: _RoundsOfOneTree) -> list[tuple[float, float]]:
     part = part_tree(options, task.aside)
     is_round, answers = options.episode == "round", []
     for payoffs, goal in task.rounds.values():

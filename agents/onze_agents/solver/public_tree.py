@@ -164,10 +164,12 @@ def _deal_every_card(games: States, positions: States, later: States, results: S
     stack, chances = np.empty(_DEALING_DEPTH, games.dtype), np.empty(_DEALING_DEPTH)
     count = 0
     for index in range(len(games)):
+        # Depth first. A game that waits for a card gives way to one copy for each value left.
         stack[0], chances[0], top = games[index], positions[index].weight, 0
         while top >= 0:
             game = stack[top]
             if game.phase != DECIDING and not rules.round_is_over(game):
+                # The last slot holds the parent, since its first child takes the parent's place.
                 stack[-1], chance = game, chances[top] / game.deck_size
                 top -= 1
                 for card in range(1, VALUES + 1):
@@ -200,6 +202,7 @@ def _play_every_action(
     for index in range(len(games)):
         legal[positions[index].rows[mover]] = rules.legal_actions(games[index])
         actions |= legal[positions[index].rows[mover]]
+    # An action's signature is a hash of all its results, so equal ones mean that they do the same.
     signatures = np.empty(NUM_ACTIONS, np.uint64)
     played = np.empty(len(games) * count_of(actions), np.int64)
     if len(played) > len(later):
@@ -220,6 +223,7 @@ def _play_every_action(
                 signature = mix(mix(signature, index), result.key)
                 signature = mix(mix(signature, result.labels[0]), result.labels[1])
                 count += 1
+        # Find the lowest action with this signature. If that is an earlier one, drop these results.
         signatures[action], alike[action] = signature, 0
         same = distinct | 1 << action
         while signatures[first_of(same)] != signature:
@@ -229,6 +233,8 @@ def _play_every_action(
         if first_of(same) != action:
             count = start
 
+    # Number the mover's sequences, by private state and then by action, and give each result its
+    # row. Both seats see the action, so it joins their labels.
     first_rows = np.zeros(len(legal) + 1, np.int64)
     for state in range(len(legal)):
         legal[state] &= distinct
@@ -270,6 +276,7 @@ def _grouped(groups: Ints) -> tuple[Ints, Ints]:
 
     A group is named by one of the indices. Those whose group is EMPTY are left out.
     """
+    # A counting sort. The counts lie two places up, so that filling in leaves each group's start.
     starts = np.zeros(len(groups) + 2, np.int64)
     for group in groups:
         if group != EMPTY:
@@ -328,9 +335,11 @@ def build_public_tree(options: Options, aside: tuple[int, ...], capacity: int) -
 
 @kernel
 def _expand_all(tree: PublicTree, work: _Work) -> bool:
+    """Expand nodes, depth first, until none is waiting. Return False if a table is full."""
     used = work.used
     alike = np.zeros(NUM_ACTIONS, np.int64)
     while used[_WAITING]:
+        # The positions at the top of the stack that have one owner are the next node's.
         end = start = used[_WAITING]
         while start and work.owners[start - 1] == work.owners[end - 1]:
             start -= 1
@@ -343,12 +352,14 @@ def _expand_all(tree: PublicTree, work: _Work) -> bool:
             count = _deal_every_card(games, positions, work.later, work.results)
         else:
             count = _play_every_action(games, positions, work.later, work.results, legal, alike)
+        # Kernels check no bounds, so make sure that the most this node could add will fit.
         if count == _FULL or start + count > len(work.games):
             return False
         for table in range(len(_ROWS_FOR_EACH_NODE)):
             if used[table] + SEATS * count > len(tree.nodes) * _ROWS_FOR_EACH_NODE[table]:
                 return False
 
+        # The node's sequences, endings and edges are those that the tables gain from here on.
         node.sequences[0], node.edges[0] = used[_SEQUENCES], used[_EDGES]
         node.endings[0] = used[_ENDINGS]
         for state, actions in enumerate(legal):
@@ -375,6 +386,7 @@ def _add_endings(endings: States, used: Ints, later: States, results: States) ->
             later[going_on], results[going_on] = later[index], result
             going_on += 1
             continue
+        # Results with the same outcome and the same two rows are one ending, and add their weights.
         keys[ended] = mix(mix(mix(0, result.outcome), result.rows[0]), result.rows[1])
         same = first_index(slots, keys, ended)
         ending = endings[start + same]
@@ -412,6 +424,8 @@ def _merge_views(results: States, own: Ints, other: Ints) -> tuple[Ints, Floats]
     factors = np.zeros(len(results))
     for index, result in enumerate(results):
         factors[own[index]] = max(factors[own[index]], result.weight)
+    # A view's signature sums over its results, so their order does not matter. Equal views hold
+    # the same games, with the same scaled weights and the same views of the other seat.
     signatures = np.zeros(len(results), np.uint64)
     for index, result in enumerate(results):
         if result.weight:
@@ -434,6 +448,7 @@ def _root_of(parents: Ints, index: int) -> int:
 @kernel
 def _common_knowledge(first: Ints, second: Ints) -> Ints:
     """The connected components of the results, each of which is joined to two others."""
+    # Union-find. Each result is joined to those that name its two views. The lowest is the root.
     parents = np.arange(len(first))
     for index in range(len(first)):
         for joined in (first[index], second[index]):
@@ -446,7 +461,9 @@ def _common_knowledge(first: Ints, second: Ints) -> Ints:
 
 @kernel
 def _add_children(tree: PublicTree, work: _Work, results: States) -> None:
+    """Add an edge for each public state that these results of one step fall into."""
     used, count = work.used, len(results)
+    # 1. Sort the results by what each seat knows, and add up those that are alike in every way.
     views = (
         _find_views(work.later, results, np.int64(0)),
         _find_views(work.later, results, np.int64(1)),
@@ -458,6 +475,7 @@ def _add_children(tree: PublicTree, work: _Work, results: States) -> None:
         if same != index:
             results[same].weight += results[index].weight
             results[index].weight = 0
+    # 2. Views that give a seat the same beliefs become one private state.
     merged_first, factors_first = _merge_views(results, views[0], views[1])
     merged_second, factors_second = _merge_views(results, views[1], views[0])
     factors = factors_first, factors_second
@@ -470,6 +488,7 @@ def _add_children(tree: PublicTree, work: _Work, results: States) -> None:
             if result.weight:
                 contents[seat, views[seat][index]] += _weighed_key(result)
     states, ranked = np.empty((SEATS, count), np.int64), np.empty(count, np.int64)
+    # 3. Results that both seats can tell from all others, and know that they can, are one child.
     order, starts = _grouped(_common_knowledge(kept_views[0], kept_views[1]))
     for group in range(count):
         members = order[starts[group] : starts[group + 1]]
@@ -478,6 +497,7 @@ def _add_children(tree: PublicTree, work: _Work, results: States) -> None:
         edge, child = tree.edges[used[_EDGES]], tree.nodes[used[_NODES]]
         used[_EDGES] += 1
         for seat in range(SEATS):
+            # 4. Number the seat's private states in the child, sorted by their contents.
             size = 0
             for index in members:
                 if kept_views[seat][index] == index:
@@ -488,6 +508,7 @@ def _add_children(tree: PublicTree, work: _Work, results: States) -> None:
             for place in range(size):
                 states[seat, ranked[place]] = place
             child.states[seat], edge.links[seat] = size, used[_LINKS]
+            # 5. Each view gets a link, from the seat's row in the parent to its state in the child.
             for index in members:
                 if views[seat][index] == index:
                     link, result = tree.links[used[_LINKS]], results[index]
@@ -497,6 +518,7 @@ def _add_children(tree: PublicTree, work: _Work, results: States) -> None:
                     used[_LINKS] += 1
         edge.links[SEATS] = used[_LINKS]
 
+        # 6. A child that another history has reached is shared. A new one waits to be expanded.
         key, child.weight = np.uint64(0), 0.0
         for index in members:
             result = results[index]

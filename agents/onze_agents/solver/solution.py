@@ -10,8 +10,9 @@ from onze.core.errors import OnzeError
 from onze.core.files import MEGABYTE
 from onze.core.progress import progress_bar
 from onze.core.user_input import read_file_path
+from onze.core.words import as_printed
 from onze_agents.best_response.rounds import Scores
-from onze_agents.solver.match_values import MatchValues
+from onze_agents.solver.match_values import MatchValues, rounded_up
 from onze_agents.solver.on_demand import OnDemandPolicy
 from onze_agents.solver.parts import Aside, PartTree, part_tree
 from onze_agents.storage import cache
@@ -50,6 +51,16 @@ class Solution(OnDemandPolicy):
         self._values = values
         self._digest = hashlib.sha256(values.lower.tobytes() + values.upper.tobytes()).hexdigest()
         self._stored: dict[Aside, tuple[str, NDArray[np.float32]]] = {}  # a layout, and by start
+
+    def __str__(self) -> str:
+        margin = self.exploitability + abs(self.value - round(self.value, 6))
+        kind = "exact" if self.options["episode"] == "round" else "a proven upper bound"
+        return (
+            f"Value of the game to seat 0: {self.value:+.6f} +/- {rounded_up(margin)}\n"
+            f"Exploitability: {rounded_up(self.exploitability)} ({kind})"
+        )
+
+    _repr_pretty_ = as_printed
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a checkpoint that `onze_agents.load` and every command can open.

@@ -57,7 +57,7 @@ class Execution:
 
         Slow chunks go to a worker one at a time, so that progress shows after each.
         """
-        task = functools.partial(call_with_progress, self.progress, _on_one_thread, function)
+        task = functools.partial(call_with_progress, self.progress, _work_on, function)
         if self.in_this_process:
             return map(task, chunks)
         if self.ray is not None:
@@ -68,15 +68,25 @@ class Execution:
         return progress_bar(description, total, unit, self.progress, **look)
 
 
-def _on_one_thread(function: Callable[[Chunk], Answer], chunk: Chunk) -> Answer:
-    """The rounding of a matrix product may depend on how many threads share it."""
+def _work_on(function: Callable[[Chunk], Answer], chunk: Chunk) -> Answer:
+    with on_one_thread():
+        return function(chunk)
+
+
+@contextlib.contextmanager
+def on_one_thread() -> Iterator[None]:
+    """As every chunk runs.
+
+    The rounding of a matrix product may depend on how many threads share it. And on a busy machine
+    threads wait for each other, so that a small network can take seventy times as long.
+    """
     with contextlib.ExitStack() as restore:
         # torch keeps a count of its own, which overrides threadpoolctl's.
         if (torch := sys.modules.get("torch")) and (threads := torch.get_num_threads()) > 1:
             torch.set_num_threads(1)
             restore.callback(torch.set_num_threads, threads)
         restore.enter_context(_thread_pools(len(sys.modules)).limit(limits=1))
-        return function(chunk)
+        yield
 
 
 @functools.lru_cache(maxsize=1)

@@ -11,13 +11,14 @@ from onze.core.errors import OnzeError
 from onze.core.options import Options
 from onze.core.progress import progress_bar
 from onze.core.user_input import read_file_path, read_number
+from onze.core.words import as_printed
 from onze.engine.state import CHANCE, Floats
 from onze_agents.best_response.belief_states import GUESS, before_the_deal, payoffs_for
 from onze_agents.best_response.policy_answers import PolicyAnswers
 from onze_agents.best_response.rounds import round_parts
 from onze_agents.best_response.walk import Walk
 from onze_agents.policies.table import Table, TablePolicy
-from onze_agents.solver.match_values import MAX_ITERATIONS, TOLERANCE
+from onze_agents.solver.match_values import MAX_ITERATIONS, TOLERANCE, rounded_up
 from onze_agents.solver.multiplayer.cfr import Cfr
 from onze_agents.solver.multiplayer.graph import (
     MOST_MOVES,
@@ -57,6 +58,15 @@ class NearEquilibrium(TablePolicy):
         super().__init__(table, options, values[0], exploitability)
         self.values = tuple(values)
 
+    def __str__(self) -> str:
+        return (
+            f"Values by seat: {', '.join(f'{value:+z.6f}' for value in self.values)}\n"
+            "They hold for this near-equilibrium. Another equilibrium may give other values.\n"
+            f"Exploitability: {rounded_up(self.exploitability)} (exact)"
+        )
+
+    _repr_pretty_ = as_printed
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a checkpoint that `onze_agents.load` and every command can open.
 
@@ -83,7 +93,7 @@ class NearEquilibrium(TablePolicy):
         return cls(plain.table, options, values, plain.exploitability)
 
 
-class Goal(NamedTuple):
+class StoppingRule(NamedTuple):
     """For each part. The whole round's exploitability is the mean of the parts'."""
 
     tolerance: float = TOLERANCE
@@ -104,12 +114,14 @@ def obstacle(options: Options) -> OnzeError | None:
 
 def seconds_for_parts(options: Options, count: int) -> float:
     """Roughly, to solve so many of the parts that the cache lacks, the largest first."""
-    missing = [part for part in round_parts(options) if not _cached(options, part.aside, Goal())]
+    missing = [
+        part for part in round_parts(options) if not _cached(options, part.aside, StoppingRule())
+    ]
     sizes = sorted((estimated_moves(options, part.aside) for part in missing), reverse=True)
     return _SECONDS_FOR_A_MOVE * sum(sizes[:count])
 
 
-def solve_round(options: Options, goal: Goal, execution: Execution) -> NearEquilibrium:
+def solve_round(options: Options, goal: StoppingRule, execution: Execution) -> NearEquilibrium:
     """Finished parts are kept in the cache, so a job that was killed goes on where it stopped."""
     if error := obstacle(options):
         raise error
@@ -125,7 +137,9 @@ def solve_round(options: Options, goal: Goal, execution: Execution) -> NearEquil
     return NearEquilibrium(_joined([solution.table for solution in solved]), options, values, gain)
 
 
-def solve_part(options: Options, aside: Aside, goal: Goal, progress: bool) -> NearEquilibrium:
+def solve_part(
+    options: Options, aside: Aside, goal: StoppingRule, progress: bool
+) -> NearEquilibrium:
     """A policy for these cards aside alone."""
     if known := _cached(options, aside, goal):
         return known
@@ -140,12 +154,12 @@ def solve_part(options: Options, aside: Aside, goal: Goal, progress: bool) -> Ne
     return best
 
 
-def _cached(options: Options, aside: Aside, goal: Goal) -> NearEquilibrium | None:
+def _cached(options: Options, aside: Aside, goal: StoppingRule) -> NearEquilibrium | None:
     entry = cache.read_entry(_entry_name(options, aside, goal))
     return NearEquilibrium.from_checkpoint(entry) if entry else None
 
 
-def _entry_name(options: Options, aside: Aside, goal: Goal) -> str:
+def _entry_name(options: Options, aside: Aside, goal: StoppingRule) -> str:
     return cache.entry_name(KIND, options.as_dict(), aside, goal)
 
 

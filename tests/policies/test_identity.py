@@ -1,12 +1,18 @@
 """What makes two policies the same, and what the recipes, resumed runs and workers make of it."""
 
+import collections
+import dataclasses
+import enum
+import functools
 import importlib
 import os
 import pickle
+import re
 import subprocess
 import sys
 import textwrap
 
+import numba
 import numpy as np
 import pytest
 
@@ -21,6 +27,7 @@ from onze_agents.policies.samples import random_positions
 BOT = """
 import functools, os
 from pathlib import Path
+import numba
 import numpy as np
 import helper
 
@@ -112,6 +119,14 @@ def test_a_policy_that_may_ask_a_server_cannot_be_known(new_bot):
     assert identity.matches(identity.as_dict()) is None
 
 
+def test_only_another_version_of_a_shared_library_leaves_the_question_open():
+    plain, with_numpy = identify(onze_agents.load("random")), identify(RandomTable("features"))
+    stored = with_numpy.as_dict()
+    assert (with_numpy.matches(stored), plain.matches(stored)) == (True, False)
+    stored["versions"] = stored["versions"] | {"numpy": "1.0"}
+    assert (with_numpy.matches(stored), plain.matches(stored)) == (None, False)
+
+
 def test_built_in_policies_differ_and_stay_the_same_through_play_and_pickling():
     options = Options.parse(round_of(1, 3, 5, 7, 9, 11))
     specs = "random", "counter", "counter?deterministic=true", "perfect", "ppo?transfer=true"
@@ -123,6 +138,24 @@ def test_built_in_policies_differ_and_stay_the_same_through_play_and_pickling():
         assert identify(pickle.loads(pickle.dumps(policy))) == before
         digests.add(before.digest)
     assert len(digests - {None}) == len(specs)
+
+
+@pytest.mark.parametrize(
+    "holding",
+    [
+        np.random.default_rng,
+        lambda number: functools.update_wrapper(functools.partial(round, number), round),
+        lambda number: collections.defaultdict(lambda: number),
+        lambda number: numba.njit(lambda: number),
+        lambda number: dataclasses.make_dataclass("Settings", [("depth", int)], slots=True)(number),
+        lambda number: enum.Enum("Style", {"BOLD": number}),
+        lambda number: re.compile(str(number)).match,
+        lambda number: np.array([{"depth": number}]),
+    ],
+)
+def test_the_usual_things_that_a_policy_holds_are_looked_into(holding):
+    first, again, other = (identify(RandomTable("features", holding(n))).digest for n in (1, 1, 2))
+    assert first == again != other
 
 
 def test_each_weight_of_a_torch_module_counts():

@@ -20,9 +20,11 @@ import pkgutil
 import site
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
+from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any, NamedTuple
+
+from numba.core.dispatcher import Dispatcher
 
 from onze.core.policy import Policy
 
@@ -34,14 +36,15 @@ _ONZE = ("onze", "onze_agents")
 _INSTALLED = (*site.getsitepackages(), site.getusersitepackages())
 # Code that uses one of these may get its answers from outside the process.
 _OUTSIDE = {"aiohttp", "grpc", "http", "httpx", "requests", "socket", "subprocess", "urllib"}
+_CACHED_FUNCTION: type = type(functools.cache(len))
 _PLAIN = {type(None), type(...), bool, int, float, complex, str, bytes}
 
 
 class Identity(NamedTuple):
-    """Equal digests mean one policy. Digests from different `versions` say nothing."""
+    """Equal digests mean one policy. Digests from other `versions` of a library say nothing."""
 
     digest: str | None  # None if it cannot be known
-    versions: str  # of Python, Onze and the libraries that the policy uses
+    versions: dict[str, str]  # of Python, Onze and the libraries that the policy uses
     obstacle: str  # why it cannot be known
     has_users_code: bool
     definitions: Mapping[str, str]  # digests of the functions and constants that a worker imports
@@ -52,9 +55,12 @@ class Identity(NamedTuple):
 
     def matches(self, stored: Any) -> bool | None:
         """Whether `as_dict` gave `stored` for this policy, or None if there is no telling."""
-        if not isinstance(stored, dict) or stored.get("versions") != self.versions:
+        try:
+            versions, digest = dict(stored["versions"]), stored["digest"]
+        except (KeyError, TypeError, ValueError):
             return None
-        return stored["digest"] == self.digest if self.digest and stored.get("digest") else None
+        is_comparable = all(versions.get(name, own) == own for name, own in self.versions.items())
+        return digest == self.digest if is_comparable and digest and self.digest else None
 
 
 def identify(policy: Policy) -> Identity:
@@ -62,14 +68,14 @@ def identify(policy: Policy) -> Identity:
     reader = _Reader()
     digest = reader.digest(policy)
     digest += reader.named_in_modules() + reader.named_outside()
-    versions = [f"python {sys.version_info.major}.{sys.version_info.minor}"]
+    versions = {"python": f"{sys.version_info.major}.{sys.version_info.minor}"}
     for name in sorted(reader.libraries | {"onze"}):
         if version := getattr(sys.modules.get(name), "__version__", None):
-            versions.append(f"{name} {version}")
+            versions[name] = str(version)
     definitions = {name: _definition(name) for name in reader.unchanging_names()}
     return Identity(
         None if reader.obstacle else _hash([digest]).hex(),
-        ", ".join(versions),
+        versions,
         reader.obstacle,
         reader.has_users_code,
         {name: found for name, found in definitions.items() if found},
@@ -156,12 +162,10 @@ class _Reader:
             return [value.func]
         if isinstance(value, staticmethod | classmethod) or inspect.ismethod(value):
             return value.__func__, getattr(value, "__self__", None)
-        if "__wrapped__" in getattr(value, "__dict__", ()) and not self._is_users(
-            type(value).__module__
-        ):  # as by lru_cache, or by numba
-            return value.__wrapped__, getattr(value, "observation", None)
-        if isinstance(value, os.PathLike):
-            return [os.fspath(value)]
+        if type(value) is _CACHED_FUNCTION or isinstance(value, Dispatcher):
+            return [value.__wrapped__]
+        if isinstance(value, PurePath):
+            return [str(value)]
         if value is os.environ:  # see `named_outside`
             return []
         if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
@@ -170,7 +174,10 @@ class _Reader:
         reduce = copyreg.dispatch_table.get(type(value))
         reduced = reduce(value) if reduce else value.__reduce_ex__(4)
         if isinstance(reduced, str):  # a global's name
-            return self._is_users(getattr(value, "__module__", None) or "builtins"), reduced
+            module = getattr(value, "__module__", None) or "builtins"
+            if self._is_users(module):
+                raise TypeError(value)
+            return module, reduced
         build, arguments, state, items, entries = (*reduced, None, None, None)[:5]
         books = getattr(type(value), "bookkeeping", None)
         if books is not None and isinstance(attributes := object.__getstate__(value), dict):
@@ -220,12 +227,14 @@ class _Reader:
         package = module.partition(".")[0]
         if package in _OUTSIDE:
             self._give_up(f"it uses {package}, so its answers may come from elsewhere")
-        if package in _ONZE or package in sys.stdlib_module_names:
+        if package in _ONZE or package in sys.stdlib_module_names or package.startswith("_cython_"):
+            return False  # the last holds the type of NumPy's compiled functions
+        if package not in self._policy_packages and _is_installed(package):
+            self.libraries.add(package)
             return False
-        if package in self._policy_packages or not _is_installed(package):
-            return True
-        self.libraries.add(package)
-        return False
+        if isinstance(_loader_of(module), importlib.machinery.ExtensionFileLoader):
+            self._give_up(f"it uses {module}, whose code is compiled")
+        return True
 
     def named_in_modules(self) -> bytes:
         """Those attributes of the user's modules whose names come up. Each may lead to more."""
@@ -280,8 +289,11 @@ def _is_installed(package: str) -> bool:
 
 def _is_imported_as_written(module: str) -> bool:
     """Not so a script, whose definitions travel with the policy, nor a module that is rewritten."""
-    loader = getattr(sys.modules.get(module), "__loader__", None)
-    return module != "__main__" and type(loader) is importlib.machinery.SourceFileLoader
+    return module != "__main__" and type(_loader_of(module)) is importlib.machinery.SourceFileLoader
+
+
+def _loader_of(module: str) -> object:
+    return getattr(sys.modules.get(module), "__loader__", None)
 
 
 def _file_digest(file: str) -> bytes:

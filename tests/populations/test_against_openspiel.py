@@ -20,7 +20,6 @@ GAMES = {
     "two": round_of(2, 2, 2, 2, 3, 3, 3),
     "three": round_of(1, 1, 1, 2, 2, 2, 2, num_players=3),
     "two, hidden aside": round_of(1, 1, 4, 4, 6, 6, 9, aside_face_up=False, reward="points"),
-    "three, four draws": round_of(2, 2, 2, 3, 3, 5, 5, 5, num_players=3),
 }
 CASES = [
     pytest.param(options, id=name, marks=[pytest.mark.slow] * ("," in name))

@@ -74,8 +74,8 @@ def test_a_zip_is_added_only_to_a_run_of_its_own_game(tmp_path):
     assert onze_agents.load(run.checkpoints[5]).options == run.options
     assert_same_play(run.policy, onze.sb3.as_policy(model))
     other = Run.create(tmp_path / "other", eval_games=0)
-    for network in (tmp_path / "model.zip", f"{tmp_path}/model.zip?transfer=true", model):
-        with pytest.raises(onze.OnzeError, match=r"made for|trained on|without \?transfer"):
+    for network in (tmp_path / "model.zip", model):
+        with pytest.raises(onze.OnzeError, match=r"made for|trained on"):
             other.add(network, 5)
     assert not other.checkpoints
 
@@ -146,7 +146,7 @@ def test_what_does_not_belong_in_a_run_is_refused_and_changes_nothing(tmp_path):
         (tmp_path / "missing", 11, {}, "does not exist"),
         (saved_network(tmp_path / "match"), 11, {}, "was made for"),
         (saved_network(tmp_path / "h", observation="history", **SIX_CARDS), 11, {}, "'history'"),
-        (lambda observations, masks: masks, 11, {}, "torch"),
+        (lambda observations, masks: masks, 11, {}, "is not a Policy"),
     ]:
         with pytest.raises(onze.OnzeError, match=cause):
             run.add(network, steps, **metrics)

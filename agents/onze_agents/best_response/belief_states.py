@@ -103,19 +103,26 @@ class Payoffs(NamedTuple):
     """The continuation values of a match, and the range of what a round's ending can be worth."""
 
     starts: Ints  # each start's scores as digits, the lowest for its first player; ascending
-    values: Floats  # by start and the responder's place in the order of play
+    values: Floats  # by start, its first player, and the responder's place in the order of play
     lowest: float
     highest: float
     only_wins: bool = False  # a single round pays as under reward="win", whatever its reward
 
 
-def payoffs_for(options: Options, continuation: Mapping[Scores, ArrayLike]) -> Payoffs:
-    """`continuation` has, for each start that can follow, a value for each place in the order."""
+def payoffs_for(
+    options: Options, continuation: Mapping[Scores, ArrayLike], first_seat: int = 0
+) -> Payoffs:
+    """`continuation` has, for each start that can follow, a value for each place in the order.
+
+    Where the seats play differently, it has these for each seat that may start that round, and
+    `first_seat` starts the present one.
+    """
     players = options.num_players
     starts = sorted(continuation, key=lambda scores: scores[::-1])
     digits = np.array(starts, np.int64).reshape(len(starts), players)
     values = np.array([continuation[scores] for scores in starts], np.float64)
-    values = values.reshape(len(starts), players, 3)
+    values = values.reshape(len(starts), -1 if starts else 1, players, 3)
+    values = np.roll(values, -first_seat, axis=1)
     lowest, highest = -1 / (players - 1), 1.0
     if options.reward == "points":  # which pays in every round
         lowest, highest = lowest + values.min(initial=0), highest + values.max(initial=0)
@@ -140,7 +147,8 @@ def ending_value(game: State, payoffs: Payoffs) -> Value:
     while start < last:
         middle = (start + last) // 2
         start, last = (middle + 1, last) if payoffs.starts[middle] < scores else (start, middle)
-    later = payoffs.values[start, rules.offset_from(game, first, RESPONDER)]
+    next_first = rules.offset_from(game, game.first, first) if payoffs.values.shape[1] > 1 else 0
+    later = payoffs.values[start, next_first, rules.offset_from(game, first, RESPONDER)]
     return reward + later[LOW], reward + later[GUESS], reward + later[HIGH]
 
 

@@ -30,7 +30,9 @@ from onze_agents.loading.specs import (
     path_of,
     split_spec,
 )
+from onze_agents.policies.identity import identify
 from onze_agents.policies.network import NetworkPolicy
+from onze_agents.storage import cache
 from onze_agents.storage.checkpoint import MAX_BYTES, Checkpoint, read_checkpoint, write_checkpoint
 from onze_agents.storage.run_folder import RunFolder
 
@@ -185,7 +187,9 @@ def policy_in(checkpoint: Checkpoint) -> Any:
     if kind == "named":
         head, parameters = split_spec(str(header["name"]))
         name = one_of(head, "its name", tuple(_own_names().values()))
-        policy = call_factory(find_in_code(name), parameters, Options.read(header["options"]))
+        game = Options.read(header["options"])
+        policy = call_factory(find_in_code(name), parameters, game)
+        policy.options = game.as_dict()  # a script plays any game, but a file is for one
     elif kind == "onnx":
         policy = read_onnx(Path(os.devnull), None, content=tensors["file"].tobytes())
     else:
@@ -222,10 +226,18 @@ def as_onnx(policy: Policy, game: Options) -> bytes:
             "checkpoint holds no code; it takes Onze's named policies, policies from files, and "
             "the networks that `onze_agents.save` takes"
         )
+    # An export takes seconds, and a growing population brings its old members again and again.
+    identity = identify(policy)
+    name = cache.entry_name("export", identity.as_dict(), game.as_dict())
+    if identity.digest and (entry := cache.read_entry(name)):
+        return entry.tensors["file"].tobytes()
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "network.onnx")
         save(policy, file, **game.as_dict())
-        return file.read_bytes()
+        content = file.read_bytes()
+    if identity.digest:
+        cache.write_entry(name, Checkpoint({}, {"file": np.frombuffer(content, np.uint8)}))
+    return content
 
 
 def _own_names() -> dict[str, str]:

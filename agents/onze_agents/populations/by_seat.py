@@ -1,7 +1,7 @@
 """`BySeat`: a policy for each seat, as independent learners have."""
 
 from collections.abc import Sequence
-from typing import Unpack
+from typing import Self, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,6 +73,12 @@ class BySeat(Population):
     def ignores_draw_order(self) -> bool:
         """Whether every member promises to ignore the order in which it drew its own cards."""
         return self._all_promise("ignores_draw_order")
+
+    def _in_round(self, first_seat: int) -> Self:
+        twin = super()._in_round(first_seat)
+        if twin.observation == "history":  # which counts the seats from the first
+            twin.members = twin.members[first_seat:] + twin.members[:first_seat]
+        return twin
 
     def _answers(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
         seats, answers = self._seats(observations), np.empty(masks.shape)

@@ -4,7 +4,7 @@ import abc
 import copy
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from onze.core.errors import OnzeError
 from onze.core.files import check_outputs
 from onze.core.observations import ObservationKind, observation_size
+from onze.core.options import Options
 from onze.core.policy import (
+    Deterministic,
     Policy,
     Promise,
     SolvesOnDemand,
@@ -47,8 +49,7 @@ class Population(abc.ABC):
                     "which Onze could not count there; give that policy a seat of its own"
                 )
         self.members, self.options = tuple(policies), self._game.as_dict()
-        reads_rounds = any(policy.observation == "match_history" for policy in policies)
-        self.observation = "match_history" if reads_rounds else "history"
+        self.observation = _observation_for(policies)
         self.figure_warnings = tuple(dict.fromkeys(sum(map(warnings_of, policies), ())))
         self._history_size = observation_size("history", self._game)
         for policy in map(unwrapped, policies):
@@ -74,6 +75,12 @@ class Population(abc.ABC):
     def _remembering(self) -> Self:
         twin = copy.copy(self)
         twin.members = tuple(map(remembering, self.members))
+        return twin
+
+    def _in_round(self, first_seat: int) -> Self:
+        twin = copy.copy(self)
+        twin.members = tuple(in_round(member, first_seat) for member in self.members)
+        twin.observation = _observation_for(twin.members)
         return twin
 
     def _all_promise(self, promise: Promise) -> bool:
@@ -107,13 +114,45 @@ class Population(abc.ABC):
         return Checkpoint(entries | header, tensors)
 
 
+def _observation_for(members: Sequence[Policy]) -> ObservationKind:
+    reads_rounds = any(member.observation == "match_history" for member in members)
+    return "match_history" if reads_rounds else "history"
+
+
+def _is_own(policy: Policy) -> TypeGuard[Population]:
+    """A Mixture or a BySeat. A subclass of one may play differently."""
+    return Population in type(policy).__bases__
+
+
+def in_round(policy: Policy, first_seat: int) -> Policy:
+    """How a policy plays the rounds of a match that this seat starts.
+
+    A BySeat reads "match_history" only to learn its seat. Once the first seat is known, "history"
+    tells that too. Any other policy stays as it is.
+    """
+    if type(policy) is Deterministic:
+        return Deterministic(in_round(policy.policy, first_seat))
+    return policy._in_round(first_seat) if _is_own(policy) else policy
+
+
+def remembers_rounds(policy: Policy, options: Options) -> bool:
+    """Whether it may play by what happened in a match's earlier rounds."""
+    return options.episode == "match" and in_round(policy, 0).observation == "match_history"
+
+
+def first_seats(policy: Policy, options: Options) -> range:
+    """Those whose rounds a policy may play differently, if it forgets earlier rounds."""
+    knows_its_seat = policy.observation == "match_history" and options.episode == "match"
+    return range(options.num_players if knows_its_seat else 1)
+
+
 def remembering(policy: Policy) -> Policy:
     """The same policy, in which every mixture keeps its members' answers from call to call.
 
     A walk meets the same "features" in many histories. Anywhere else, a member may still be
     learning, and so nothing is kept.
     """
-    return policy._remembering() if isinstance(policy, Population) else policy
+    return policy._remembering() if _is_own(policy) else policy
 
 
 def members_in(checkpoint: Checkpoint) -> list[Policy]:

@@ -80,7 +80,8 @@ class Progress(TypedDict):
         cpu_seconds: The same in processor time, summed over all threads. None if it is not known.
         against: The win rate against each baseline, by its name. Empty if `eval_games` is 0.
         metrics: The algorithm's own figures, such as its losses. One that is not finite is None.
-        exploitability: Present if `log_exploitability` is on.
+        exploitability: Present if `log_exploitability` is on, or the policy could not be stored.
+        not_stored: Why this row's policy has no checkpoint, if `Run.add` could not store it.
     """
 
     steps: int
@@ -90,6 +91,7 @@ class Progress(TypedDict):
     against: dict[str, LoggedWinRate]
     metrics: dict[str, float | None]
     exploitability: NotRequired[LoggedExploitability]
+    not_stored: NotRequired[str]
 
 
 class RunFolder:
@@ -152,8 +154,17 @@ class RunFolder:
                 found[int(match[1])] = path
         return dict(sorted(found.items()))
 
+    def why_not_stored(self) -> str | None:
+        """If the last policy that was added has no checkpoint. An older one is not the run's."""
+        rows = self.progress() if self.description().get("own_loop") else []
+        return rows[-1].get("not_stored") if rows else None
+
     def last_checkpoint(self) -> Path:
-        self.description()
+        if cause := self.why_not_stored():
+            raise OnzeError(
+                f"run {self.folder} has only the figures of its last policy: {cause}. Draw its "
+                "curve with --reference, or give the policy itself"
+            )
         if not (checkpoints := self.checkpoints()):
             raise OnzeError(f"run {self.folder} has no checkpoint yet")
         return checkpoints[max(checkpoints)]
@@ -277,6 +288,8 @@ def checked_progress(row: Any, where: str) -> Progress:
             progress["exploitability"] = LoggedExploitability(
                 value=float(gap["value"]), interval=_interval(gap, "value"), kind=str(gap["kind"])
             )
+        if "not_stored" in row:
+            progress["not_stored"] = str(row["not_stored"])
     except KeyError as error:
         raise OnzeError(f"{where} is a malformed log entry: it has no {error}") from None
     except (TypeError, ValueError, AttributeError, OverflowError) as error:

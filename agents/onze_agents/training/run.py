@@ -1,29 +1,40 @@
 """A run as its user sees it, and a run folder for any training loop. This needs no torch."""
 
+import contextlib
 import json
 import math
 import os
 import tempfile
 import time
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsFloat, Unpack
 
-from onze.core.errors import OnzeError
+from onze.core.errors import MissingExtraError, OnzeError, OnzeWarning
 from onze.core.files import write_atomically
 from onze.core.observations import ObservationKind
 from onze.core.options import GameOptions, Options
-from onze.core.policy import Policy, warnings_of
+from onze.core.policy import Policy, is_costly, warnings_of
 from onze.core.streams import MONITORING_SEED
+from onze.core.torch_modules import ModulePolicy, is_torch_module
 from onze.core.user_input import read_integer, read_number, read_path, read_switch
+from onze.integrations.sb3_policy import ModelPolicy
+from onze_agents.best_response.walk import is_small
 from onze_agents.evaluation.evaluate import evaluate
-from onze_agents.evaluation.exploitability import exploitability
+from onze_agents.evaluation.exploitability import (
+    Exploitability,
+    exploitability,
+    plan_exploitability,
+)
+from onze_agents.evaluation.games import name_of
 from onze_agents.loading.load import load, resolve
-from onze_agents.loading.onnx_export import save
 from onze_agents.loading.onnx_policy import OnnxPolicy
-from onze_agents.loading.specs import split_spec
-from onze_agents.loading.stored import stored_file, write_copy
-from onze_agents.storage.checkpoint import SUFFIX
+from onze_agents.loading.specs import Spec
+from onze_agents.loading.stored import as_checkpoint, as_onnx
+from onze_agents.policies.network import NetworkPolicy
+from onze_agents.populations.population import remembers_rounds
+from onze_agents.storage.checkpoint import SUFFIX, write_checkpoint
 from onze_agents.storage.run_folder import (
     ONNX_SUFFIX,
     LoggedExploitability,
@@ -32,10 +43,12 @@ from onze_agents.storage.run_folder import (
     RunFolder,
 )
 from onze_agents.training.settings import MAX_NUMBER, MAX_STEPS, Settings, read_setting
+from onze_agents.workers.execution import Execution
 
 if TYPE_CHECKING:
     import torch
-    from sb3_contrib import MaskablePPO
+
+_ONNX_KINDS = (OnnxPolicy, ModelPolicy, ModulePolicy)
 
 
 class Run:
@@ -125,7 +138,7 @@ class Run:
 
     def add(
         self,
-        network: "torch.nn.Module | MaskablePPO | str | os.PathLike[str]",
+        network: "torch.nn.Module | Spec",
         steps: int,
         *,
         decisions: int | None = None,
@@ -138,9 +151,10 @@ class Run:
         the run with `Run(folder)` and go on adding.
 
         Args:
-            network: A torch module or a MaskablePPO model, as `save` takes them, or the path of a
-                checkpoint, an ONNX file or a MaskablePPO zip, which may end in ?statistics=,
-                ?output= or ?observation=. It is copied as it is now.
+            network: A torch module, as `save` takes it, or anything that `load` takes, such as a
+                MaskablePPO model, a path or a `Mixture`. It is stored as it is now. One that cannot
+                be stored, such as a bot in Python, is measured now, with its exploitability, and
+                only its figures are kept.
             steps: How long it has trained. This must be more than at the last call.
             decisions: How many moves the engine has played for your training so far: those of all
                 seats, and any that you tried on copies of a game. The benchmark needs this count.
@@ -153,9 +167,9 @@ class Run:
             The new row, with the checkpoint's win rates.
 
         Raises:
-            OnzeError: If the network cannot be stored, reads another observation or was made for
-                another game; if `steps` has not grown, or another total has fallen; or if `train`
-                made the run. The run is then unchanged.
+            OnzeError: If the network fails, reads another observation or was made for another
+                game; if `steps` has not grown, or another total has fallen; or if `train` made the
+                run. The run is then unchanged.
         """
         description, rows = self._files.description(), self.progress
         if not description.get("own_loop"):
@@ -183,11 +197,23 @@ class Run:
                     f"holds, not {steps:,}"
                 )
             _check_totals(row, rows)
-            file = _as_checkpoint(network, Path(scratch), observation, options)
-            policy = load(file, **options.as_dict())
+            policy, file = _policy_to_add(network, observation, options), None
+            try:
+                file = _stored(policy, Path(scratch), options)
+            except MissingExtraError:
+                raise
+            except OnzeError as cause:
+                row["not_stored"] = str(cause)
+                _add_lasting_exploitability(row, policy, options, self._show_progress)
+                message = f"the run keeps only this policy's figures: {cause}"
+                warnings.warn(message, OnzeWarning, stacklevel=2)
+            policy = load(file, **options.as_dict()) if file else policy
+            with_exploitability &= "exploitability" not in row
             add_evaluation(row, policy, options, games, with_exploitability, self._show_progress)
-            checkpoint = self._files.checkpoint_file(steps, file.suffix)
-            write_atomically(checkpoint, file.read_bytes())
+            checkpoint = None
+            if file:
+                checkpoint = self._files.checkpoint_file(steps, file.suffix)
+                write_atomically(checkpoint, file.read_bytes())
             if stored.get(steps, checkpoint) != checkpoint:
                 stored[steps].unlink()
             self._files.write_progress([*rows, row])
@@ -283,9 +309,25 @@ def add_evaluation(
         gap = exploitability(
             policy, seed=MONITORING_SEED, progress=show_progress, rough=True, **game
         )
-        progress["exploitability"] = LoggedExploitability(
-            value=gap.value, interval=list(gap.interval), kind=gap.kind
-        )
+        progress["exploitability"] = _logged(gap)
+
+
+def _add_lasting_exploitability(
+    progress: Progress, policy: Policy, options: Options, show_progress: bool
+) -> None:
+    """For a policy that cannot be measured later: exact where the benchmark would ask for that."""
+    if is_costly(policy) or remembers_rounds(policy, options):
+        return
+    plan = plan_exploitability(policy, options, rough=True)
+    if plan.method != "exact" and (is_small(options) or options.variant == "round"):
+        with contextlib.suppress(OnzeError):  # it would take too long
+            plan = plan_exploitability(policy, options, "exact", identity=plan.identity)
+    gap = plan.run(MONITORING_SEED, Execution(progress=show_progress))
+    progress["exploitability"] = _logged(gap)
+
+
+def _logged(gap: Exploitability) -> LoggedExploitability:
+    return LoggedExploitability(value=gap.value, interval=list(gap.interval), kind=gap.kind)
 
 
 def _check_totals(row: Progress, earlier: list[Progress]) -> None:
@@ -326,27 +368,27 @@ def _json_form(value: Any) -> Any:
     raise TypeError(f"it cannot hold {value!r:.80}, so give a name or a number in its place")
 
 
-def _as_checkpoint(network: Any, scratch: Path, observation: Any, options: Options) -> Path:
-    """A file in `scratch` that plays as the network does, with the suffix of its format."""
-    onnx, safetensors = scratch / f"network{ONNX_SUFFIX}", scratch / f"network{SUFFIX}"
-    if not isinstance(network, str | os.PathLike):
-        save(network, onnx, observation, **options.as_dict())
-        return onnx
-
-    name, source = os.fsdecode(network), stored_file(network)
-    if source is None:
-        raise OnzeError(f"checkpoint {name} does not exist")
-    _, parameters = split_spec(name)
-    for switch in ("transfer", "deterministic"):
-        if parameters.take_switch(switch):
-            raise OnzeError(f"a run's checkpoint must play without ?{switch}=; leave it out")
+def _policy_to_add(network: Any, observation: str, options: Options) -> Policy:
+    if is_torch_module(network) and not hasattr(network, "observation"):
+        network = ModulePolicy(network, observation)
     [policy], _ = resolve([network], options.as_dict())
-    if policy.observation != observation:
+    name = name_of(network)
+    if isinstance(policy, (NetworkPolicy, *_ONNX_KINDS)) and policy.observation != observation:
         raise OnzeError(f"{name} reads {policy.observation!r}, and the run {observation!r}")
-    if warnings := warnings_of(policy):  # a row of progress could not carry them
+    if cautions := warnings_of(policy):
         raise OnzeError(
-            f"{name} may not play as it was trained, so add the live model: {warnings[0]}"
+            f"{name} has a warning, which a row of progress could not carry; if it is a zip, add "
+            f"the live model: {cautions[0]}"
         )
-    copy = onnx if isinstance(policy, OnnxPolicy) else safetensors
-    write_copy(policy, source, copy)
-    return copy
+    return policy
+
+
+def _stored(policy: Policy, scratch: Path, options: Options) -> Path:
+    """A file in `scratch` that plays as the policy does, with the suffix of its format."""
+    if isinstance(policy, _ONNX_KINDS):
+        file = scratch / f"policy{ONNX_SUFFIX}"
+        file.write_bytes(as_onnx(policy, options))
+    else:
+        file = scratch / f"policy{SUFFIX}"
+        write_checkpoint(file, as_checkpoint(policy, options))
+    return file

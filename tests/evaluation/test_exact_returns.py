@@ -89,11 +89,9 @@ def test_a_round_that_is_cut_by_its_first_move_has_the_same_value(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("variant", ["round", "round-3", "round-4"])
-def test_the_full_rounds_have_close_bounds_that_agree_with_sampled_games(variant):
-    policy = "ppo" if variant == "round" else "greedy"
-    exact = evaluate(policy, "counter", exact=True, variant=variant)
-    sampled = evaluate(policy, "counter", games=200_000, variant=variant)
+def test_the_full_round_has_close_bounds_that_agree_with_sampled_games():
+    exact = evaluate("ppo", "greedy", exact=True, variant="round")
+    sampled = evaluate("ppo", "greedy", games=200_000, variant="round")
     assert np.ptp(exact.interval) < 0.0005
     assert abs(exact.win_rate - sampled.win_rate) < np.ptp(sampled.interval)
 

@@ -198,6 +198,13 @@ def test_flags_are_read_as_people_type_them(play, monkeypatch, tmp_path):
     assert len(read_records(tmp_path / "games")) == 1
 
 
+@pytest.mark.parametrize(("seat", "is_wasted"), [(0, False), (1, True)])
+def test_a_card_whose_only_target_is_protected_says_so(play, seat, is_wasted):
+    game = ["--episode", "round", "--deck", "0,0,4,0,0,0,4,0,0,0,0", "--seed", 6, "--seat", seat]
+    screen = " ".join(play("--against", "counter", *game, lines=["quit"]).split())
+    assert ("Exchange cards with a player. It would do nothing now" in screen) == is_wasted
+
+
 def test_a_hint_has_the_chances_of_winning_and_the_advisers_choice(play):
     screen = play(*AGAINST_COUNTER, *SMALL_MATCH, "--seat", 0, lines=["hint", "quit"])
     assert re.search(r"Chance of winning, against perfect play.*:\n +[\d.]+%  \d", screen)

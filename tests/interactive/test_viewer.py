@@ -129,6 +129,28 @@ def test_a_seats_page_does_not_sum_the_other_seats_losses():
     assert [row["loss"] for row in game["by_player"]] == [0]
 
 
+def test_a_seats_list_says_who_sat_there():
+    games = [THROWN_AWAY, THROWN_AWAY | {"players": ["calm", "rash"]}]
+    index = data_of(onze_agents.replay(games, view=0).html(), "index")
+    assert index["players"] == ["rash, as Player 0", "calm, as Player 0"]
+
+
+def test_games_under_two_kinds_of_reward_are_listed_in_returns():
+    games = [THROWN_AWAY, THROWN_AWAY | {"options": ROUND | {"reward": "points"}}]
+    page = onze_agents.replay(games).html()
+    for_winning, for_points = (game["by_player"][0] for game in data_of(page, "index")["games"])
+    assert for_winning["loss_text"] == "2.000"
+    assert for_points["loss_text"] == f"{onze_agents.review(games[1]).seats[0].total_loss:.3f}"
+    assert data_of(page)["graph"]["title"] == "Expected return"
+
+
+def test_a_leaks_note_is_kept_from_the_other_seats_page():
+    leak = {"options": ROUND, "cards": [2, 7, 5, 6, 11], "policy": "rash", "note": "It holds 11."}
+    own, other = (onze_agents.replay(leak, view=seat).html() for seat in (0, 1))
+    for words in ("It holds 11.", "holding 5 and 11"):
+        assert (words in own, words in other) == (True, False)
+
+
 def test_the_list_says_that_a_game_was_forfeited():
     page = onze_agents.replay(THROWN_AWAY | {"actions": [], "forfeit": 62}, grades=False).html()
     results = [row["result_text"] for row in data_of(page)["by_player"]]
@@ -140,6 +162,9 @@ def test_a_costly_policy_is_asked_only_about_the_games_own_decisions():
     model = onze_agents.TextPolicy(lambda text: prompts.append(text) or "10", **ROUND)
     assert [each["hands"] for each in decisions(THROWN_AWAY, policy=model)] == [None, None]
     assert len(prompts) == 3  # the first reply is illegal, so it is asked for again
+    in_a_notebook = onze_agents.replay(THROWN_AWAY, policy=model)
+    assert "would play" in in_a_notebook._repr_html_()  # as text, below the viewer
+    assert len(prompts) == 6
 
 
 def test_the_command_writes_all_games_or_the_one_asked_for(tmp_path, capsys):

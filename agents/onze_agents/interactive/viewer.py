@@ -76,22 +76,26 @@ def describe_game(
     game["by_player"] = _by_player(game["players"], course[-1].game, seat, review)
     policy, note = record.get("policy"), record.get("note")
     if isinstance(policy, str) and isinstance(note, str) and course[-1].game.legal_actions():
-        _show_as_a_leak(game, printable(policy), printable(note))
+        _show_as_a_leak(game, course[-1], printable(policy), printable(note))
     return game
 
 
-def _show_as_a_leak(game: Json, policy: str, note: str) -> None:
+def _show_as_a_leak(game: Json, end: Moment, policy: str, note: str) -> None:
     """The record stops at a costly decision of this policy, as those of `--save-leaks` do."""
-    last = game["steps"][-1]
-    game["players"][last["mover"]] = policy
-    if "decision" in last:
+    mover, last = end.game.actor, game["steps"][-1]
+    row = {"name": policy, "seat": mover, "result_text": f"Player {mover} to move"}
+    if "decision" in last:  # not in another seat's page, which must not learn the hand
         last["decision"]["verdict"] = note
         last["decision"]["notes"].append(_LEAK_NOTE)
-    else:  # the page is another seat's, and the note tells of the mover's hand
-        note = f"Player {last['mover']} is to move."
-    row = {"name": policy, "seat": last["mover"], "result": 0, "result_text": note}
-    game |= {"title": f"A costly decision of {policy}", "by_player": [row], "is_leak": True}
-    game["first_step"] = len(game["steps"]) - 1
+        row["result_text"] = f"holding {joined(sorted(end.bare_scene(mover).seats[mover].hand))}"
+    game["players"][mover] = policy
+    game |= {
+        "title": f"A costly decision of {policy}",
+        "first_step": len(game["steps"]) - 1,
+        "summaries": [],
+        "by_player": [row],
+        "is_leak": True,
+    }
 
 
 def describe_table(

@@ -46,7 +46,7 @@ function follow(address) {
 }
 
 function inOrder() {
-  const rows = games.map(({ number }, place) => ({ place, number, loss: 0, ...rowOf(place) }));
+  const rows = games.map(({ number }, place) => ({ place, number, result: 0, loss: 0, ...rowOf(place) }));
   const own = rows.filter((row) => row.name);
   return own.sort((a, b) => list.direction * (a[list.column] - b[list.column]));
 }
@@ -104,10 +104,10 @@ function drawList(scrolled = 0) {
       { class: "scroll", onkeydown: moveInList },
       html(
         "table",
-        { class: index.are_leaks && "leaks" },
+        {},
         headings(
           heading("number", "Game", 1),
-          index.are_leaks ? html("td") : heading("result", "Result", 1),
+          index.are_leaks ? html("th", {}, "Decision") : heading("result", "Result", 1),
           index.has_losses && heading("loss", "Thrown away", -1),
         ),
         inOrder().map(row),

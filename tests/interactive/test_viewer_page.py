@@ -204,6 +204,7 @@ def test_each_leak_of_a_report_is_drawn_and_opens_at_its_decision(open_page, rep
         expect(part.locator(".others .hand .card.back")).to_have_count(1)
         part.get_by_role("button", name="Open it in the viewer").click()
         expect_at(leak, frame)
+        expect(frame.locator("#moves .tag", has_text="better")).to_have_count(1)
         expect(frame.locator("h1")).to_be_in_viewport()
         frame.locator("#log").evaluate("log => log.scrollIntoView()")
         expect(frame.locator("h1")).not_to_be_in_viewport()

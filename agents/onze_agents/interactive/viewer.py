@@ -192,6 +192,7 @@ def describe_decision(
         is_best = values is not None and action == values.best
         tags = {"played": action == played, "best": is_best, "forced": len(actions) == 1}
         move: Json = {
+            "action": action,
             "words": move_words(action, game.actor, names),
             "tags": [tag for tag, holds in tags.items() if holds],
         }

@@ -93,7 +93,7 @@ def _describe_leak(
     record = cast(Record, leak.record | {"policy": adviser.name, "note": str(leak)})
     game, moment = describe_game(record, leak.seat, adviser), moments(record)[-1]
     for move in game["steps"][-1]["decision"]["moves"]:
-        move["tags"] += ["better"] * (move["words"] == leak.better_move_words)
+        move["tags"] += ["better"] * (move["action"] == leak.better_move)
     drawing = {
         "number": number,
         "game": {key: game[key] for key in ("cards", "players")},

@@ -53,7 +53,7 @@ def test_a_checkpoint_gets_its_exact_figure_once(tmp_path, monkeypatch):
     assert point.exploitability == pytest.approx(exact, abs=1e-9)
     assert tuple(references) == reference_curves("small")
 
-    monkeypatch.delattr(benchmark.Plan, "exact_value")
+    monkeypatch.delattr(benchmark.ExploitabilityPlan, "exact_value")
     assert compare([run], **QUICK).curves == findings.curves
 
 
@@ -67,7 +67,7 @@ def test_a_stop_says_how_to_go_on_and_keeps_what_is_scored(tmp_path, monkeypatch
         return answer
 
     monkeypatch.setenv("ONZE_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(benchmark.Plan, "exact_value", stopped_once)
+    monkeypatch.setattr(benchmark.ExploitabilityPlan, "exact_value", stopped_once)
     with pytest.raises(KeyboardInterrupt, match="the same command goes on"):
         compare([run], **QUICK)
     curve = compare([run], **QUICK).curves[0]

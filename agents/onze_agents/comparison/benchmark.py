@@ -23,7 +23,11 @@ from onze.core.user_input import read_choice
 from onze.core.words import duration_words, joined
 from onze_agents.comparison.entrants import Entrants
 from onze_agents.comparison.seeds import SeedGroup, seed_groups
-from onze_agents.evaluation.exploitability import Plan, plan_exploitability, seconds_allowed
+from onze_agents.evaluation.exploitability import (
+    ExploitabilityPlan,
+    plan_exploitability,
+    seconds_allowed,
+)
 from onze_agents.evaluation.intervals import student_margin
 from onze_agents.loading.load import load
 from onze_agents.policies.identity import identify
@@ -182,7 +186,7 @@ class Scoring:
         self._options = options
         self._limit = seconds_allowed(max_hours)
         self._known: dict[Path, Sequence[float]] = {}  # low, value and high
-        self._plans: dict[Path, Plan] = {}
+        self._plans: dict[Path, ExploitabilityPlan] = {}
         self._entries: dict[Path, str] = {}
         for name, checkpoints in self.checkpoints.items():
             release = runs[name].description()["versions"].get("onze", onze.__version__)

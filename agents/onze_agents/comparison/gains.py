@@ -8,7 +8,7 @@ from onze_agents.comparison.entrants import Entrants
 from onze_agents.comparison.request import Request
 from onze_agents.evaluation.exploitability import (
     Exploitability,
-    Plan,
+    ExploitabilityPlan,
     no_leaks,
     plan_exploitability,
 )
@@ -20,7 +20,7 @@ class Gains:
 
     def __init__(self, request: Request, entrants: Entrants) -> None:
         self._request, self._entrants = request, entrants
-        self._plans: dict[str, Plan] = {}
+        self._plans: dict[str, ExploitabilityPlan] = {}
         refuse_if, state_file = request.refuse_if, request.state_file
         if not request.exploitability:
             refuse_if(request.method != "auto", "`method` needs `exploitability`")
@@ -51,7 +51,7 @@ class Gains:
         if request.progress and "lower_bound" in methods:
             print(f"onze: {no_leaks(options)}", file=sys.stderr)
 
-    def _plan_for(self, name: str) -> Plan:
+    def _plan_for(self, name: str) -> ExploitabilityPlan:
         request, entrants = self._request, self._entrants
         try:
             return plan_exploitability(

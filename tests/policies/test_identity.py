@@ -113,6 +113,11 @@ def test_comments_unused_globals_and_bookkeeping_do_not_count(new_bot):
     assert identify(bot).digest == before
 
 
+def test_a_global_that_answers_any_attribute_with_a_key_error_does_no_harm(new_bot):
+    settings = "type('Settings', (dict,), {'__getattr__': dict.__getitem__})(depth=1)"
+    assert identify(new_bot("LIMIT = 1", f"LIMIT = {settings}")).has_users_code
+
+
 def test_a_policy_that_may_ask_a_server_cannot_be_known(new_bot):
     identity = identify(new_bot("        self.calls += 1", "        import urllib.request"))
     assert (identity.digest, "urllib" in identity.obstacle) == (None, True)

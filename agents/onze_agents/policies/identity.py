@@ -91,7 +91,7 @@ def _definition(name: str) -> str | None:
     """A digest of the function's own code or of the constant, and None for anything else."""
     try:
         value = inspect.unwrap(pkgutil.resolve_name(name))
-    except (AttributeError, ImportError, ValueError):
+    except Exception:  # such as the KeyError of a dict that is read by attributes
         return None
     if isinstance(value, FunctionType):
         return _Reader().digest(value.__code__).hex()
@@ -104,14 +104,13 @@ class _Reader:
     def __init__(self) -> None:
         self.obstacle, self.has_users_code = "", False
         self.libraries: set[str] = set()
-        self._known: dict[
-            int, tuple[Any, bytes]
-        ] = {}  # each value is kept, so its id stays its own
+        # By id. Each value is kept, so that no other gets its id.
+        self._known: dict[int, tuple[Any, bytes]] = {}
         self._policy_packages: set[str] = set()
         # Of the user's code:
         self._modules: dict[str, ModuleType] = {}  # that it holds or imports
         self._folders = {Path()}  # in which a file's name may be meant
-        self._words: set[str] = set()  # every text and every attribute's name
+        self._words: set[str] = set()  # the names of globals and attributes
         self._texts: set[str] = set()
         self._read: set[tuple[str, str]] = set()  # definitions, by module and qualified name
         self._assigned: set[str] = set()
@@ -193,11 +192,8 @@ class _Reader:
         for name, member in list(vars(kind).items()):
             # What `__init__` did is in the state. Python keeps its own notes under such names.
             is_special = name.startswith(("__", "_abc_")) and not callable(member)
-            if (
-                name != "__init__"
-                and not is_special
-                and name not in vars(kind).get("bookkeeping", ())
-            ):
+            is_bookkeeping = name in vars(kind).get("bookkeeping", ())
+            if name != "__init__" and not is_special and not is_bookkeeping:
                 self._read.add((kind.__module__, f"{kind.__qualname__}.{name}"))
                 yield from (name, member)
 
@@ -252,9 +248,9 @@ class _Reader:
 
     def named_outside(self) -> bytes:
         """The environment variables and the files whose names the user's code has at hand."""
-        texts = sorted(self._texts) if self.has_users_code else []
+        texts = sorted(filter(str.isprintable, self._texts)) if self.has_users_code else []
         found = [ascii((text, os.environ[text])).encode() for text in texts if text in os.environ]
-        paths = [text for text in texts if text.isprintable() and text.strip("./")]
+        paths = [text for text in texts if text.strip("./")]
         folders = self._folders | {Path(text) for text in paths if os.path.isdir(text)}  # noqa: PTH112
         for text in paths:
             # Unlike pathlib's, these functions take any text, however long.

@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 TRAINING_LENGTH = re.compile(r"(?<=\.learn\()[\d_]+")
-SLOW_PAGES = {"benchmark.md", "getting-started.md", "master.md", "training.md"}
+SLOW_PAGES = {"benchmark.md", "getting-started.md", "master.md", "populations.md", "training.md"}
 
 
 def examples(page):

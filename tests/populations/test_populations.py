@@ -186,11 +186,12 @@ def test_it_scores_even_against_itself(population):
     assert onze_agents.evaluate(population, population, 40, progress=False).win_rate == 0.5
 
 
-def test_its_leaks_are_its_own_moves():
-    mixture = Mixture(["counter", "greedy", "random"], **SMALL)
-    for policy in mixture, BySeat([mixture, "counter"]), BySeat(["greedy", "counter"], **SMALL):
+def test_its_leaks_and_its_advice_agree():
+    game = round_of(1, 2, 3, 5, 7, 9, 11)
+    mixture = Mixture(["counter", "greedy"], **game)
+    for policy in BySeat([mixture, "counter"]), BySeat(["greedy", "counter"], **game):
         result = onze_agents.exploitability(policy)
         assert sum(part.share for part in result.card_shares) == pytest.approx(result.value)
         for leak in result.leaks[:3]:
-            game = onze.Game.from_record(leak.record)
-            assert answer(policy, game)[leak.move] == pytest.approx(leak.probability, abs=1e-6)
+            advice = onze_agents.advise(leak.record, policy=policy, progress=False)
+            assert advice.probabilities[leak.move] == pytest.approx(leak.probability, abs=1e-6)

@@ -156,6 +156,10 @@ def _read_histories(
     if for_a_report:
         report_module()  # says if its extra is missing
     histories, warnings = [], []
+    for name, run in entrants.logged.items():
+        release = run.description()["versions"].get("onze")
+        text = f"its last policy was not stored, so it has only what Onze {release} logged"
+        warnings.append(named_warning(name, text))
     for name, run in entrants.source_runs().items():
         try:
             histories.append(read_history(name, run))
@@ -218,7 +222,7 @@ def _report(request: Request, entrants: Entrants, jobs: _Jobs, measured: Measure
 
 def _outline(request: Request, entrants: Entrants, jobs: _Jobs) -> str:
     """The call, with names in place of the policies."""
-    arguments = [repr(entrants.names)]
+    arguments = [repr([*entrants.logged, *entrants.names])]
     if entrants.opponents:
         arguments.append(f"against={entrants.opponents!r}")
     arguments += [f"{switch}=True" for switch in MODE_SWITCHES if getattr(request, switch)]

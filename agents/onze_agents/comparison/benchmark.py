@@ -61,7 +61,7 @@ class CheckpointScore(TypedDict):
 
 
 class LoggedCheckpoint(NamedTuple):
-    file: Path
+    file: Path  # which does not exist if the policy could not be stored
     decisions: int
     row: Progress
 
@@ -192,11 +192,18 @@ class Scoring:
             release = runs[name].description()["versions"].get("onze", onze.__version__)
             for checkpoint in checkpoints:
                 logged = checkpoint.row.get("exploitability")
-                if release == onze.__version__ and logged and logged["kind"] == "exact":
+                is_stored = "not_stored" not in checkpoint.row
+                can_be_trusted = release == onze.__version__ or not is_stored  # it is all there is
+                if can_be_trusted and logged and logged["kind"] == "exact":
                     low, high = logged["interval"]
                     self._known[checkpoint.file] = low, logged["value"], high
-                else:
+                elif is_stored:
                     self._look_up(checkpoint.file)
+                else:
+                    raise OnzeError(
+                        f"{name} has no exact exploitability at step {checkpoint.row['steps']:,}, "
+                        "whose policy could be neither stored nor scored exactly"
+                    )
 
     @property
     def _seconds(self) -> float:
@@ -255,6 +262,8 @@ def _logged_checkpoints(name: str, run: RunFolder) -> list[LoggedCheckpoint]:
     """Those after the start, which a logarithmic axis can show."""
     files, found = run.checkpoints(), []
     for row in run.progress():
+        if "not_stored" in row:
+            files[row["steps"]] = run.checkpoint_file(row["steps"])
         if row["decisions"] is None:
             raise OnzeError(
                 f"{name} has not logged its decisions, so it cannot be set beside the reference "

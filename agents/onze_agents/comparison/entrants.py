@@ -52,8 +52,17 @@ def every_checkpoint(spec: Spec) -> list[Entry]:
     ]
 
 
+def logged_runs(entries: Sequence[Entry]) -> dict[str, RunFolder]:
+    """Those that are runs whose last policy could not be stored."""
+    runs = {name: RunFolder(path) for name, spec in entries if (path := path_of(spec))}
+    return {name: run for name, run in runs.items() if run.exists() and run.why_not_stored()}
+
+
 class Entrants:
-    """`names` are measured, `opponents` measure them, and `policies` holds both."""
+    """`names` are measured, `opponents` measure them, and `policies` holds both.
+
+    `logged` are runs that have no policy to play, and give only the figures in their logs.
+    """
 
     def __init__(
         self,
@@ -61,11 +70,15 @@ class Entrants:
         opponents: Sequence[Entry],
         deterministic: bool,
         options: Mapping[str, Any],
+        logged: Mapping[str, RunFolder] | None = None,
         **implied: Any,
     ) -> None:
         entries = [*measured, *opponents]
         if len(entries) > MAX_ENTRANTS:
             raise OnzeError(f"that is {len(entries)} policies, and the limit is {MAX_ENTRANTS}")
+        self.logged = dict(logged or {})
+        for run in self.logged.values():
+            implied = run.description()["options"] | implied
         loaded, self.options = resolve([entry.spec for entry in entries], options, implied=implied)
         self.policies: dict[str, Policy] = {}
         self._specs: dict[str, Spec] = {}
@@ -132,7 +145,7 @@ class Entrants:
         }
         names = {path: name for name, path in reversed(paths.items()) if path.is_dir()}
         folders = [path if path.is_dir() else path.parent.parent for path in paths.values()]
-        return {
+        return self.logged | {
             names.get(folder, printable(os.fspath(folder))): RunFolder(folder)
             for folder in folders
             if RunFolder(folder).exists()

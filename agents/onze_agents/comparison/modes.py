@@ -6,7 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from onze.engine.state import MAX_PLAYERS, Ints
-from onze_agents.comparison.entrants import Entrants, Entry, entries_of, every_checkpoint
+from onze_agents.comparison.entrants import (
+    Entrants,
+    Entry,
+    entries_of,
+    every_checkpoint,
+    logged_runs,
+)
 from onze_agents.comparison.request import Request
 from onze_agents.evaluation.games import rotations
 from onze_agents.reporting.measurements import Mode
@@ -36,7 +42,12 @@ def _against(request: Request, measured: list[Entry], opponents: list[Entry]) ->
         opponents = entries_of(BASELINES)
     is_idle = not (opponents or request.exploitability)
     request.refuse_if(is_idle, "`against` is empty, so there is nothing to measure")
-    entrants = Entrants(measured, opponents, request.deterministic, request.options)
+    needs_policies = request.against is not None or request.exploitability or request.over_seeds
+    needs_policies = needs_policies or request.deterministic or request.keep_games
+    logged = logged_runs(measured) if request.reference and not needs_policies else {}
+    measured = [entry for entry in measured if entry.name not in logged]
+    opponents = opponents if measured else []
+    entrants = Entrants(measured, opponents, request.deterministic, request.options, logged)
     tables: list[tuple[str, ...]] = list(itertools.product(entrants.names, entrants.opponents))
     return Schedule("against", entrants, tables, _one_against_the_rest(entrants), sides=1)
 

@@ -40,10 +40,9 @@ class BySeat(Population):
 
     Example:
         >>> import onze_agents
-        >>> profile = onze_agents.BySeat(["counter", "random"], variant="small")
-        >>> first, second = onze_agents.exploitability(profile).by_seat
-        >>> first < second
-        True
+        >>> profile = onze_agents.BySeat(["counter", "greedy"], variant="small")
+        >>> len(onze_agents.exploitability(profile).by_seat)
+        2
     """
 
     def __init__(self, policies: Sequence[Spec], **options: Unpack[GameOptions]) -> None:

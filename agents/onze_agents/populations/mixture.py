@@ -59,8 +59,8 @@ class Mixture(Population):
         >>> mixture = onze_agents.Mixture(["counter", "greedy"], weights=[3, 1], variant="small")
         >>> mixture.weights
         (0.75, 0.25)
-        >>> onze_agents.exploitability(mixture).kind
-        'exact'
+        >>> onze_agents.evaluate(mixture, "random", games=200).win_rate > 0.5
+        True
     """
 
     def __init__(

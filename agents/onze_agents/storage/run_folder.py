@@ -163,7 +163,7 @@ class RunFolder:
         if cause := self.why_not_stored():
             raise OnzeError(
                 f"run {self.folder} has only the figures of its last policy: {cause}. Draw its "
-                "curve with --reference, or give the policy itself"
+                "curve with --reference alone, or give the policy itself"
             )
         if not (checkpoints := self.checkpoints()):
             raise OnzeError(f"run {self.folder} has no checkpoint yet")

@@ -162,7 +162,7 @@ class _Reader:
         if isinstance(value, staticmethod | classmethod) or inspect.ismethod(value):
             return value.__func__, getattr(value, "__self__", None)
         if type(value) is _CACHED_FUNCTION or isinstance(value, Dispatcher):
-            return [value.__wrapped__]
+            return [vars(value)["__wrapped__"]]
         if isinstance(value, PurePath):
             return [str(value)]
         if value is os.environ:  # see `named_outside`

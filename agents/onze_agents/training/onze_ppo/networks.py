@@ -1,4 +1,4 @@
-"""The actor and the critic: what they read, their passes, and their optimiser.
+"""The actor and the critic: what they read, and their passes.
 
 The passes are written out, because at this size torch's modules and autograd cost as much as the
 products themselves. The tests hold the gradients to autograd's.
@@ -7,14 +7,13 @@ products themselves. The tests hold the gradients to autograd's.
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeAlias
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
-from torch.optim.adam import adam
+from torch import Tensor, dtype, nn
+from torch.nn.functional import linear
 
 from onze.core.errors import OnzeError
 from onze.core.game_array import GameArray
@@ -27,9 +26,7 @@ from onze.engine.compiler.jit import compiled, in_place_kernel
 from onze.engine.rules import legal_actions, seat_after
 from onze.engine.state import NO_CARD, VALUES, Floats, Ints, Masks, State, States
 from onze_agents.policies.network import NetworkPolicy
-from onze_agents.training.algorithm import AdamState, linear_layers
-
-Cast: TypeAlias = Callable[[Tensor], Tensor]  # to the type in which a layer multiplies
+from onze_agents.training.algorithm import linear_layers
 
 _SURVEY_GAMES = 2048
 _SURVEY_STEPS = 100
@@ -155,10 +152,10 @@ class ActorCritic(nn.Module):
 
     def perceptrons(self, bfloat16: bool) -> tuple["Perceptron", "Perceptron"]:
         """The passes to the logits, and to each seat's value, starting with the mover's."""
-        cast = Tensor.bfloat16 if bfloat16 else Tensor.float
-        actor = Perceptron([*self.actor, self.action_head], cast, cast)
+        kind = torch.bfloat16 if bfloat16 else torch.float32
+        actor = Perceptron([*self.actor, self.action_head], kind, kind)
         # Advantages are small differences of values, so those are never rounded.
-        critic = Perceptron([*self.critic, self.value_head], cast, Tensor.float)
+        critic = Perceptron([*self.critic, self.value_head], kind, torch.float32)
         return actor, critic
 
     def export(self) -> NetworkPolicy:
@@ -187,101 +184,34 @@ def _orthogonal_layer(
 
 
 class Perceptron:
-    """The forward and the backward pass through ReLU layers.
+    """The forward and the backward pass through ReLU layers, with a row for each decision."""
 
-    In the hidden layers each decision is a column, which is the quicker layout to multiply. It
-    keeps views of the layers' weights, so those must stay where they are.
-    """
-
-    def __init__(self, modules: Sequence[nn.Module], hidden_cast: Cast, head_cast: Cast) -> None:
-        layers = [module for module in modules if isinstance(module, nn.Linear)]
-        *hidden, head = layers
-        self._hidden = [(layer.weight, layer.bias[:, None]) for layer in hidden]
-        self._head = head.weight.T, head.bias
-        self._hidden_cast, self._head_cast = hidden_cast, head_cast
-        self._parameters = [(layer.weight, layer.bias) for layer in layers]
-        self._device = head.weight.device
+    def __init__(self, modules: Sequence[nn.Module], hidden_type: dtype, head_type: dtype) -> None:
+        self._layers = [module for module in modules if isinstance(module, nn.Linear)]
+        self._types = [*(hidden_type for _ in self._layers[1:]), head_type]
 
     def forward(self, rows: Floats) -> tuple[Floats, list[Tensor]]:
         """A row of outputs for each row, and the layers' inputs, which `backward` uses up."""
-        cast = self._hidden_cast
-        inputs = [cast(self._as_columns(rows))]
-        for weight, bias in self._hidden:
-            inputs.append(torch.addmm(cast(bias), cast(weight), inputs[-1]).relu_())
-        cast, (weight, bias) = self._head_cast, self._head
-        outputs = torch.addmm(cast(bias), cast(inputs[-1]).T, cast(weight))
-        return outputs.float().numpy(force=True), inputs
+        values, inputs = self._padded(rows, self._types[0]), []
+        for layer, kind in zip(self._layers, self._types, strict=True):
+            inputs.append((values.relu_() if inputs else values).to(kind))
+            values = linear(inputs[-1], layer.weight.to(kind), layer.bias.to(kind))
+        return values[: len(rows)].float().numpy(force=True), inputs
 
     def backward(self, inputs: list[Tensor], at_outputs: Floats) -> dict[Tensor, Tensor]:
         """From the gradient at the outputs to that at each parameter."""
-        cast, columns, gradients = self._head_cast, self._as_columns(at_outputs), {}
-        for weight, bias in reversed(self._parameters):
-            columns, below = cast(columns), cast(inputs.pop())
-            gradients[weight], gradients[bias] = columns.mm(below.T), columns.sum(dim=1)
-            if inputs:
-                columns = cast(weight).T.mm(columns).mul_(below.sign_())  # that is ReLU's slope
-            cast = self._hidden_cast
+        above, gradients = self._padded(at_outputs, self._types[-1]), {}
+        for layer in reversed(self._layers):
+            below = inputs.pop()
+            above = above.to(below.dtype)
+            gradients[layer.weight], gradients[layer.bias] = above.T.mm(below), above.sum(dim=0)
+            if inputs:  # the sign is ReLU's slope
+                above = above.mm(layer.weight.to(below.dtype)).mul_(below.sign_())
         return gradients
 
-    def _as_columns(self, rows: Floats) -> Tensor:
-        return torch.from_numpy(rows.T).to(self._device)
-
-
-class FlatAdam:
-    """Torch's Adam on all the weights as one vector, since a step for each tensor costs too much.
-
-    The parameters become views of that vector, so move them to their device first.
-    """
-
-    def __init__(self, parameters: Iterable[nn.Parameter], epsilon: float, max_norm: float) -> None:
-        self.parameters = list(parameters)
-        self._epsilon, self._max_norm = epsilon, max_norm
-        self._weights = nn.utils.parameters_to_vector(self.parameters).detach()
-        nn.utils.vector_to_parameters(self._weights, self.parameters)
-        self._means, self._squares = self._weights.new_zeros(2, len(self._weights))
-        self._count = self._weights.new_zeros(())
-
-    def step(self, gradients: Mapping[Tensor, Tensor], learning_rate: float) -> None:
-        """Scale the gradient down to the largest norm allowed, and descend it."""
-        gradient = torch.cat([gradients[parameter].view(-1) for parameter in self.parameters])
-        norm = math.sqrt(gradient.dot(gradient)) + 1e-6  # as in `clip_grad_norm_`
-        if norm > self._max_norm:
-            gradient *= self._max_norm / norm
-        adam(
-            [self._weights],
-            [gradient],
-            [self._means],
-            [self._squares],
-            [],
-            [self._count],
-            fused=True,
-            amsgrad=False,
-            beta1=0.9,
-            beta2=0.999,
-            lr=learning_rate,
-            weight_decay=0,
-            eps=self._epsilon,
-            maximize=False,
-        )
-
-    @property
-    def state(self) -> dict[Tensor, AdamState]:
-        """As that of `torch.optim.Adam`."""
-        sizes = [parameter.numel() for parameter in self.parameters]
-        parts = zip(
-            self.parameters, self._means.split(sizes), self._squares.split(sizes), strict=True
-        )
-        return {
-            parameter: {
-                "step": self._count,
-                "exp_avg": means.view_as(parameter),
-                "exp_avg_sq": squares.view_as(parameter),
-            }
-            for parameter, means, squares in parts
-        }
-
-    def restore(self, stored: Sequence[AdamState]) -> None:
-        """Take up a state for each parameter."""
-        for views, state in zip(self.state.values(), stored, strict=True):
-            for part, view in views.items():
-                view.copy_(state[part].view_as(view))
+    def _padded(self, rows: Floats, kind: dtype) -> Tensor:
+        """Zeros make up a round number of rows: torch builds a bfloat16 product for each shape."""
+        count = -(-len(rows) // 64) * 64
+        padded = self._layers[0].weight.new_empty((count, rows.shape[1]), dtype=kind)
+        padded[: len(rows)], padded[len(rows) :] = torch.from_numpy(rows), 0
+        return padded

@@ -29,7 +29,8 @@ from onze_agents.training.algorithm import (
     check_finite,
     load_arrays,
 )
-from onze_agents.training.onze_ppo.networks import ActorCritic, FlatAdam, View
+from onze_agents.training.onze_ppo.networks import ActorCritic, View
+from onze_agents.training.onze_ppo.soap import Soap
 from onze_agents.training.settings import Settings
 
 Actor: TypeAlias = Callable[[Floats, Masks], Floats]  # rows of a view to probabilities
@@ -74,9 +75,7 @@ class OnzePpo:
         self.collector = Collector(self.view, settings, opponent)
         self.networks = ActorCritic(self.view, settings.hidden, settings.seed)
         self.networks.to(settings.device)
-        self.optimizer = FlatAdam(
-            self.networks.parameters(), settings.adam_epsilon, settings.max_grad_norm
-        )
+        self.optimizer = Soap(self.networks, settings.adam_epsilon, settings.max_grad_norm)
         self._actor, self._critic = self.networks.perceptrons(settings.bfloat16)
         self._rows = np.empty(
             (settings.rollout_steps, settings.num_envs, self.view.size), np.float32
@@ -181,13 +180,13 @@ class OnzePpo:
         return self.networks.export()
 
     def state(self) -> Arrays:
-        networks = as_arrays(self.networks, self.optimizer.state)
+        networks = as_arrays(self.networks, self.optimizer.adam_state) | self.optimizer.bases()
         return networks | {"inputs": self.view.inputs} | self.collector.state()
 
     def restore(self, state: Arrays) -> None:
         if not np.array_equal(state["inputs"], self.view.inputs):
             raise ValueError("its networks read other entries of the observation")
-        self.optimizer.restore(load_arrays(self.networks, state))
+        self.optimizer.restore(load_arrays(self.networks, state), state)
         self.collector.restore(state)
 
 
@@ -219,7 +218,7 @@ class Collector:
         movers = game_array.actors(game_array.all_rows)
         rows, masks = view.of_movers(game_array, game_array.all_rows, movers, out)
         probabilities = actor(rows, masks)
-        uniforms = generator.random((len(rows), masks.shape[1] + 1), np.float32)
+        uniforms = generator.random((len(rows), 2), np.float32)
         parents, actions, weights, taken = _choose_trials(
             probabilities, uniforms, self._always_tried
         )
@@ -305,21 +304,25 @@ def _choose_trials(
 ) -> tuple[Ints, Ints, Floats, Ints]:
     """Each trial's game, action and weight, and for each game the trial that it goes on with.
 
-    An unlikely action is tried now and then, and weighs that much more when it is.
+    An unlikely action is tried now and then, and weighs that much more when it is. The sampling
+    is systematic: an action is tried whenever the chances so far pass a whole number. They add up
+    to at least 1, so every game has a trial.
     """
     games, width = probabilities.shape
     parents, actions = np.empty(games * width, np.int64), np.empty(games * width, np.int64)
     weights, taken = np.empty(games * width, np.float32), np.empty(games, np.int64)
     count = 0
     for game in range(games):
-        first, total = count, 0.0
+        first, total, chances = count, 0.0, np.float64(uniforms[game, 0])
         for action in range(width):
-            if probabilities[game, action] > uniforms[game, action] * always_tried:
+            chances += min(probabilities[game, action] / always_tried, 1)
+            if chances >= 1:
+                chances -= 1
                 parents[count], actions[count] = game, action
                 weights[count] = max(probabilities[game, action], always_tried)
                 total += weights[count]
                 count += 1
-        taken[game], remaining = first, uniforms[game, width]
+        taken[game], remaining = first, uniforms[game, 1]
         for trial in range(first, count):
             weights[trial] /= total
             remaining -= weights[trial]

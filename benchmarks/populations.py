@@ -7,6 +7,7 @@ python benchmarks/populations.py histories --cards 1 2 3 5 7 9 11
 """
 
 import argparse
+import math
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -46,7 +47,10 @@ def timed(work: Callable[[], Result]) -> tuple[Result, float]:
 
 def score(policy: onze.Policy) -> tuple[float, float]:
     """Its exact exploitability, and the seconds that this takes."""
-    return timed(lambda: onze_agents.exploitability(policy, "exact", state_file=False).value)
+    result, seconds = timed(
+        lambda: onze_agents.exploitability(policy, "exact", state_file=False, max_hours=math.inf)
+    )
+    return result.value, seconds
 
 
 def warm_up() -> None:

@@ -23,7 +23,7 @@ import onze_agents
 from onze.core.options import Options
 from onze.engine import history
 from onze.engine.state import VALUES
-from onze_agents.best_response.rounds import round_starts
+from onze_agents.rounds import round_starts
 from onze_agents.solver.match_values import TOLERANCE
 from onze_agents.solver.parts import part_tree
 from onze_agents.solver.perfect import PerfectPolicy

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 import onze_agents
 from onze.core.options import Options
-from onze_agents.best_response.rounds import round_starts
+from onze_agents.rounds import round_starts
 
 
 def main() -> None:

@@ -61,9 +61,9 @@ def test_a_sampled_result_counts_the_moves_of_every_seat():
 @pytest.mark.slow
 def test_rare_lines_that_are_left_out_give_bounds_and_nothing_is_called_exact(monkeypatch):
     players = {"sharp": Sharp(), "other": RandomTable("features", 1)}
-    monkeypatch.setattr(exact_returns, "rarest_for", lambda *_, **__: 0.0)
+    monkeypatch.setattr(exact_returns, "pruning_threshold", lambda *_, **__: 0.0)
     truth = evaluate(*players.values(), exact=True, **ELEVEN_CARDS)
-    monkeypatch.setattr(exact_returns, "rarest_for", lambda *_, **__: 0.001)
+    monkeypatch.setattr(exact_returns, "pruning_threshold", lambda *_, **__: 0.001)
     findings = compare(players, tournament=True, exact=True, save="a.csv", **ELEVEN_CARDS)
     ours, theirs = findings.results
     assert (truth.kind, ours.kind, theirs.kind) == ("exact", "bounded", "bounded")

@@ -4,7 +4,7 @@ import pytest
 
 from exploitability_helpers import deck_of
 from onze.core.options import Options
-from onze_agents.best_response.rounds import next_starts, round_endings, round_starts
+from onze_agents.rounds import next_starts, round_endings, round_starts
 
 
 def test_in_the_default_match_only_a_seat_that_has_scored_starts_a_later_round():

@@ -1,7 +1,7 @@
 """The responder's decision problem: its belief states, and what the end of a round pays it.
 
 A belief state is a set of positions that look the same to the responder, with their odds. A value
-is three numbers: a proven lower bound, the best guess, and a proven upper bound.
+is three numbers: a proven lower bound, an estimate, and a proven upper bound.
 
 The responder always sits in seat 0. Policies see every seat from their own, so another seat's
 view is the same round with another first player.
@@ -19,12 +19,12 @@ from onze.engine.actions import ENGLAND, first_of, without_first
 from onze.engine.chance import mix
 from onze.engine.compiler.jit import compiled
 from onze.engine.state import FINISHED, REDRAWING, REWARD_UNIT, Floats, Ints, State, States
-from onze_agents.best_response.rounds import Scores
+from onze_agents.rounds import Scores
 
 Value: TypeAlias = tuple[float, float, float]
 
 RESPONDER = 0
-LOW, GUESS, HIGH = range(3)
+LOW, ESTIMATE, HIGH = range(3)
 LAST_DECISION = np.dtype(
     [("key", "u8"), ("best", "f8", 3), ("is_moot", "?")],  # moot: every action is worth the same
     align=True,
@@ -149,7 +149,7 @@ def ending_value(game: State, payoffs: Payoffs) -> Value:
         start, last = (middle + 1, last) if payoffs.starts[middle] < scores else (start, middle)
     next_first = rules.offset_from(game, game.first, first) if payoffs.values.shape[1] > 1 else 0
     later = payoffs.values[start, next_first, rules.offset_from(game, first, RESPONDER)]
-    return reward + later[LOW], reward + later[GUESS], reward + later[HIGH]
+    return reward + later[LOW], reward + later[ESTIMATE], reward + later[HIGH]
 
 
 @compiled

@@ -17,7 +17,7 @@ from onze.engine.chance import mix
 from onze.engine.compiler.jit import compiled, in_place_kernel, kernel
 from onze.engine.state import DECIDING, VALUES, ActionSet, Floats, Ints, State, States
 from onze_agents.best_response.belief_states import (
-    GUESS,
+    ESTIMATE,
     HIGH,
     LOW,
     RESPONDER,
@@ -53,12 +53,12 @@ _ROUNDING = 1e-12
 _WEIGHT_STEPS = 2.0**34  # beliefs that agree to one step are taken to be the same
 
 
-class Settings(NamedTuple):
+class WalkSettings(NamedTuple):
     """How a walk goes."""
 
     responds: bool  # or else seat 0 follows the policy too
-    recall: int  # the policy's
-    rarest: float  # moves with a lower reach probability are left out
+    recall: int  # what the policy recalls of the round: see `keys`
+    threshold: float  # moves with a lower reach probability are pruned
     tracks_reach: bool  # or else it counts from each belief state anew
     merges: bool  # or else every information set stays apart, and none is skipped
     first_actions: ActionSet  # the round's other first moves add nothing to a value
@@ -69,7 +69,7 @@ class Moves(NamedTuple):
     totals: Floats  # by move: the sum over its outcomes of weight times value, and LEFT_OUT
 
 
-class Tables(NamedTuple):
+class KnownValues(NamedTuple):
     """Values that were found before.
 
     A belief state's key has two slots in the transposition table. The first keeps the one with the
@@ -101,12 +101,12 @@ class Children(NamedTuple):
 
 
 @compiled
-def _is_responders(game: State, settings: Settings) -> bool:
+def _is_responders(game: State, settings: WalkSettings) -> bool:
     return bool(settings.responds and game.phase == DECIDING and game.mover == RESPONDER)
 
 
 @kernel
-def list_moves(parents: BeliefStates, settings: Settings) -> Ints:
+def list_moves(parents: BeliefStates, settings: WalkSettings) -> Ints:
     starts = np.zeros(len(parents.starts), np.int64)
     for parent in range(len(starts) - 1):
         game = parents.games[parents.starts[parent]]
@@ -118,7 +118,7 @@ def list_moves(parents: BeliefStates, settings: Settings) -> Ints:
 @compiled
 def _add(totals: Floats, weight: float, value: Value) -> None:
     totals[LOW] += weight * value[LOW]
-    totals[GUESS] += weight * value[GUESS]
+    totals[ESTIMATE] += weight * value[ESTIMATE]
     totals[HIGH] += weight * value[HIGH]
 
 
@@ -146,9 +146,9 @@ def _deal_each_card(outcomes: Outcomes, index: int, count: int) -> int:
 def _settle(
     game: State,
     weight: float,
-    settings: Settings,
+    settings: WalkSettings,
     payoffs: Payoffs,
-    tables: Tables,
+    tables: KnownValues,
     spare: States,
     totals: Floats,
 ) -> bool:
@@ -161,7 +161,7 @@ def _settle(
     entry = last_decision(game, payoffs, tables.last_decisions, spare)
     no_card_is_hidden = game.players == 2 and game.aside_face_up
     if entry.is_moot or (no_card_is_hidden and _is_responders(game, settings)):
-        _add(totals, weight, (entry.best[LOW], entry.best[GUESS], entry.best[HIGH]))
+        _add(totals, weight, (entry.best[LOW], entry.best[ESTIMATE], entry.best[HIGH]))
         return True
     return False
 
@@ -172,7 +172,7 @@ def _list_outcomes(
     parent: int,
     own_action: int,
     probabilities: Floats,
-    settings: Settings,
+    settings: WalkSettings,
     outcomes: Outcomes,
     totals: Floats,
 ) -> int:
@@ -195,7 +195,7 @@ def _list_outcomes(
             action, actions = first_of(actions), without_first(actions)
             weight = parents.weights[row] * probabilities[row, action] / total
             reach = parents.reaches[parent] * weight / heaviest
-            if weight == 0 or (own_action < 0 and reach < settings.rarest):
+            if weight == 0 or (own_action < 0 and reach < settings.threshold):
                 totals[LEFT_OUT] += weight
                 continue
             if count == len(outcomes.games):
@@ -212,9 +212,9 @@ def _list_outcomes(
 def _deal_and_settle(
     count: int,
     known_draws: int,
-    settings: Settings,
+    settings: WalkSettings,
     payoffs: Payoffs,
-    tables: Tables,
+    tables: KnownValues,
     outcomes: Outcomes,
     totals: Floats,
 ) -> tuple[int, int]:
@@ -258,7 +258,10 @@ def _clear(slots: Ints, entries: int) -> int:
 
 @compiled
 def _group(outcomes: Outcomes, count: int, open_count: int) -> None:
-    """Merge twins, and give each group its weight and a key of its positions and their odds."""
+    """Merge equal positions ("twins"), and group the rest by what the responder has seen.
+
+    Each group is a belief state. It gets its probability, and a key of its positions and odds.
+    """
     notes = outcomes.notes
     slots = outcomes.slots[: _clear(outcomes.slots, open_count)]
     for index in range(count):
@@ -286,7 +289,7 @@ def _group(outcomes: Outcomes, count: int, open_count: int) -> None:
 
 
 @compiled
-def _add_if_known(group: State, rarest: float, table: States, totals: Floats) -> bool:
+def _add_if_known(group: State, threshold: float, table: States, totals: Floats) -> bool:
     """A value found on a far rarer path may have left out too much to serve on this one."""
     slot = np.int64(group.group_key) & (len(table) - 2)
     if table[slot].key != group.group_key:
@@ -294,9 +297,9 @@ def _add_if_known(group: State, rarest: float, table: States, totals: Floats) ->
     if table[slot].key != group.group_key:
         return False
     value = table[slot].value
-    if group.reach > 2 * table[slot].reach and group.reach * (value[HIGH] - value[LOW]) > rarest:
+    if group.reach > 2 * table[slot].reach and group.reach * (value[HIGH] - value[LOW]) > threshold:
         return False
-    _add(totals, group.group_weight, (value[LOW], value[GUESS], value[HIGH]))
+    _add(totals, group.group_weight, (value[LOW], value[ESTIMATE], value[HIGH]))
     return True
 
 
@@ -304,8 +307,8 @@ def _add_if_known(group: State, rarest: float, table: States, totals: Floats) ->
 def _link(
     move: int,
     count: int,
-    settings: Settings,
-    tables: Tables,
+    settings: WalkSettings,
+    tables: KnownValues,
     outcomes: Outcomes,
     children: Children,
     sizes: tuple[int, int],
@@ -326,7 +329,7 @@ def _link(
             if settings.merges and child < child_count and children.keys[child] == note.group_key:
                 states.reaches[child] = max(states.reaches[child], note.reach)
             elif settings.merges and _add_if_known(
-                note, settings.rarest, tables.transpositions, totals
+                note, settings.threshold, tables.transpositions, totals
             ):
                 continue
             else:
@@ -352,9 +355,9 @@ def branch(
     first: int,
     probabilities: Floats,
     values_every_move: bool,
-    settings: Settings,
+    settings: WalkSettings,
     payoffs: Payoffs,
-    tables: Tables,
+    tables: KnownValues,
     outcomes: Outcomes,
     moves: Moves,
     children: Children,
@@ -371,7 +374,7 @@ def branch(
         for move in own_moves:
             action, actions = first_of(actions) if actions else -1, without_first(actions)
             totals = moves.totals[move]
-            totals[LOW] = totals[GUESS] = totals[HIGH] = totals[LEFT_OUT] = 0
+            totals[LOW] = totals[ESTIMATE] = totals[HIGH] = totals[LEFT_OUT] = 0
             count = _list_outcomes(
                 parents, parent, action, probabilities, settings, outcomes, totals
             )
@@ -415,19 +418,19 @@ def add_children(links: States, values: Floats, totals: Floats) -> None:
     for index in range(len(links)):
         link = links[index]
         value = values[link.child]
-        _add(totals[link.move], link.chance, (value[LOW], value[GUESS], value[HIGH]))
+        _add(totals[link.move], link.chance, (value[LOW], value[ESTIMATE], value[HIGH]))
 
 
 @kernel
 def move_values(totals: Floats, lowest: float, highest: float) -> Floats:
-    """What was left out may be worth anything. The guess takes it to be like the rest."""
+    """What was left out may be worth anything. The estimate takes it to be like the rest."""
     values = np.empty((len(totals), 3))
     for move in range(len(totals)):
         left_out = totals[move, LEFT_OUT]
         values[move, LOW] = totals[move, LOW] + left_out * lowest
         values[move, HIGH] = totals[move, HIGH] + left_out * highest
         if left_out < 1 - 1e-6:
-            values[move, GUESS] = totals[move, GUESS] / (1 - left_out)
+            values[move, ESTIMATE] = totals[move, ESTIMATE] / (1 - left_out)
         else:
-            values[move, GUESS] = (values[move, LOW] + values[move, HIGH]) / 2
+            values[move, ESTIMATE] = (values[move, LOW] + values[move, HIGH]) / 2
     return values

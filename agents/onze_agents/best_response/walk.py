@@ -22,7 +22,7 @@ from onze_agents.best_response.belief_states import (
     BeliefStates,
     Payoffs,
 )
-from onze_agents.best_response.branching import Children, Moves, Outcomes, Settings, Tables
+from onze_agents.best_response.branching import Children, KnownValues, Moves, Outcomes, WalkSettings
 from onze_agents.best_response.keys import empty_slots, recall_of, table_size
 from onze_agents.best_response.policy_answers import NO_SEAT, PolicyAnswers
 
@@ -31,20 +31,20 @@ TRANSPOSITION_BITS = 21  # at most, which takes 84 MB
 SMALL_DECK = 10  # cards; no line of play is left out of such a game
 EVERY_ACTION = -1
 _LAST_DECISIONS = 2**13
-_RAREST = 1e-3
-_SMALLEST_RAREST = 1e-12
+_SAMPLING_THRESHOLD = 1e-3
+_SMALLEST_THRESHOLD = 1e-12
 
 
 def is_small(options: Options) -> bool:
     return sum(options.deck) <= SMALL_DECK
 
 
-def rarest_followed(options: Options) -> float:
-    """The reach probability below which a sampled method leaves moves out."""
-    return 0.0 if is_small(options) else _RAREST
+def sampling_threshold(options: Options) -> float:
+    """The pruning threshold of the methods that sample."""
+    return 0.0 if is_small(options) else _SAMPLING_THRESHOLD
 
 
-class Step(NamedTuple):
+class ChildBatch(NamedTuple):
     """The children of some of a batch's belief states. They last until the next step."""
 
     children: BeliefStates
@@ -53,12 +53,12 @@ class Step(NamedTuple):
 
 
 class Walk:
-    """Values to seat 0, each as a lower bound, a guess and an upper bound.
+    """Values to seat 0, each as a lower bound, an estimate and an upper bound.
 
     Args:
         answers: The policy of the other seats.
         responds: Whether seat 0 plays a best response, or follows the policy too.
-        rarest: The policy's moves with a lower reach probability are left out.
+        threshold: The policy's moves with a lower reach probability are pruned.
         tracks_reach: Whether that counts from the walk's start. If not, it counts from each
             belief state, which leaves out less, and no value depends on what was walked before.
         first_actions: Only these first moves of the round are followed. The others count as 0, so
@@ -72,16 +72,18 @@ class Walk:
         payoffs: Payoffs,
         *,
         responds: bool = True,
-        rarest: float = 0.0,
+        threshold: float = 0.0,
         tracks_reach: bool = True,
         first_actions: ActionSet = EVERY_ACTION,
     ) -> None:
         self.options, self.answers, self.payoffs = options, answers, payoffs
         self.outcomes_made = 0
         recall = recall_of(answers.policy)
-        tracks_reach = tracks_reach and rarest > 0
-        self._settings = Settings(responds, recall, rarest, tracks_reach, True, first_actions)
-        self._tables = Tables(
+        tracks_reach = tracks_reach and threshold > 0
+        self._settings = WalkSettings(
+            responds, recall, threshold, tracks_reach, True, first_actions
+        )
+        self._tables = KnownValues(
             np.zeros(table_size(options, TRANSPOSITION_BITS), branching.TRANSPOSITION),
             np.zeros(_LAST_DECISIONS, LAST_DECISION),
         )
@@ -111,7 +113,7 @@ class Walk:
         *,
         values_every_move: bool = True,
         merges: bool = True,
-    ) -> Iterator[Step]:
+    ) -> Iterator[ChildBatch]:
         """Branch the belief states, as many at a time as there is room for."""
         settings = self._settings._replace(merges=merges)
         skipped_seat = RESPONDER if settings.responds else NO_SEAT
@@ -140,7 +142,7 @@ class Walk:
             self.outcomes_made += outcomes_made
             if child_count:
                 children = buffer.states.first(child_count)
-                yield Step(children, buffer.keys[:child_count], buffer.links[:link_count])
+                yield ChildBatch(children, buffer.keys[:child_count], buffer.links[:link_count])
         self._spare_buffers.append(buffer)
 
     def _move_values(self, states: BeliefStates, moves: Moves, values_every_move: bool) -> Floats:
@@ -156,17 +158,17 @@ def mean_width(values: Floats) -> float:
 
 
 def closely_bounded(
-    new_walk: Callable[..., Walk], states: BeliefStates, rarest: float, widest: float
+    new_walk: Callable[..., Walk], states: BeliefStates, threshold: float, widest: float
 ) -> tuple[Walk, Floats]:
     """Walk again, leaving less out, until the bounds lie at most `widest` apart on average."""
     while True:
-        walk = new_walk(rarest=rarest)
+        walk = new_walk(threshold=threshold)
         values = walk.values(states)
         width = mean_width(values)
-        if width <= widest or rarest == 0:
+        if width <= widest or threshold == 0:
             return walk, values
-        rarest *= 0.6 * widest / width
-        rarest = rarest if rarest > _SMALLEST_RAREST else 0.0
+        threshold *= 0.6 * widest / width
+        threshold = threshold if threshold > _SMALLEST_THRESHOLD else 0.0
 
 
 def _children_buffer(size: int) -> Children:

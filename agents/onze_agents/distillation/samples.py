@@ -17,8 +17,8 @@ from onze.engine.chance import deal_until_decision
 from onze.engine.compiler.jit import in_place_kernel
 from onze.engine.state import MAX_PLAYERS, Floats, Ints, States
 from onze_agents.best_response.belief_states import before_the_deal
-from onze_agents.best_response.rounds import Scores, round_parts
 from onze_agents.policies.counter import CounterPolicy
+from onze_agents.rounds import Scores, round_parts
 from onze_agents.solver.match_values import MatchValues, ordered_starts
 from onze_agents.solver.parts import Aside, part_tree
 from onze_agents.solver.public_tree import SEATS

@@ -21,16 +21,16 @@ from onze.core.words import duration_words
 from onze.engine.state import ActionSet, Floats
 from onze_agents.best_response.belief_states import before_the_deal, payoffs_for
 from onze_agents.best_response.policy_answers import FirstRoundPolicy, PolicyAnswers
-from onze_agents.best_response.rounds import Part, round_parts
 from onze_agents.best_response.walk import EVERY_ACTION, Walk, is_small
 from onze_agents.evaluation.exploitability import seconds_allowed
-from onze_agents.evaluation.exploitability.exact import rarest_for
+from onze_agents.evaluation.exploitability.exact import pruning_threshold
 from onze_agents.evaluation.exploitability.parts import round_pieces
 from onze_agents.evaluation.exploitability.projection import Projection
 from onze_agents.evaluation.games import Experiment, Matchup, Player, check_in_worker
 from onze_agents.evaluation.matches import Result, Score
 from onze_agents.policies.checks import check_row_independence
 from onze_agents.populations.by_seat import BySeat
+from onze_agents.rounds import Part, round_parts
 
 _MATCHUPS_PROJECTED = 4  # of a tournament; they stand for all
 
@@ -115,7 +115,7 @@ def _tasks(
     """Each with the number of its seating."""
     for row, seats in enumerate(_walked_seats(matchup)):
         profile = _profile(matchup.players, matchup.seatings[row], options)
-        threshold = rarest_for(profile, options, responds=False)
+        threshold = pruning_threshold(profile, options, responds=False)
         for seat, cut in itertools.product(seats, cuts):
             yield row, _Task(matchup.players, profile, threshold, seat, *cut)
 
@@ -142,7 +142,7 @@ def _walk(options: Options, task: _Task) -> tuple[Floats, int]:
             answers,
             payoffs_for(options, {})._replace(only_wins=only_wins),
             responds=False,
-            rarest=task.threshold,
+            threshold=task.threshold,
             first_actions=task.first_actions,
         )
         values.append(walk.values(root)[0])

@@ -20,7 +20,7 @@ from onze.core.user_input import read_choice
 from onze.core.words import as_printed, move_words, player_names
 from onze.engine.state import VALUES, Floats, Masks, States
 from onze.rendering.scene import TEXT_WIDTH, table_text
-from onze_agents.best_response.belief_states import GUESS, belief_states, payoffs_for
+from onze_agents.best_response.belief_states import ESTIMATE, belief_states, payoffs_for
 from onze_agents.best_response.policy_answers import PolicyAnswers
 from onze_agents.best_response.walk import Walk
 from onze_agents.evaluation.intervals import Interval, mean_interval
@@ -290,7 +290,7 @@ class _AgainstNearEquilibrium:
         [worlds] = believed_worlds(observations, options, _Slipping(policy), MAX_COUNT, generators)
         walk = Walk(options, PolicyAnswers(policy, options), payoffs_for(options, {}))
         values = np.full(masks.shape, np.nan)
-        values[masks] = walk.action_values(belief_states([worlds]))[:, GUESS]
+        values[masks] = walk.action_values(belief_states([worlds]))[:, ESTIMATE]
         is_explained = likelihoods(worlds.games, 0, policy, options).any()
         return ActionValues(values, np.array([not is_explained]))
 

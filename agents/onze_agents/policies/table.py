@@ -27,7 +27,7 @@ _DTYPES = ("uint64", "uint32", "float32")
 _FRACTION_BITS = 23  # of a float32
 
 
-class Table(NamedTuple):
+class ProbabilityTable(NamedTuple):
     """An entry for each information state that offers a choice."""
 
     keys: NDArray[np.uint64]  # ascending
@@ -90,7 +90,7 @@ class TablePolicy:
 
     def __init__(
         self,
-        table: Table,
+        table: ProbabilityTable,
         options: Options,
         value: float = math.nan,
         exploitability: float = math.nan,
@@ -125,10 +125,10 @@ class TablePolicy:
     def from_checkpoint(cls, checkpoint: Checkpoint) -> "TablePolicy":
         """Raises KeyError for a part that is missing."""
         header, tensors = checkpoint
-        parts = [tensors[name] for name in Table._fields]
+        parts = [tensors[name] for name in ProbabilityTable._fields]
         if [(part.ndim, part.dtype.name) for part in parts] != [(1, dtype) for dtype in _DTYPES]:
             raise OnzeError("the table's tensors have the wrong shapes or types")
-        table = Table(*parts)
+        table = ProbabilityTable(*parts)
         if len(table.keys) != len(table.starts) or (table.keys[1:] <= table.keys[:-1]).any():
             raise OnzeError("the table's keys must ascend, and be as many as its entries")
         if not ((table.probabilities >= 0) & (table.probabilities <= 1)).all():
@@ -140,7 +140,9 @@ class TablePolicy:
 
 
 @kernel
-def _look_up(table: Table, keys: NDArray[np.uint64], masks: Masks, answers: Floats) -> bool:
+def _look_up(
+    table: ProbabilityTable, keys: NDArray[np.uint64], masks: Masks, answers: Floats
+) -> bool:
     """Fill in the answers, and return whether the table had them all."""
     for row in range(len(keys)):
         choices = masks[row].sum()

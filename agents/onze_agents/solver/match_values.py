@@ -17,7 +17,7 @@ from onze.core.options import Options
 from onze.core.progress import Timer
 from onze.core.user_input import read_integer, read_integers, read_number
 from onze.engine.state import VALUES, Floats
-from onze_agents.best_response.rounds import Scores, round_endings, round_parts, round_starts
+from onze_agents.rounds import Scores, round_endings, round_parts, round_starts
 from onze_agents.solver.parts import Aside, check_solvable, is_solvable, part_tree, rough_seconds
 from onze_agents.solver.public_tree import OUTCOMES, outcome_number
 from onze_agents.solver.sequence_form import COLUMNS, LOWER, MASS, MIDDLE, UPPER

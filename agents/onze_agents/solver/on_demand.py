@@ -21,7 +21,7 @@ from onze.core.words import counted, duration_words
 from onze.engine import history
 from onze.engine.actions import WAIT
 from onze.engine.state import VALUES, Floats, Ints, Masks
-from onze_agents.best_response.rounds import Scores, round_parts
+from onze_agents.rounds import Scores, round_parts
 from onze_agents.solver.histories import NOWHERE
 from onze_agents.solver.match_values import ordered_starts
 from onze_agents.solver.parts import (

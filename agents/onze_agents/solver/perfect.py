@@ -12,7 +12,7 @@ from onze.core.options import GameOptions, Options
 from onze.core.user_input import read_switch
 from onze.engine.actions import WAIT
 from onze.engine.state import Floats, Masks
-from onze_agents.best_response.rounds import Scores
+from onze_agents.rounds import Scores
 from onze_agents.solver.match_values import (
     TOLERANCE,
     MatchValues,

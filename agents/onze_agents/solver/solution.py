@@ -11,7 +11,7 @@ from onze.core.files import MEGABYTE
 from onze.core.progress import progress_bar
 from onze.core.user_input import read_file_path
 from onze.core.words import as_printed
-from onze_agents.best_response.rounds import Scores
+from onze_agents.rounds import Scores
 from onze_agents.solver.match_values import MatchValues, rounded_up
 from onze_agents.solver.on_demand import OnDemandPolicy
 from onze_agents.solver.parts import Aside, PartTree, part_tree

@@ -54,7 +54,7 @@ class Graph(NamedTuple):
     children: Ints  # by move: the position that it leads to
     payoffs: Floats  # by ending and seat
     seats: Ints  # by information state
-    keys: NDArray[np.uint64]  # by information state, as in a `Table`
+    keys: NDArray[np.uint64]  # by information state, as in a `ProbabilityTable`
     starts: Ints  # each information state's first slot, and then the number of slots
     odds: Floats  # by slot: chance's, and even ones for a seat
 

@@ -13,11 +13,11 @@ from onze.core.progress import progress_bar
 from onze.core.user_input import read_file_path, read_number
 from onze.core.words import as_printed
 from onze.engine.state import CHANCE, Floats
-from onze_agents.best_response.belief_states import GUESS, before_the_deal, payoffs_for
+from onze_agents.best_response.belief_states import ESTIMATE, before_the_deal, payoffs_for
 from onze_agents.best_response.policy_answers import PolicyAnswers
-from onze_agents.best_response.rounds import round_parts
 from onze_agents.best_response.walk import Walk
-from onze_agents.policies.table import Table, TablePolicy
+from onze_agents.policies.table import ProbabilityTable, TablePolicy
+from onze_agents.rounds import round_parts
 from onze_agents.solver.match_values import MAX_ITERATIONS, TOLERANCE, rounded_up
 from onze_agents.solver.multiplayer.cfr import Cfr
 from onze_agents.solver.multiplayer.graph import (
@@ -53,7 +53,11 @@ class NearEquilibrium(TablePolicy):
     ignores_draw_order = True
 
     def __init__(
-        self, table: Table, options: Options, values: Sequence[float], exploitability: float
+        self,
+        table: ProbabilityTable,
+        options: Options,
+        values: Sequence[float],
+        exploitability: float,
     ) -> None:
         super().__init__(table, options, values[0], exploitability)
         self.values = tuple(values)
@@ -179,27 +183,27 @@ def _attempts(
                 yield found
 
 
-def _table(graph: Graph, strategy: Floats) -> Table:
+def _table(graph: Graph, strategy: Floats) -> ProbabilityTable:
     states = np.flatnonzero(graph.seats != CHANCE)
     starts = graph.starts[states].astype(np.uint32)
-    return _joined([Table(graph.keys[states], starts, strategy.astype(np.float32))])
+    return _joined([ProbabilityTable(graph.keys[states], starts, strategy.astype(np.float32))])
 
 
-def _joined(tables: Sequence[Table]) -> Table:
+def _joined(tables: Sequence[ProbabilityTable]) -> ProbabilityTable:
     """One table with the entries of all, in the order of their keys."""
     keys, starts, probabilities = map(np.concatenate, zip(*tables, strict=True))
     offsets = np.cumsum([0, *(len(table.probabilities) for table in tables[:-1])], dtype=np.uint32)
     starts += np.repeat(offsets, [len(table.keys) for table in tables])
     order = np.argsort(keys)
-    return Table(keys[order], starts[order], probabilities)
+    return ProbabilityTable(keys[order], starts[order], probabilities)
 
 
-def _certified(table: Table, options: Options, aside: Aside) -> NearEquilibrium:
+def _certified(table: ProbabilityTable, options: Options, aside: Aside) -> NearEquilibrium:
     """The walk sees only the policy's answers, and leaves no line of play out."""
     seats = range(options.num_players)
     starts = before_the_deal(options, (0,) * len(seats), aside, seats)
     answers, payoffs = PolicyAnswers(TablePolicy(table, options), options), payoffs_for(options, {})
-    responses = Walk(options, answers, payoffs).values(starts)[:, GUESS]
-    values = Walk(options, answers, payoffs, responds=False).values(starts)[:, GUESS]
+    responses = Walk(options, answers, payoffs).values(starts)[:, ESTIMATE]
+    values = Walk(options, answers, payoffs, responds=False).values(starts)[:, ESTIMATE]
     # The values sum to zero. Rounding can leave the rest just below.
     return NearEquilibrium(table, options, values.tolist(), max(float(responses.mean()), 0.0))

@@ -45,7 +45,11 @@ class KernelCache(caching.NullCache):
         if checksum != _checksum(pickled):
             return None
         context.refresh()
-        return self._format.rebuild(context, pickle.loads(pickled))
+        try:
+            stored = pickle.loads(pickled)
+        except (AttributeError, ImportError):  # an argument's class has been renamed or moved since
+            return None
+        return self._format.rebuild(context, stored)
 
     def save_overload(self, signature: Any, machine_code: Any) -> None:
         if self._format is None or not self._format.check_cachable(machine_code):

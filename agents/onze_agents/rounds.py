@@ -1,4 +1,8 @@
-"""The pieces that can be valued alone: a match's rounds, and a round's parts."""
+"""The subgames that can be valued alone: a match's rounds, and a round's parts.
+
+A round depends only on the scores at its start. A part is a round with certain cards face up
+aside, which every seat sees. The solver and the best response both work through these.
+"""
 
 import functools
 import itertools

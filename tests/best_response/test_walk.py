@@ -6,10 +6,16 @@ import pytest
 from exploitability_helpers import RandomTable, Sharp, round_of
 from onze.core.options import Options
 from onze_agents.best_response import keys, policy_answers, walk
-from onze_agents.best_response.belief_states import GUESS, HIGH, LOW, before_the_deal, payoffs_for
+from onze_agents.best_response.belief_states import (
+    ESTIMATE,
+    HIGH,
+    LOW,
+    before_the_deal,
+    payoffs_for,
+)
 from onze_agents.best_response.policy_answers import PolicyAnswers
-from onze_agents.best_response.rounds import round_parts
 from onze_agents.evaluation.exploitability.leaks import find_losses
+from onze_agents.rounds import round_parts
 
 ROUNDS = [
     round_of(1, 2, 3, 4, 5, 6, 7, 9, 11),
@@ -49,15 +55,15 @@ def test_the_losses_at_all_decisions_add_up_to_the_gain(observation, options):
     gains = walker.values(roots) - values_of(policy, options, responds=False)
     losses = find_losses(walker, roots, np.ones(roots.size))
     assert not losses.is_sampled
-    assert losses.by_card.sum() == pytest.approx(gains[:, GUESS].mean(), abs=1e-6)
+    assert losses.by_card.sum() == pytest.approx(gains[:, ESTIMATE].mean(), abs=1e-6)
 
 
 @pytest.mark.parametrize("responds", [True, False])
 @pytest.mark.parametrize("options", [ROUNDS[0], ROUNDS[3], ROUNDS[4]])
 def test_the_bounds_hold_however_much_is_left_out(options, responds):
-    exact = values_of(Sharp(), options, responds=responds)[:, GUESS]
-    for rarest in (1e-4, 0.05, 0.9):
-        values = values_of(Sharp(), options, responds=responds, rarest=rarest)
+    exact = values_of(Sharp(), options, responds=responds)[:, ESTIMATE]
+    for threshold in (1e-4, 0.05, 0.9):
+        values = values_of(Sharp(), options, responds=responds, threshold=threshold)
         assert (values[:, LOW] < exact).all()
         assert (exact < values[:, HIGH]).all()
         assert (np.diff(values) >= 0).all()

@@ -24,7 +24,10 @@ def main() -> None:
         page = browser.new_page(viewport={"width": 1440, "height": 850})
         if picture:
             onze_agents.replay(records[:12], policy="ppo").save(file)
-            page.goto(f"{file.as_uri()}#game=6&move=3")
+            page.goto(file.as_uri())
+            page.get_by_role("button", name="Thrown away").click()
+            page.locator("#games [scope=row]").first.click()
+            page.keyboard.press("m")
             page.screenshot(path=picture)
             return
         for count in (1, 200):

@@ -104,6 +104,5 @@ def test_a_reports_leak_opens_in_the_viewer(browser, tmp_path):
     find(browser, ".leak .card.made")
     browser.find_elements(By.CSS_SELECTOR, ".leak button")[2].click()
     browser.switch_to.frame(find(browser, "iframe"))
-    find(browser, "#games [aria-current] th", "3")
     find(browser, ".verdict", str(findings.exploitability["random"].leaks[2]))
     browser.switch_to.default_content()

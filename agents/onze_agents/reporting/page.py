@@ -94,6 +94,7 @@ def _describe_leak(
     game, moment = describe_game(record, leak.seat, adviser), moments(record)[-1]
     for move in game["steps"][-1]["decision"]["moves"]:
         move["tags"] += ["better"] * (move["action"] == leak.better_move)
+    game["by_player"] = []  # the report is the list
     drawing = {
         "number": number,
         "game": {key: game[key] for key in ("cards", "players")},

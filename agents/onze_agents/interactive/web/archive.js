@@ -8,7 +8,7 @@ const ADDRESS_DELAY = 150; // ms, since browsers refuse a hundred changes in qui
 const read = (id) => JSON.parse(byId(id).textContent);
 const { games, players, ...index } = read("index");
 const isEmbedded = parent !== window; // as in a notebook, where it has no address of its own
-const hasList = games.length > 1;
+const hasList = games.length > 1 && players.length > 0;
 const list = { player: players[0], column: "number", direction: 1, open: 0 };
 
 const rowOf = (place) => games[place].by_player.find(({ name }) => name === list.player);
@@ -19,11 +19,11 @@ function open(place, link = null, view = shown.view) {
   const game = read(`game-${place}`);
   const step = game.steps.findIndex((each) => each.link === link);
   list.open = place;
-  list.player = (rowOf(place) ?? games[place].by_player[0]).name;
-  shown.seat = hasList ? rowOf(place).seat : null;
   fill("title", game.title);
   document.title = `Onze: ${game.title}`;
   if (hasList) {
+    const { name, seat } = rowOf(place) ?? games[place].by_player[0];
+    [list.player, shown.seat] = [name, seat];
     drawList(inList(".scroll")?.scrollTop);
     reveal(inList(".scroll"), inList("[aria-current]"));
   }
@@ -46,7 +46,13 @@ function follow(address) {
 }
 
 function inOrder() {
-  const rows = games.map(({ number }, place) => ({ place, number, result: 0, loss: 0, ...rowOf(place) }));
+  const rows = games.map(({ number }, place) => ({
+    place,
+    number,
+    result: 0,
+    loss: 0,
+    ...rowOf(place),
+  }));
   const own = rows.filter((row) => row.name);
   return own.sort((a, b) => list.direction * (a[list.column] - b[list.column]));
 }

@@ -19,6 +19,7 @@ from onze_agents.training.onze_ppo.ppo import (
     Collector,
     Decisions,
     OnzePpo,
+    _choose_trials,
     actor_loss,
     apply_gae,
     minibatches,
@@ -69,7 +70,8 @@ def test_each_action_is_valued_for_the_seat_that_takes_it(given):
             np.testing.assert_allclose(step.returns[row], mean, atol=1e-5)
             np.testing.assert_allclose(step.advantages[row, step.masks[row]], gains, atol=1e-5)
             trial, _, done = played_on(before, row, view.actions[step.taken[row]])
-            assert done == step.done[row]
+            is_next_round = trial.games["round"][0] > before.games["round"][row]
+            assert step.ends_round[row] == (done or is_next_round)
             assert done or trial.games[0] == collector.game_array.games[row]
 
 
@@ -102,7 +104,18 @@ def test_unlikely_actions_are_tried_as_often_as_they_weigh():
     assert strayed.mean() == pytest.approx(0.002 * (step.masks.sum(axis=1) - 1).mean(), rel=0.2)
 
 
-def test_gae_stops_at_the_end_of_an_episode():
+@pytest.mark.parametrize("always_tried", [0.02, 0.1, 0.5])
+def test_each_game_has_a_trial_and_each_action_its_chance_of_one(always_tried):
+    row, games = np.array([0.3, 0, 0.01, 0.05, 0.24, 0.2, 0.2], "f4"), 20_000
+    uniforms = np.random.default_rng(0).random((games, 2), "f4")
+    parents, actions, _, taken = _choose_trials(np.tile(row, (games, 1)), uniforms, always_tried)
+    assert (parents[taken] == np.arange(games)).all()
+    chances = np.minimum(row / always_tried, 1)
+    assert np.bincount(actions) / games == pytest.approx(chances, abs=0.01)
+    assert 1 not in actions
+
+
+def test_gae_stops_at_the_end_of_a_round():
     def step(mover, value, next_value, done):
         by_seat = [np.array([[number, -number]]) for number in (value, next_value)]
         mover, taken, done = np.array([mover]), np.array([1]), np.array([done])
@@ -170,6 +183,7 @@ def update_by_maskable_ppo(networks, rollout, settings, generator):
     "changes", [{}, {"vf_coef": 2, "max_grad_norm": 0.05, "clip_range": 0.05, "adam_epsilon": 1e-4}]
 )
 def test_one_update_equals_that_of_maskable_ppo(changes):
+    """Until it first renews its bases, the optimiser is Adam."""
     learner = new_learner({"epochs": 4, "batch_size": 128, "learning_rate": 0.02} | changes)
     rollout, _ = learner.collect(np.random.default_rng(0))
     twin = copy.deepcopy(learner.networks).requires_grad_()

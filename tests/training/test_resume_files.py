@@ -1,6 +1,6 @@
 """The stored runs of every version open and go on.
 
-run_v2 and run_v2_maskable_ppo were made by the commands in their run.json.
+The runs of version 2 were made by the commands in their run.json.
 """
 
 import json
@@ -47,6 +47,18 @@ def test_a_stored_run_opens_and_goes_on(tmp_path, name):
     run.description_file.write_text(json.dumps(run.description() | {"version": 3}))
     with pytest.raises(onze.OnzeError, match="upgrade Onze"):
         resume(run.folder)
+
+
+@pytest.mark.parametrize(
+    ("name", "steps", "bases"), [("run_v2", 128, 0), ("run_v2_resume_v3", 2624, 8)]
+)
+def test_a_stored_run_keeps_its_settings_and_its_optimiser(tmp_path, name, steps, bases):
+    run = copy_of(name, tmp_path)
+    before = run.description()["settings"]
+    assert max(resume(run.folder, steps=steps).checkpoints) == steps
+    assert run.description()["settings"] == before | {"steps": steps}
+    arrays = read_checkpoint(run.resume_file, RESUME_VERSION).tensors
+    assert sum(name.startswith("soap.") for name in arrays) == bases
 
 
 def test_a_run_of_version_1_goes_on_from_its_own_weights_and_games(tmp_path):

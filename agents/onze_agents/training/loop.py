@@ -30,7 +30,7 @@ from onze_agents.training.plan import Plan
 from onze_agents.training.run import add_evaluation, new_progress
 from onze_agents.training.settings import ALGORITHMS, Settings
 
-RESUME_VERSION = 2
+RESUME_VERSION = 3  # version 2 lacks only the optimiser's bases
 _RESUME_KIND = "resume"
 _SECONDS_BETWEEN_RESUME_FILES = 30
 _MOST_AUTOMATIC_THREADS = 4  # the networks are too small to keep more busy

@@ -116,7 +116,7 @@ class Settings:
     rollout_steps: int = _setting(16, "decisions in each game between two updates", 1, 10**11)
     batch_size: int = _setting(1024, "decisions in a gradient step, at most a rollout", 2, 10**11)
     epochs: int = _setting(1, "how many passes an update makes over its rollout", 1, 1000)
-    learning_rate: float = _setting(6e-3, "Adam's rate at the start; it falls in a line to 0")
+    learning_rate: float = _setting(6e-3, "the rate at the start; it falls in a line to 0")
     entropy: float = _setting(0.1, "the weight of the entropy bonus at the start")
     final_entropy: float = _setting(0.005, "the weight of the entropy bonus at the end")
     entropy_power: float = _setting(3.0, "the bonus falls with this power of the share left")
@@ -191,8 +191,10 @@ class Settings:
         widths = [observation_size(self.observation, options), *self.hidden, NUM_ACTIONS]
         weights = 2 * sum((inputs + 1) * outputs for inputs, outputs in itertools.pairwise(widths))
         games = self.num_envs * (1 + EARLIER_ROUNDS if keeps_earlier_rounds else 1)
-        # Four bytes for each weight and for Adam's two moments, and room for the progress log.
-        size = 3 * 4 * weights + games * STATE.itemsize + 16 * MEGABYTE
+        # Four bytes for each weight and for Adam's two moments, and room for the progress log and
+        # the optimiser's bases, of which a side of a layer has at most 2 MB.
+        room = (16 + 8 * (len(self.hidden) + 1)) * MEGABYTE
+        size = 3 * 4 * weights + games * STATE.itemsize + room
         check_fits(f"with hidden={[*self.hidden]} and {self.num_envs} games, the resume file", size)
 
 

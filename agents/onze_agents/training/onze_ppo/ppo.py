@@ -52,7 +52,7 @@ class Decisions(NamedTuple):
     returns: Floats  # by seat: the mean over the actions tried
     taken: Ints  # the action that the game went on with
     next_values: Floats  # by seat: the critic's, after the action taken
-    done: Masks
+    ends_round: Masks
 
 
 class Batch(NamedTuple):
@@ -236,8 +236,9 @@ class Collector:
         returns = _compare_trials(parents, actions, weights, outcomes, movers, advantages)
 
         self.game_array = trials.take(taken)
+        ends_round = done[taken] | (self.game_array.games["round"] > game_array.games["round"])
         self._restart(done[taken].nonzero()[0], generator)
-        after = actions[taken], next_values[taken], done[taken]
+        after = actions[taken], next_values[taken], ends_round
         return Decisions(rows, masks, movers, probabilities, advantages, returns, *after)
 
     def _values_of(self, trials: GameArray, going_on: Ints, critic: Critic) -> Floats:
@@ -354,11 +355,15 @@ def _compare_trials(
 
 
 def apply_gae(by_step: list[Decisions], decay: float) -> None:
-    """Turn one-step returns and advantages into GAE's, in place. `decay` is gamma * lambda."""
+    """Turn one-step returns and advantages into GAE's, in place. `decay` is gamma * lambda.
+
+    The trace stops with the round. Later rounds add much luck, and the critic knows well what the
+    scores are worth.
+    """
     games = np.arange(len(by_step[0].movers))
     later_returns = by_step[-1].next_values
     for step in reversed(by_step):
-        correction = decay * (later_returns - step.next_values) * ~step.done[:, None]
+        correction = decay * (later_returns - step.next_values) * ~step.ends_round[:, None]
         step.returns[:] += correction
         step.advantages[games, step.taken] += correction[games, step.movers]
         later_returns = step.returns

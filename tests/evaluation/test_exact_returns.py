@@ -193,3 +193,11 @@ def test_what_cannot_be_done_is_refused_before_any_work(
 def test_exact_is_refused_where_it_would_do_nothing(arguments, message):
     with pytest.raises(onze.OnzeError, match=message):
         compare("counter", exact=True, **TWO, **arguments)
+
+
+@pytest.mark.slow
+def test_one_slow_policy_is_not_missed_in_a_large_tournament():
+    policies = {str(number): "greedy" for number in range(5)} | {"slow": Slow(0.001)}
+    options = round_of(1, 2, 3, 5, 7, 9, 11)
+    with pytest.raises(onze.OnzeError, match="would take about"):
+        compare(policies, tournament=True, exact=True, max_hours=10 / 3600, **options)

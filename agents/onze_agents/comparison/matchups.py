@@ -132,9 +132,10 @@ class Matchups:
 def _refuse_unused_arguments(request: Request, schedule: Schedule) -> None:
     refuse_if = request.refuse_if
     if not schedule.tables:
-        alone = "is for games against opponents, and `exploitability` plays none; add `against`"
-        refuse_if(request.exact, f"`exact` {alone}, or give `method` exact in its place")
-        refuse_if(request.games is not None, f"`games` {alone}, or give `samples` in its place")
+        unused = "is for games against opponents, and there are none; add `against`"
+        refuse_if(request.exact, f"`exact` {unused}, or for `exploitability` give `method` exact")
+        is_given = request.games is not None
+        refuse_if(is_given, f"`games` {unused}, or for `exploitability` give `samples`")
     if request.exact:
         refuse_if(request.games is not None, "`exact` samples no games, so leave out `games`")
         refuse_if(request.keep_games, "`exact` samples no games, so there are none to keep")

@@ -7,7 +7,7 @@ lines that the policies reach least, and counts them as lost and as won, which p
 
 import functools
 import itertools
-import math
+import random
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -31,8 +31,6 @@ from onze_agents.evaluation.matches import Result, Score
 from onze_agents.policies.checks import check_row_independence
 from onze_agents.populations.by_seat import BySeat
 from onze_agents.rounds import Part, round_parts
-
-_MATCHUPS_PROJECTED = 4  # of a tournament; they stand for all
 
 
 class _Task(NamedTuple):
@@ -63,7 +61,7 @@ def check_exact(matchups: Sequence[Matchup], options: Options, max_hours: float)
             )
         check_row_independence(policy, options, name)
 
-    some = matchups[:: math.ceil(len(matchups) / _MATCHUPS_PROJECTED)]
+    some = _some_of_each_player(matchups)
     profiles = [_profile(matchup.players, matchup.seatings[0], options) for matchup in some]
     every_seat = statistics.fmean(Projection(p, options).returns_seconds() for p in profiles)
     walks = sum(len(seats) for matchup in matchups for seats in _walked_seats(matchup))
@@ -73,6 +71,15 @@ def check_exact(matchups: Sequence[Matchup], options: Options, max_hours: float)
             f"exact figures would take about {duration_words(seconds)} on one core, and the limit "
             f"is {duration_words(limit)}; leave out exact, or raise max_hours (--max-hours)"
         )
+
+
+def _some_of_each_player(matchups: Sequence[Matchup]) -> Iterator[Matchup]:
+    """A sample that stands for a whole tournament, and misses no slow policy."""
+    seen: set[int] = set()
+    for matchup in random.Random(0).sample(matchups, len(matchups)):
+        if not seen.issuperset(map(id, matchup.players)):
+            seen.update(map(id, matchup.players))
+            yield matchup
 
 
 def exact_results(experiment: Experiment, matchups: Sequence[Matchup]) -> Iterator[list[Result]]:

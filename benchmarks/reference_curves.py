@@ -45,6 +45,7 @@ COMMANDS: dict[Variant, dict[str, str]] = {
         "maskable-ppo": f"{_SMALL} {_MASKABLE} --steps 5.1e6",
         "mmd": "examples/magnetic_mirror_descent.py --updates 1220 --checkpoints 5 --magnet 0.12",
         "nfsp": "benchmarks/nfsp.py",
+        "psro": "examples/psro.py --iterations 12 --updates 70 --games 4500",
     },
     "round": {
         "onze-ppo": f"{_ROUND} --learning-rate 0.004 --final-entropy 0.02 --steps 4.6e6",
@@ -58,6 +59,7 @@ COMMANDS: dict[Variant, dict[str, str]] = {
             f"{_THREE} --steps 2.25e6 --final-entropy 0.025 --epochs 2 --learning-rate 0.004"
         ),
         "maskable-ppo": f"{_THREE} {_MASKABLE} --steps 3.25e6",
+        "psro": "examples/psro.py --variant small-3 --updates 135 --games 2000 --checkpoints 2",
     },
     "small-4": {
         "onze-ppo": f"{_FOUR} --steps 2.2e6 --final-entropy 0.025",

@@ -8,6 +8,9 @@ import pytest
 
 import onze
 from bot_helpers import answer, deck_of
+from onze.core.game_array import GameArray
+from onze.core.options import Options
+from onze.core.streams import spread_seeds
 from onze_agents import load
 from onze_agents.interactive.advice import move_values
 from reference_game import action
@@ -120,3 +123,30 @@ def test_values_are_a_plain_dict_of_a_record_or_a_game():
 def test_bad_input_is_refused(record, arguments, message):
     with pytest.raises(onze.OnzeError, match=message):
         move_values(record, **arguments)
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [({"variant": "round-3"}, "master"), ({"num_players": 3, "target_score": 5}, "counter")],
+)
+def test_master_plays_the_playouts_where_it_comes_and_there_is_no_solution(options, name):
+    one, other = ({"options": options, "cards": [2, 5, hidden, 7, 9]} for hidden in (3, 10))
+    values = move_values(one)
+    assert values == move_values(other)
+    assert (values.method, values.playout_policy) == ("search", name)
+    assert f"all play as {name})" in " ".join(str(values).split())
+
+
+@pytest.mark.slow
+def test_an_estimate_by_master_agrees_with_games_that_it_really_played():
+    record = {"options": {"variant": "round-3"}, "cards": [2, 5, 3, 7, 9]}
+    values, master = move_values(record), load("master", variant="round-3")
+    games = GameArray(Options.parse(record["options"]), 600_000)
+    games.start(games.all_rows, spread_seeds(0, 600_000))
+    dealt = games.games[["aside", "hand", "drawn"]]
+    is_alike = (dealt["aside"][:, 0] == 2) & (dealt["hand"][:, 0] * dealt["drawn"] == 45)
+    games, dice = games.take(np.flatnonzero(is_alike)), np.random.default_rng(0)
+    games.play(games.all_rows, np.full(is_alike.sum(), values.best))
+    games.play_out(lambda rows: games.choose(master, rows, dice.random(len(rows))))
+    wins = games.winners(games.all_rows)[:, 0]
+    assert values[values.best] == pytest.approx(wins.mean(), abs=0.05)

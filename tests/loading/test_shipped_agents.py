@@ -100,7 +100,7 @@ def test_master_beats_ppo(episode, games):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"num_players": 3}, "only with 2 players, not with 3"),
+        ({"num_players": 3, "target_score": 5}, "target_score=5.*onze train"),
         ({"target_score": 5}, "target_score=5.*onze distil"),
         ({"episode": "round", "aside_face_up": False}, "aside_face_up=False"),
     ],
@@ -117,5 +117,3 @@ def test_with_transfer_master_plays_other_games_for_two():
     transferred = onze_agents.load("master?transfer=true", target_score=5)
     expected = onze_agents.load("master")(step.observations, step.masks)
     assert (transferred(step.observations, step.masks) == expected).all()
-    with pytest.raises(onze.OnzeError, match="only with 2 players"):
-        onze_agents.load("master?transfer=true", num_players=4)

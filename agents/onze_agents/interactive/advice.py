@@ -12,18 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onze.core.game import Game
-from onze.core.game_array import GameArray
 from onze.core.observations import round_in_history
-from onze.core.options import Options, take_games
+from onze.core.options import Options
 from onze.core.policy import Policy
 from onze.core.user_input import read_choice
 from onze.core.words import as_printed, move_words, player_names
-from onze.engine.state import VALUES, Floats, Masks, States
+from onze.engine.state import Floats, Masks
 from onze.rendering.scene import TEXT_WIDTH, table_text
 from onze_agents.best_response.belief_states import ESTIMATE, belief_states, payoffs_for
 from onze_agents.best_response.policy_answers import PolicyAnswers
 from onze_agents.best_response.walk import Walk
 from onze_agents.evaluation.intervals import Interval, mean_interval
+from onze_agents.evaluation.matches import return_bounds
 from onze_agents.interactive.decisions import (
     Adviser,
     LikelyMove,
@@ -35,10 +35,12 @@ from onze_agents.interactive.decisions import (
     probability_lines,
     warning_lines,
 )
+from onze_agents.loading.shipped import has_master, master_policy
 from onze_agents.loading.specs import Spec
 from onze_agents.policies.counter import CounterPolicy
 from onze_agents.search.beliefs import MAX_COUNT, believed_worlds, generator_for, likelihoods
-from onze_agents.search.ismcts import EpsilonCounter
+from onze_agents.search.ismcts import BELIEF_EPSILON, EpsilonPolicy
+from onze_agents.search.playouts import paired_playouts, play_out
 from onze_agents.solver.match_values import seconds_to_solve
 from onze_agents.solver.multiplayer.near_equilibrium import (
     StoppingRule,
@@ -55,6 +57,7 @@ METHODS: tuple[Method, ...] = get_args(Method)
 
 MOST_SOLVING_SECONDS = 120  # of projected processor time, for the method "auto"
 PLAYOUTS = 2000  # for each move
+_MOST_PLAYOUTS = 20_000  # for all the moves of a decision, of which an 11 can give over 30
 _MOST_WORLDS = 5000
 _TIMED_DECISIONS = 5
 _SLIP = 1e-12
@@ -75,6 +78,7 @@ class MoveValues(dict[int, float]):
         after_slip: Whether another seat has made a move that the solver's policy never makes. What
             it then holds is a guess, and the values rest on that guess.
         words: Each action in words.
+        playout_policy: The name of the policy that plays the playouts of a search, or None.
     """
 
     def __init__(
@@ -86,12 +90,14 @@ class MoveValues(dict[int, float]):
         intervals: Mapping[int, Interval] | None = None,
         loss_intervals: Mapping[int, Interval] | None = None,
         solved_by: MethodUsed = "solver",
+        playout_policy: str | None = None,
     ) -> None:
         """`solved_by` is the `method` of values that have no intervals."""
         super().__init__(values)
         self.words = dict(words)
         self.measure = measure
         self.method: MethodUsed = "search" if intervals else solved_by
+        self.playout_policy = playout_policy
         self.after_slip = after_slip
         self.intervals = dict(intervals or {})
         self.loss_intervals = dict(loss_intervals or {})
@@ -107,7 +113,7 @@ class MoveValues(dict[int, float]):
 
     def text(self, most: int | None = None) -> str:
         """A ranking of the moves, or of the best `most` of them, that says what its figures are."""
-        heading = f"{measure_words(self.measure)}, {basis_words(self.method)}"
+        heading = f"{measure_words(self.measure)}, {basis_words(self.method, self.playout_policy)}"
         if self.intervals:
             heading += ", with 95% intervals"
         lines = textwrap.wrap(f"{heading}:", TEXT_WIDTH)
@@ -193,6 +199,12 @@ class Valuer:
         self._solver = _solver_for(options, method, progress)
         solved: MethodUsed = "solver" if options.num_players == 2 else "near_equilibrium"
         self.method: MethodUsed = "search" if self._solver is None else solved
+        self.playout_policy: str | None = None
+        if self._solver is None:
+            # Two players' `master` is a far larger network, and their game has a solution.
+            by_master = options.num_players > 2 and has_master(options)
+            self.playout_policy = "master" if by_master else "counter"
+            self._player = master_policy(**options.as_dict()) if by_master else CounterPolicy()
 
     def values(self, game: Game, you: int | None = None) -> MoveValues:
         """The values for the seat to move. The seat `you` is spoken to."""
@@ -201,7 +213,8 @@ class Valuer:
         words = {action: move_words(action, game.actor, names) for action in actions}
         earned = game.returns[game.actor]
         if self._solver is None:
-            playouts = self._measured(playout_returns(history, actions, self._options), earned)
+            returns = playout_returns(history, actions, self._options, self._player)
+            playouts = self._measured(returns, earned)
             return self._estimates(dict(zip(actions, playouts, strict=True)), words)
         to_come, after_slip = self._solver.action_values(history[None], mask_at(game)[None])
         values = self._measured(to_come[0, actions], earned).tolist()
@@ -247,7 +260,7 @@ class Valuer:
         return np.clip((to_come * (players - 1) + 1) / players, 0, 1)  # the payoff, inverted
 
     def _estimates(self, playouts: Mapping[int, Floats], words: Mapping[int, str]) -> MoveValues:
-        lowest, highest = self._range()
+        lowest, highest = (0, 1) if self.measure == "chance" else return_bounds(self._options)
         means = {action: float(outcomes.mean()) for action, outcomes in playouts.items()}
         best = playouts[max(means, key=means.__getitem__)]
         intervals, loss_intervals = {}, {}
@@ -256,16 +269,15 @@ class Valuer:
             loss_intervals[action] = mean_interval(
                 best - outcomes, lowest - highest, highest - lowest
             )
-        return MoveValues(means, words, self.measure, False, intervals, loss_intervals)
-
-    def _range(self) -> Interval:
-        """The lowest and the highest result that an episode can have."""
-        if self.measure == "chance":
-            return 0.0, 1.0
-        if self._options.reward == "win" or self._options.episode == "round":
-            return -1.0, 1.0
-        most = (self._options.target_score - 1 + VALUES) / VALUES
-        return -most, most
+        return MoveValues(
+            means,
+            words,
+            self.measure,
+            False,
+            intervals,
+            loss_intervals,
+            playout_policy=self.playout_policy,
+        )
 
 
 class _AgainstNearEquilibrium:
@@ -331,7 +343,7 @@ def measure_words(measure: Measure) -> str:
     return "Chance of winning" if measure == "chance" else "Expected return"
 
 
-def basis_words(method: MethodUsed) -> str:
+def basis_words(method: MethodUsed, playout_policy: str | None) -> str:
     if method == "solver":
         return "against perfect play and with best play afterwards"
     if method == "near_equilibrium":
@@ -339,34 +351,30 @@ def basis_words(method: MethodUsed) -> str:
             "if the others play one near-equilibrium, and with the best reply to it afterwards "
             "(another equilibrium may give other figures)"
         )
-    return f"estimated by search ({PLAYOUTS:,} playouts a move, in which all play as counter)"
+    return (
+        f"estimated by search (up to {PLAYOUTS:,} playouts a move, "
+        f"in which all play as {playout_policy})"
+    )
 
 
 def figure(value: float, measure: Measure) -> str:
     return f"{value:z.1%}" if measure == "chance" else f"{value:z.3f}"
 
 
-def playout_returns(history: Floats, actions: Sequence[int], options: Options) -> Floats:
+def playout_returns(
+    history: Floats, actions: Sequence[int], options: Options, policy: Policy
+) -> Floats:
     """The mover's returns still to come: a row for each action, and a column for each playout.
 
-    Worlds are drawn that agree with the mover's "history" observation. Every move is played out in
-    the same worlds, with the same later cards, so the differences between moves carry little luck.
+    The worlds agree with the mover's "history" observation. The policy weighs them by the other
+    seats' moves so far, and then plays every seat.
     """
-    generator = generator_for(history, seed=0)
-    [worlds] = believed_worlds(history[None], options, EpsilonCounter(), _MOST_WORLDS, [generator])
-    picks = generator.choice(len(worlds.games), PLAYOUTS, p=worlds.weights / worlds.weights.sum())
-    starts = take_games(worlds.games, picks)
-    starts["seed"] = generator.integers(2**64, size=PLAYOUTS, dtype=np.uint64)
-    return np.array([_played_out(starts, action, options) for action in actions])
-
-
-def _played_out(starts: States, action: int, options: Options) -> NDArray[np.float64]:
-    """Seat 0's returns if it takes this action, and every seat then plays as `counter` does."""
-    games = GameArray.of(options, take_games(starts, slice(None)))
-    script = CounterPolicy()
-    games.play(games.all_rows, np.full(len(starts), action))
-    games.play_out(lambda rows: games.choose(script, rows, np.zeros(len(rows))))  # it never mixes
-    return games.returns(games.all_rows)[:, 0]
+    generator, model = generator_for(history, seed=0), EpsilonPolicy(policy, BELIEF_EPSILON)
+    [worlds] = believed_worlds(history[None], options, model, _MOST_WORLDS, [generator])
+    count = min(PLAYOUTS, _MOST_PLAYOUTS // len(actions))
+    picks = generator.choice(len(worlds.games), count, p=worlds.weights / worlds.weights.sum())
+    games = play_out([paired_playouts(worlds, picks, actions, generator)], policy, options)
+    return games.returns(games.all_rows)[:, 0].reshape(len(actions), count)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -159,6 +159,7 @@ class Review:
         method: "solver", "near_equilibrium", or "search" if the values and losses are estimates.
         forfeited_by: The seat that ended the game with an illegal action, if any did.
         next_values: What each action is worth where the record stops, if a seat has a choice there.
+        playout_policy: The name of the policy that plays the playouts of a search, or None.
     """
 
     moves: list[GradedMove]
@@ -167,6 +168,7 @@ class Review:
     method: MethodUsed
     forfeited_by: int | None
     next_values: MoveValues | None
+    playout_policy: str | None
 
     def text(self, seat: int | None = None) -> str:
         """The unforced moves with their grades, then the summary, for one `seat` or for all."""
@@ -174,7 +176,8 @@ class Review:
         if seat is not None:
             seats = [read_integer(seat, "seat", 0, len(self.seats) - 1)]
         moves = [move for move in self.moves if move.seat in seats and not move.forced]
-        heading = f"{measure_words(self.measure)} after each move, {basis_words(self.method)}."
+        basis = basis_words(self.method, self.playout_policy)
+        heading = f"{measure_words(self.measure)} after each move, {basis}."
         paragraphs = [textwrap.fill(heading, TEXT_WIDTH)]
         for number, in_round in itertools.groupby(moves, key=lambda move: move.round):
             lines = [line for move in in_round for line in self._move_lines(move)]
@@ -297,12 +300,12 @@ class Reviews:
     def text(self, seat: int | None = None) -> str:
         """A table for each player, of all its moves or of those in one `seat`."""
         measure = self.games[0].measure
-        methods = dict.fromkeys(game.method for game in self.games)
+        bases = dict.fromkeys(basis_words(game.method, game.playout_policy) for game in self.games)
         heading = (
             f"{measure_words(measure)} that was thrown away in {counted(len(self.games), 'game')}, "
-            f"{'; in other games, '.join(map(basis_words, methods))}."
+            f"{'; in other games, '.join(bases)}."
         )
-        if "search" in methods:
+        if any(game.method == "search" for game in self.games):
             heading += (
                 " The sums are somewhat too high, since the best estimate is often a lucky one."
             )
@@ -468,7 +471,15 @@ def _review(
         _summary(seat, name, moves, results, at_start) for seat, name in enumerate(names_in(record))
     ]
     forfeited_by = decisions[-1].actor if "forfeit" in record else None
-    return Review(moves, seats, valuer.measure, valuer.method, forfeited_by, values.get(end))
+    return Review(
+        moves,
+        seats,
+        valuer.measure,
+        valuer.method,
+        forfeited_by,
+        values.get(end),
+        valuer.playout_policy,
+    )
 
 
 def _invalid_replies(record: Record) -> Collection[int]:

@@ -181,7 +181,8 @@ def describe_decision(
         actions = list(probabilities)
     if values:
         actions.sort(key=values.loss)
-        heading = f"{measure_words(values.measure)}, {basis_words(values.method)}"
+        basis = basis_words(values.method, values.playout_policy)
+        heading = f"{measure_words(values.measure)}, {basis}"
         notes.append(heading + (", with 95% intervals." if values.intervals else "."))
         if values.after_slip:
             notes.append(f"{capitalised(SLIP_NOTE)}.")

@@ -16,12 +16,17 @@ GAMES: dict[str, GameOptions] = {
     "match-4": {"num_players": 4},
     "round-2": {"episode": "round"},
 }
+MASTER_GAMES: dict[str, GameOptions] = {
+    "match-2": {},
+    "round-2": {"episode": "round"},
+    "round-3": {"episode": "round", "num_players": 3},
+}
 
 
 def shipped_policy(transfer: bool = False, **options: Unpack[GameOptions]) -> NetworkPolicy:
     """`ppo`: the agent that was trained on this game or, with `transfer`, on the nearest one."""
     wanted = Options.parse(options)
-    game, changed = _nearest_game(wanted)
+    game, changed = _nearest_game(wanted, GAMES)
     if changed and not transfer:
         raise OnzeError(
             f"no 'ppo' agent comes for {wanted.num_players} players with {changed}: there is one "
@@ -32,28 +37,32 @@ def shipped_policy(transfer: bool = False, **options: Unpack[GameOptions]) -> Ne
 
 
 def master_policy(transfer: bool = False, **options: Unpack[GameOptions]) -> NetworkPolicy:
-    """`master`: the network that learned the solved round or match. `transfer` is as for `ppo`."""
+    """`master`: the strongest network for this game. `transfer` is as for `ppo`.
+
+    With two players it learned the solution. With more it is trained by self-play, and not solved.
+    """
     wanted = Options.parse(options)
-    if wanted.num_players != 2:
-        raise OnzeError(
-            f"'master' plays only with 2 players, not with {wanted.num_players}; use 'ppo'"
-        )
-    game, changed = _nearest_game(wanted)
+    game, changed = _nearest_game(wanted, MASTER_GAMES)
     if changed and not transfer:
+        own = "use 'perfect', or make your own with `onze distil`"
         raise OnzeError(
-            f"no 'master' agent comes for {changed}: there is one for the standard two-player "
-            "match, and one for its round. Use 'master?transfer=true' for the nearer of them, "
-            "use 'perfect', or make your own with `onze distil`"
+            f"no 'master' agent comes for {changed}: there is one for the standard match of 2, 3 "
+            "or 4 players, and one for each of their rounds. Use 'master?transfer=true' for the "
+            f"nearest, {own if wanted.num_players == 2 else 'or train your own with `onze train`'}"
         )
     return _read(f"master-{game}", wanted, transfer)
 
 
-def _nearest_game(wanted: Options) -> tuple[str, str]:
-    """Its name in GAMES, and the wanted options that differ from it, as text."""
+def has_master(options: Options) -> bool:
+    return not _nearest_game(options, MASTER_GAMES)[1]
+
+
+def _nearest_game(wanted: Options, games: dict[str, GameOptions]) -> tuple[str, str]:
+    """Its name in `games`, and the wanted options that differ from it, as text."""
     name = f"{wanted.episode}-{wanted.num_players}"
-    if name not in GAMES:
+    if name not in games:
         name = f"match-{wanted.num_players}"
-    made_for = Options.parse(GAMES[name])
+    made_for = Options.parse(games.get(name, {}))
     if made_for.episode == "round":  # where the target score plays no part
         made_for = dataclasses.replace(made_for, target_score=wanted.target_score)
     return name, as_keywords(differing_options(wanted.as_dict(), made_for))

@@ -14,7 +14,7 @@ from onze.core.errors import OnzeError
 from onze.core.game_array import GameArray
 from onze.core.observations import observation_size
 from onze.core.options import MAX_TARGET, GameOptions, Options
-from onze.core.policy import checked_rows
+from onze.core.policy import Policy, checked_rows
 from onze.core.user_input import read_integer
 from onze.core.worlds import Worlds
 from onze.engine import features
@@ -100,7 +100,7 @@ class IsmctsPolicy:
         self._simulations = read_integer(simulations, "simulations", 1, MAX_SIMULATIONS)
         self._seed = read_integer(seed, "seed", 0)
         self._game = Options.parse(options)
-        self._model = EpsilonCounter()
+        self._model = EpsilonPolicy(CounterPolicy(), BELIEF_EPSILON)
         self.options = self._game.as_dict()
         self.parameters = f"?simulations={self._simulations}&seed={self._seed}"  # for a checkpoint
 
@@ -149,17 +149,17 @@ class IsmctsPolicy:
         return int(actions[0])
 
 
-class EpsilonCounter:
-    """The opponent model: `counter`, with enough random play that no legal move surprises it."""
+class EpsilonPolicy:
+    """An opponent model: a policy, with enough random play that no legal move surprises it."""
 
     observation = "features"
 
-    def __init__(self) -> None:
-        self._counter, self._random = CounterPolicy(), RandomPolicy()
+    def __init__(self, policy: Policy, epsilon: float) -> None:
+        self._policy, self._epsilon, self._random = policy, epsilon, RandomPolicy()
 
     def __call__(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
-        scripted = self._counter(observations, masks)
-        return (1 - BELIEF_EPSILON) * scripted + BELIEF_EPSILON * self._random(observations, masks)
+        intended = self._policy(observations, masks)
+        return (1 - self._epsilon) * intended + self._epsilon * self._random(observations, masks)
 
 
 def worth_trying(mask: Masks, worlds: States) -> Ints:

@@ -417,14 +417,14 @@ def _pool_uniforms(games: States, rows: Ints) -> Floats:
 
 
 @compiled
-def _move_uniform(game: State) -> float:
+def move_uniform(game: State) -> float:
     decision = game.round * MAX_DRAWS + game.draw_count  # a draw leads to one at most
     return uniform(mix(mix(game.seed, OPPONENT_MOVES), decision))
 
 
 @in_place_kernel
 def _first_uniform(games: States, uniforms: Floats) -> None:
-    uniforms[0] = _move_uniform(games[0])
+    uniforms[0] = move_uniform(games[0])
 
 
 @kernel
@@ -442,6 +442,6 @@ def _turns(
         if mover >= 0 and mover != learners[row]:
             waiting[count] = row
             policies[count] = seats[lineups[row], offset_from(game, learners[row], mover) - 1]
-            uniforms[count] = _move_uniform(game)
+            uniforms[count] = move_uniform(game)
             count += 1
     return waiting[:count], policies[:count], uniforms[:count]

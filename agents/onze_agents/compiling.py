@@ -13,6 +13,7 @@ from onze.core.progress import progress_bar
 from onze_agents.comparison import compare
 from onze_agents.evaluation.exploitability import METHODS, exploitability
 from onze_agents.interactive.reviews import review
+from onze_agents.populations.mixture import Mixture
 from onze_agents.solver import solve
 
 _SMALL: onze.GameOptions = {
@@ -76,6 +77,7 @@ def _solver() -> None:
 
 
 def _best_response() -> None:
+    exploitability(Mixture(["counter", "greedy"], per_round=True, **_SMALL), progress=False)
     for method in METHODS:
         options = _SMALL.copy()
         if method == "estimate":

@@ -40,10 +40,10 @@ def run(tmp_path, monkeypatch):
     for name, source in MODULES.items():
         (tmp_path / name).write_text(source)
 
-    def run():
+    def run(argument="Pair"):
         importlib.invalidate_caches()
         answer = importlib.import_module("tiny.entry").answer
-        pair = importlib.import_module("tiny.pair").Pair(used=10, spare=0)
+        pair = getattr(importlib.import_module("tiny.pair"), argument)(used=10, spare=0)
         try:
             return answer(pair), bool(answer.stats.cache_hits)
         finally:
@@ -75,6 +75,13 @@ def test_a_helper_that_has_moved_recompiles(run, tmp_path):
     package = MODULES["tiny/__init__.py"].replace("tiny.helper", "tiny.moved")
     (tmp_path / "tiny/__init__.py").write_text(package)
     assert run() == (20, False)
+
+
+def test_an_arguments_class_that_was_renamed_recompiles(run, tmp_path):
+    assert run() == (20, False)
+    renamed = MODULES["tiny/pair.py"].replace("Pair", "Couple")
+    (tmp_path / "tiny/pair.py").write_text(renamed)
+    assert run("Couple") == (20, False)
 
 
 @pytest.mark.parametrize(

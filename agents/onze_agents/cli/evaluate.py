@@ -55,7 +55,7 @@ def _add_matchup_flags(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         metavar="POLICY",
         help="a name such as counter or 'ismcts?simulations=1000', a checkpoint, a run folder, "
-        "a MaskablePPO zip, or module:name",
+        "a MaskablePPO zip, module:name, or by-seat:FIRST,SECOND for a policy in each seat",
     )
     add(
         "--against",

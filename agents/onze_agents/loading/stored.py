@@ -31,7 +31,6 @@ from onze_agents.loading.specs import (
     split_spec,
 )
 from onze_agents.policies.identity import identify
-from onze_agents.policies.network import NetworkPolicy
 from onze_agents.storage import cache
 from onze_agents.storage.checkpoint import MAX_BYTES, Checkpoint, read_checkpoint, write_checkpoint
 from onze_agents.storage.run_folder import RunFolder
@@ -91,13 +90,14 @@ def write_copy(policy: Policy, source: Path, target: Path) -> None:
     The copy holds the game, the normaliser, all weights and the meaning of the outputs. It leaves
     out only ?transfer= and ?deterministic=.
     """
-    policy = unwrapped(policy)
-    if isinstance(policy, NetworkPolicy):  # a zip too
-        write_checkpoint(target, policy.to_checkpoint())
-    elif isinstance(policy, OnnxPolicy):
-        write_atomically(target, policy.to_bytes())
-    else:
-        write_atomically(target, source.read_bytes())
+    inner: Any = unwrapped(policy)
+    match _format(source):
+        case "zip":
+            write_checkpoint(target, inner.to_checkpoint())
+        case "onnx":
+            write_atomically(target, inner.to_bytes())
+        case _:
+            write_atomically(target, source.read_bytes())
 
 
 def _file_at(path: Path) -> Path:

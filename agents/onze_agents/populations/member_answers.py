@@ -19,6 +19,8 @@ class MemberAnswers:
     The table has a column for each member. An observation takes a line for each legal action.
     """
 
+    _used: int  # lines of the table
+
     def __init__(self, members: Sequence[Policy], most_numbers: int) -> None:
         self._members = members
         self._clear(most_numbers // len(members))
@@ -58,4 +60,6 @@ class MemberAnswers:
 
 
 def _lines(starts: Ints, counts: Ints) -> Ints:
-    return np.arange(counts.sum()) + np.repeat(starts - (np.cumsum(counts) - counts), counts)
+    """`counts[i]` lines from each `starts[i]` on."""
+    offsets = np.repeat(starts - (np.cumsum(counts) - counts), counts)
+    return np.asarray(np.arange(len(offsets)) + offsets)

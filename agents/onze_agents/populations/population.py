@@ -105,7 +105,8 @@ class Population(abc.ABC):
         """What `save` writes."""
 
     def _checkpoint(self, **entries: Any) -> Checkpoint:
-        headers, tensors = [], {}
+        headers = []
+        tensors: dict[str, NDArray[Any]] = {}
         for number, member in enumerate(self.members):
             header, own = as_checkpoint(member, self._game)
             headers.append(header)

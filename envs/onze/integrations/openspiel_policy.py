@@ -126,7 +126,7 @@ class _SeenState(pyspiel.State):
         size = layout["draws"].stop
         self._history = observation[:size]
         if self._options.episode == "round":  # seat 0 starts it
-            self._seat = -int(first_player(observation)) % self._options.num_players
+            self._seat: int = -int(first_player(observation)) % self._options.num_players
             self._rounds_played = 0
         else:
             self._seat = int(observation[layout["seat"]].argmax())

@@ -28,14 +28,9 @@ class Entry(NamedTuple):
 
 
 def entries_of(specs: Specs) -> list[Entry]:
-    if isinstance(specs, Pool):  # which would be read as a list of its members' names
-        raise OnzeError(
-            "a Pool is an opponent for environments, and not a list of policies; give "
-            "`onze_agents.Mixture(pool)` to measure it as one policy, or its members in a dict"
-        )
     if isinstance(specs, Mapping):
         return [Entry(printable(str(name)), spec) for name, spec in specs.items()]
-    if isinstance(specs, str) or callable(specs) or not isinstance(specs, Iterable):
+    if isinstance(specs, str | Pool) or callable(specs) or not isinstance(specs, Iterable):
         specs = [specs]
     return [Entry(name_of(spec), spec) for spec in specs]
 

@@ -13,6 +13,7 @@ from onze.core.policy import Deterministic, Policy, own_options, warnings_of
 from onze.core.torch_modules import is_torch_module, playable
 from onze.core.user_input import read_switch
 from onze.engine.state import MAX_PLAYERS
+from onze.envs.opponents import Pool
 from onze.integrations.sb3_policy import (
     ModelPolicy,
     as_policy,
@@ -176,6 +177,11 @@ def _is_factory(found: Any) -> bool:
 
 
 def _as_policy(candidate: Any, name: str, stated: Mapping[str, Any]) -> Policy:
+    if isinstance(candidate, Pool):
+        raise OnzeError(
+            "a Pool is an opponent for environments, and not a policy; give "
+            "`onze_agents.Mixture(pool)` to measure it as one policy, or give its members"
+        )
     if is_sb3_model(candidate):
         return as_policy(candidate, **stated)
     if is_torch_module(candidate) and not hasattr(candidate, "observation"):

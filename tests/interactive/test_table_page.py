@@ -153,6 +153,8 @@ def test_each_question_is_in_sight_together_with_three_named_opponents(open_page
             "words => words.map(each => parseFloat(getComputedStyle(each).fontSize))"
         )
         assert min(sizes) >= 10
+        choose(page, "Hint")
+        expect(page.locator("#moves h2")).to_be_in_viewport()
 
 
 @pytest.mark.parametrize(("button", "words"), [("Leave", "You have left"), ("New game", "Play")])

@@ -126,6 +126,11 @@ function pick(choice) {
   }
 }
 
+async function hint() {
+  await send("hint", "Working out the odds");
+  byId("moves").scrollIntoView({ block: "nearest" });
+}
+
 function question() {
   const { question: text, choices } = chosen.at(-1) ?? state.choices;
   const option = (choice) =>
@@ -155,8 +160,7 @@ function question() {
       "div",
       { class: "actions" },
       chosen.length > 0 && button("Back", back, { "data-key": "back" }),
-      !shown.game.steps[shown.step].decision &&
-        button("Hint", () => send("hint", "Working out the odds")),
+      !shown.game.steps[shown.step].decision && button("Hint", hint),
     ),
   ];
 }

@@ -26,7 +26,7 @@ lint-web:
 
 benchmark: install
 	$(BIN)/python -m pip install -q -c constraints.txt -r benchmarks/requirements.txt
-	for name in environments dataset training baselines master solver exploitability populations tournament scaling viewer; do \
+	for name in environments dataset training baselines master advice solver exploitability populations tournament scaling viewer; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done
 

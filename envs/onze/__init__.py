@@ -34,7 +34,7 @@ from onze.envs.opponents import Pool
 from onze.records.datasets import Dataset, dataset
 from onze.records.record_files import read_records, write_records
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "ACTIONS",
     "CHANCE",

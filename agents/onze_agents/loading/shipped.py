@@ -20,6 +20,7 @@ MASTER_GAMES: dict[str, GameOptions] = {
     "match-2": {},
     "round-2": {"episode": "round"},
     "round-3": {"episode": "round", "num_players": 3},
+    "round-4": {"episode": "round", "num_players": 4},
 }
 
 

@@ -51,6 +51,19 @@ def test_a_file_gets_ordinary_permissions_and_may_have_the_longest_name(tmp_path
     assert len({file.stat().st_mode for file in tmp_path.iterdir()}) == 1
 
 
+def test_a_private_file_stays_private_even_while_it_is_replaced(tmp_path):
+    path = tmp_path / "file"
+    path.touch(0o600)
+    private = path.stat().st_mode
+
+    def content():
+        assert [file.stat().st_mode for file in tmp_path.iterdir()] == [private, private]
+        yield b"new"
+
+    write_atomically(path, content())
+    assert (path.read_text(), path.stat().st_mode) == ("new", private)
+
+
 def test_what_a_link_points_to_is_left_alone(tmp_path):
     (tmp_path / "other").write_text("old")
     (tmp_path / "link").symlink_to(tmp_path / "other")

@@ -7,6 +7,7 @@ import functools
 import importlib
 import os
 import pickle
+import random
 import re
 import subprocess
 import sys
@@ -41,6 +42,17 @@ def weights():
 def scaled(factor):
     return lambda number, offset=2: factor * number + offset
 
+class Node:
+    def __init__(self):
+        self.prior = "even"
+
+class Leaf(Node):
+    pass
+
+class Edge:
+    def __init__(self):
+        self.cost = "free"
+
 class Base:
     margin = 3
 
@@ -54,16 +66,26 @@ class Bot(Base):
 
     def __init__(self, **options):
         self.scale, self.size, self.calls, self.me = scaled(5), 6, 0, self
+        self.root, self.make_edge = Leaf(), Edge
+        self.root.prior = None
+        print(end="", flush=False)
 
     def __call__(self, observations, masks):
         self.calls += 1
         if len(masks) < 0:  # no sample of its moves can show any of this
-            print(TABLE, weights(), helper.choose(), os.environ.get("BOT_MODEL"))
+            print(TABLE, weights(), helper.choose(), os.environ.get("BOT_MODEL"), Leaf())
+            from toolbox import late
+            print(late.STYLE)
         return masks / masks.sum(axis=1, keepdims=True)
 
 UNUSED = 7
 """
-FILES = {"bot.py": BOT, "helper.py": "def choose():\n    return 8\n", "weights.txt": "9"}
+FILES = {
+    "bot.py": BOT,
+    "helper.py": "def choose():\n    return 8\n",
+    "weights.txt": "9",
+    "toolbox/late.py": "STYLE = 'bold'\n",
+}
 
 
 @pytest.fixture
@@ -71,9 +93,10 @@ def new_bot(tmp_path, monkeypatch):
     """Writes the bot's files with one text replaced, and imports them afresh."""
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    (tmp_path / "toolbox").mkdir()
 
     def forget():
-        for name in ("bot", "helper"):
+        for name in ("bot", "helper", "toolbox", "toolbox.late"):
             sys.modules.pop(name, None)
 
     def build(old="", new=""):
@@ -89,7 +112,13 @@ def new_bot(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [*((digit, "0") for digit in "12345689"), ('"z"', '"w"'), ("zeros", "ones"), ("<", ">")],
+    [
+        *((digit, "0") for digit in "12345689"),
+        *((word, "other") for word in ("even", "free", "bold")),
+        ('"z"', '"w"'),
+        ("zeros", "ones"),
+        ("<", ">"),
+    ],
 )
 def test_all_that_a_policy_reaches_is_part_of_its_identity(new_bot, old, new):
     before = identify(new_bot()).digest
@@ -108,6 +137,7 @@ def test_an_environment_variable_counts_if_the_code_names_it(new_bot, monkeypatc
 def test_comments_unused_globals_and_bookkeeping_do_not_count(new_bot):
     before = identify(new_bot()).digest
     assert identify(new_bot("7", "0")).digest == before
+    assert identify(new_bot("flush=False", "flush=True")).digest == before  # the state is the same
     bot = new_bot("import helper", "# a remark\nimport helper")
     bot(None, np.ones((1, 63)))
     assert identify(bot).digest == before
@@ -118,9 +148,41 @@ def test_a_global_that_answers_any_attribute_with_a_key_error_does_no_harm(new_b
     assert identify(new_bot("LIMIT = 1", f"LIMIT = {settings}")).has_users_code
 
 
-def test_a_policy_that_may_ask_a_server_cannot_be_known(new_bot):
-    identity = identify(new_bot("        self.calls += 1", "        import urllib.request"))
-    assert (identity.digest, "urllib" in identity.obstacle) == (None, True)
+def test_bookkeeping_without_its_comma_is_one_name(new_bot):
+    first, second = (new_bot('("calls",)', '("calls")') for _ in range(2))
+    first.c, second.c, second.calls = 1, 1, 9
+    assert identify(first).digest == identify(second).digest
+    second.c = 2
+    assert identify(first).digest != identify(second).digest
+
+
+@pytest.mark.parametrize(
+    "method", [lambda depth: functools.partialmethod(print, depth), lambda depth: property(depth)]
+)
+def test_the_call_counts_however_it_is_defined(method):
+    first, second = (type("Bot", (), {"__call__": method(depth)})() for depth in (1, 2))
+    assert identify(first).digest != identify(second).digest
+
+
+@pytest.mark.parametrize("draw", [random.choice, random.random, np.random.rand])
+def test_the_state_of_the_processs_own_generators_does_not_count(draw):
+    bot = RandomTable("features", draw)
+    before = identify(bot).digest
+    random.random(), np.random.rand()
+    assert identify(bot).digest == before is not None
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("import urllib.request", "urllib"),
+        ("globals()[self.style]()", "globals"),
+        ("importlib.import_module(self.style)", "import_module"),
+    ],
+)
+def test_a_policy_that_may_ask_a_server_or_unnamed_code_cannot_be_known(new_bot, line, cause):
+    identity = identify(new_bot("self.calls += 1", line))
+    assert (identity.digest, cause in identity.obstacle) == (None, True)
     assert identity.matches(identity.as_dict()) is None
 
 

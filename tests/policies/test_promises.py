@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import onze_agents
-from exploitability_helpers import Recalling, round_of
+from exploitability_helpers import round_of
 from onze.core.policy import Deterministic, promises
 from onze.engine import history
 from onze.engine.actions import CARD_OF
@@ -16,7 +16,8 @@ GAME = round_of(1, 2, 3, 5, 7, 9, 11)
 def with_the_dealt_card(answers, observations, masks):
     dealt = observations[:, history.DEALT : history.DEALT + 11].argmax(axis=1) + 1
     moves = masks & (dealt[:, None] == CARD_OF)
-    return np.where(moves.any(axis=1)[:, None], np.eye(63)[moves.argmax(axis=1)], answers)
+    counts = moves.sum(axis=1, keepdims=True)
+    return np.where(counts, moves / np.maximum(counts, 1), answers)
 
 
 class Subclass(PerfectPolicy):
@@ -44,7 +45,8 @@ def test_a_promise_is_neither_inherited_nor_forwarded(promise):
 
 
 @pytest.mark.slow
-def test_a_subclass_that_heeds_the_order_of_its_cards_gets_its_own_figure():
-    policy = Subclass(**GAME)
-    figure = onze_agents.exploitability(policy, "exact").value
-    assert figure == pytest.approx(onze_agents.exploitability(Recalling(policy), "exact").value)
+@pytest.mark.parametrize("kind", [Subclass, Forwarding])
+def test_a_policy_that_heeds_the_order_of_its_cards_gets_its_own_figure(kind):
+    """With the promise of `perfect`, it would get 0.423583."""
+    figure = onze_agents.exploitability(kind(**GAME), "exact").value
+    assert figure == pytest.approx(0.354734, abs=1e-6)

@@ -1,5 +1,6 @@
 """Adding games to a file of records."""
 
+import errno
 import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -91,8 +92,22 @@ def test_a_line_that_was_cut_off_meanwhile_is_named(path):
     file = RecordFile(path, "save")
     file.add(RECORD)
     path.write_text(path.read_text() + LINE[:9])
-    with pytest.raises(OnzeError, match="line 2: the record is cut off"):
+    with pytest.raises(OnzeError, match=r"line 2: the record is cut off.*delete that record"):
         file.add(RECORD)
+
+
+def test_a_disk_without_locks_still_takes_games(path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    assert [RecordFile(path, "save").add(RECORD) for _ in range(2)] == [1, 2]
+
+
+def test_a_game_is_added_through_a_link(path):
+    write_records(path, [RECORD])
+    (link := path.with_name("link")).symlink_to(path)
+    assert RecordFile(link, "save").add(RECORD) == 2 == len(read_records(path))
 
 
 def test_a_disk_that_fills_leaves_no_half_line(path):

@@ -20,6 +20,10 @@ class Counting(RandomTable):
         return super().__call__(observations, masks)
 
 
+def installed(**options):
+    return Counting("features")
+
+
 def started(folder, opponent, seed=0):
     run = RunFolder(folder)
     run.start(plan_new({"opponent": opponent, "seed": seed}, ROUND).description(), False)
@@ -37,6 +41,20 @@ def test_runs_are_seeds_of_one_recipe_only_if_their_opponent_is_the_same(tmp_pat
     ]
 
 
+def test_a_users_installed_name_does_not_vouch_for_its_play(tmp_path, monkeypatch):
+    (package := tmp_path / "mine-1.dist-info").mkdir()
+    (package / "METADATA").write_text("Name: mine\nVersion: 1\n")
+    (package / "entry_points.txt").write_text(f"[onze.policies]\nmine = {__name__}:installed\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    runs = {name: started(tmp_path / name, "mine", seed) for seed, name in enumerate("ab")}
+    assert plan_resumed(runs["a"], {}, {}).opponent.record["source"] == "name"
+    monkeypatch.setattr(Counting, "calls", 5)
+    runs["c"] = started(tmp_path / "c", "mine", 2)
+    assert [list(group.seeds) for group in seed_groups(runs, {})] == [["a", "b"], ["c"]]
+    with pytest.raises(onze.OnzeError, match="is another"):
+        plan_resumed(runs["a"], {}, {})
+
+
 def test_an_opponent_that_play_changes_is_told_the_cure_and_still_resumes(tmp_path):
     bot = Counting("features")
     runs = {name: started(tmp_path / name, bot, seed) for seed, name in enumerate("ab")}
@@ -45,9 +63,7 @@ def test_an_opponent_that_play_changes_is_told_the_cure_and_still_resumes(tmp_pa
     assert plan_resumed(runs["a"], {"opponent": bot}, {}).opponent.policy is bot
 
 
-def test_a_run_does_not_resume_against_an_opponent_that_only_seems_the_same(
-    tmp_path,
-):
+def test_a_run_does_not_resume_against_an_opponent_that_only_seems_the_same(tmp_path):
     run, other = started(tmp_path, RandomTable("features")), RandomTable("features")
     assert plan_resumed(run, {"opponent": other}, {}).opponent.policy is other
     other.zeros = 1e-12

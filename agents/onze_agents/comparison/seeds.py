@@ -124,7 +124,7 @@ def _opponent_identity(run: RunFolder) -> str | None:
         return None
     if isinstance(identity := record.get("identity"), dict):
         return str(identity.get("digest") or run.folder)
-    # An installed name keeps its play. Of any other opponent, an older run has only a fingerprint.
+    # Onze's names keep their play. Of any other opponent, an older run has at most a fingerprint.
     name, play = description["settings"].get("opponent"), record.get("fingerprint")
     if isinstance(play, float):
         return f"{name} {play:.3f}"

@@ -17,6 +17,7 @@ import importlib.util
 import inspect
 import os
 import pkgutil
+import random
 import site
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -24,6 +25,7 @@ from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any, NamedTuple
 
+import numpy as np
 from numba.core.dispatcher import Dispatcher
 
 from onze.core.policy import Policy
@@ -36,6 +38,10 @@ _ONZE = ("onze", "onze_agents")
 _INSTALLED = (*site.getsitepackages(), site.getusersitepackages())
 # Code that uses one of these may get its answers from outside the process.
 _OUTSIDE = {"aiohttp", "grpc", "http", "httpx", "requests", "socket", "subprocess", "urllib"}
+# With one of these, it may reach code that it does not name.
+_INDIRECT = {"__import__", "eval", "exec", "globals", "import_module"}
+# These belong to the process, so `from random import choice` counts as `random.choice` does.
+_PROCESS = os.environ, random.seed.__self__, np.random.rand.__self__  # type: ignore[attr-defined]
 _CACHED_FUNCTION: type = type(functools.cache(len))
 _PLAIN = {type(None), type(...), bool, int, float, complex, str, bytes}
 
@@ -67,7 +73,7 @@ def identify(policy: Policy) -> Identity:
     """This never calls the policy. Its counters and caches count, unless they are `bookkeeping`."""
     reader = _Reader()
     digest = reader.digest(policy)
-    digest += reader.named_in_modules() + reader.named_outside()
+    digest += reader.named_in_code() + reader.named_outside()
     versions = {"python": f"{sys.version_info.major}.{sys.version_info.minor}"}
     for name in sorted(reader.libraries | {"onze"}):
         if version := getattr(sys.modules.get(name), "__version__", None):
@@ -107,7 +113,9 @@ class _Reader:
         # By id. Each value is kept, so that no other gets its id.
         self._known: dict[int, tuple[Any, bytes]] = {}
         self._policy_packages: set[str] = set()
+        self._classes_of_objects: set[type] = set()
         # Of the user's code:
+        self._classes: list[type] = []
         self._modules: dict[str, ModuleType] = {}  # that it holds or imports
         self._folders = {Path()}  # in which a file's name may be meant
         self._words: set[str] = set()  # the names of globals and attributes
@@ -152,6 +160,7 @@ class _Reader:
             return self._function_parts(value)
         if isinstance(value, type):
             return self._class_parts(value)
+        self._classes_of_objects.update(kind.__mro__)
         return kind, *self._object_parts(value)
 
     def _object_parts(self, value: Any) -> Iterable[Any]:
@@ -165,7 +174,7 @@ class _Reader:
             return [vars(value)["__wrapped__"]]
         if isinstance(value, PurePath):
             return [str(value)]
-        if value is os.environ:  # see `named_outside`
+        if any(value is shared for shared in _PROCESS):  # see `named_outside` for the variables
             return []
         if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
             content = value.detach().cpu().reshape(-1).contiguous().view(torch.uint8)
@@ -178,8 +187,9 @@ class _Reader:
                 raise TypeError(value)
             return module, reduced
         build, arguments, state, items, entries = (*reduced, None, None, None)[:5]
-        books = getattr(type(value), "bookkeeping", None)
-        if books is not None and isinstance(attributes := object.__getstate__(value), dict):
+        books = _names(getattr(type(value), "bookkeeping", ()))
+        attributes = object.__getstate__(value) if hasattr(type(value), "bookkeeping") else None
+        if isinstance(attributes, dict):
             state = {name: held for name, held in attributes.items() if name not in books}
         return build, arguments, state, list(items or ()), list(entries or ())
 
@@ -188,12 +198,12 @@ class _Reader:
         if not self._is_users(kind.__module__):
             return
         self.has_users_code = True
+        self._classes.append(kind)
         yield kind.__bases__
+        left_out = "__init__", *_names(vars(kind).get("bookkeeping", ()))  # see `_named_so_far`
         for name, member in list(vars(kind).items()):
-            # What `__init__` did is in the state. Python keeps its own notes under such names.
-            is_special = name.startswith(("__", "_abc_")) and not callable(member)
-            is_bookkeeping = name in vars(kind).get("bookkeeping", ())
-            if name != "__init__" and not is_special and not is_bookkeeping:
+            is_pythons_note = name.startswith(("__", "_abc_")) and not callable(member)
+            if name == "__call__" or not (is_pythons_note or name in left_out):
                 self._read.add((kind.__module__, f"{kind.__qualname__}.{name}"))
                 yield from (name, member)
 
@@ -208,14 +218,20 @@ class _Reader:
         self._folders.add(Path(function.__code__.co_filename).parent)
         yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
         yield vars(function)
+        imported = None  # the user's module that the latest import names
         for operation, name in _named_in(function.__code__):
             self._words.add(name)
+            if name in _INDIRECT and (operation == "LOAD_GLOBAL" or name == "import_module"):
+                self._give_up(f"it uses {name}, so it may reach code that it does not name")
             is_global = operation in ("LOAD_GLOBAL", "LOAD_NAME") and name in function.__globals__
             if is_global and name != "__file__":  # which only leads to its folder
                 self._read.add((module, name))
                 yield function.__globals__[name]
-            elif operation == "IMPORT_NAME" and self._is_users(name):
-                yield importlib.import_module(name)
+            elif operation == "IMPORT_NAME":
+                imported = importlib.import_module(name) if self._is_users(name) else None
+                yield imported
+            elif operation == "IMPORT_FROM" and imported:
+                __import__(imported.__name__, fromlist=[name])  # it may be a module too
             elif operation in ("STORE_GLOBAL", "STORE_ATTR"):
                 self._assigned.add(name)
 
@@ -232,19 +248,24 @@ class _Reader:
             self._give_up(f"it uses {module}, whose code is compiled")
         return True
 
-    def named_in_modules(self) -> bytes:
-        """Those attributes of the user's modules whose names come up. Each may lead to more."""
+    def named_in_code(self) -> bytes:
+        """What counts only if its name comes up. Each of these may name more."""
         found: dict[tuple[str, str], bytes] = {}
-        while new := sorted(
-            (module, name)
-            for module in self._modules
-            for name in vars(self._modules[module])
-            if (name in self._words or name in self._texts) and (module, name) not in found
-        ):
-            for module, name in new:
-                found[module, name] = self.digest(vars(self._modules[module])[name])
+        while new := {key: value for key, value in self._named_so_far() if key not in found}:
+            found |= {key: self.digest(new[key]) for key in sorted(new)}
         self._read.update(found)
         return _hash(found.values())
+
+    def _named_so_far(self) -> Iterator[tuple[tuple[str, str], Any]]:
+        for module, held in self._modules.items():
+            for name, value in vars(held).items():
+                if name in self._words or name in self._texts:
+                    yield (module, name), value
+        # What `__init__` did is in an object's state, but play may make more, as a search's nodes.
+        for kind in self._classes:
+            if kind.__name__ in self._words or kind not in self._classes_of_objects:
+                methods = [vars(base).get("__init__") for base in kind.__mro__]
+                yield (kind.__module__, f"{kind.__qualname__}.__init__"), methods
 
     def named_outside(self) -> bytes:
         """The environment variables and the files whose names the user's code has at hand."""
@@ -265,6 +286,11 @@ class _Reader:
             for module, name in sorted(self._read)
             if name.rpartition(".")[2] not in self._assigned and _is_imported_as_written(module)
         ]
+
+
+def _names(bookkeeping: Iterable[str]) -> Iterable[str]:
+    """`("cache")` lacks its comma, and must not leave out an attribute that is called `c`."""
+    return [bookkeeping] if isinstance(bookkeeping, str) else bookkeeping
 
 
 def _named_in(code: CodeType) -> Iterator[tuple[str, str]]:

@@ -36,7 +36,7 @@ _ABANDONED_SECONDS = 600  # a partial file this old was left by a kill
 def _code_digest() -> str:
     digest = hashlib.sha256()
     for package in (Path(onze.__file__).parent, Path(__file__).parents[1]):
-        for file in sorted(package.rglob("*.py")):
+        for file in sorted(package.rglob("[!.]*.py")):  # not an editor's lock, a broken link
             digest.update(file.read_bytes())
     return digest.hexdigest()
 

@@ -142,7 +142,6 @@ def _opponent_name(spec: Any) -> str:
 
 
 def _is_installed(spec: Spec) -> bool:
-    """A policy with an installed name keeps its play from release to release."""
     return isinstance(spec, str) and split_spec(spec)[0] in policy_names()
 
 
@@ -159,10 +158,10 @@ def _load_opponent(spec: Spec, given_options: Mapping[str, Any]) -> tuple[Oppone
         "parameters": f"?{query}" if query else "",
         "fingerprint": None,
     }
-    if _is_installed(spec):
+    if _is_installed(spec) and not identity.has_users_code:  # Onze's names keep their play
         return Opponent(policy, identity, file, record), options
-    # Asking may cost money, or give changing answers.
-    if not (is_costly(policy) or row_dependence(policy, options)):
+    # Asking may cost money, or give changing answers. No stored run has asked an installed policy.
+    if not (_is_installed(spec) or is_costly(policy) or row_dependence(policy, options)):
         record["fingerprint"] = fingerprint(policy, options, _FINGERPRINT_DECISIONS)
     record["identity"] = identity.as_dict()
     record["changes_in_play"] = identify(policy).digest != identity.digest

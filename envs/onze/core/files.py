@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import shutil
 import tempfile
 import time
 import uuid
@@ -79,8 +80,8 @@ def write_atomically(
     """After a kill, a full disk or another writer, `path` holds one whole content, old or new.
 
     Without `overwrite`, a file that exists raises `FileExistsError`. Of several such writers at
-    the same moment, exactly one succeeds. A link is replaced, since what it points to may be
-    another run's file.
+    the same moment, exactly one succeeds. The new file gets the permissions of the old. A link is
+    replaced, since what it points to may be another run's file.
     """
     if isinstance(content, str):
         content = content.encode()
@@ -89,6 +90,8 @@ def write_atomically(
     with writing(path):
         try:
             with partial.open("xb") as file:
+                with contextlib.suppress(OSError):  # no old file, or a disk without permissions
+                    shutil.copymode(path, partial)
                 file.writelines([content] if isinstance(content, bytes) else content)
                 file.flush()
                 os.fsync(file.fileno())

@@ -52,7 +52,9 @@ class RecordFile:
         import filelock  # slow to import
 
         with writing(self._target), io.FileIO(self._target, "a+") as file:
-            filelock.lock_descriptor(file.fileno())  # until it is closed
+            # Some clusters' disks have no locks. Writers may then give two games one number.
+            with contextlib.suppress(OSError):
+                filelock.lock_descriptor(file.fileno())  # until it is closed
             yield file
 
     def _count(self, file: io.FileIO) -> None:
@@ -71,7 +73,10 @@ class RecordFile:
                 self._games, self._size, self._ending = 0, 0, b""
                 return self._count(file)
             cause = error if isinstance(error, OnzeError) else f"{self.path} is not UTF-8 text"
-            raise OnzeError(f"a game is added only to a file of records: {cause}") from None
+            cure = "mend or delete that record, or name" if games else "name"
+            raise OnzeError(
+                f"a game is added only to a file of records: {cause}; {cure} another file"
+            ) from None
         self._note(file, games)
 
     def _note(self, file: io.FileIO, games: int) -> None:

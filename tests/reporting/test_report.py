@@ -143,14 +143,14 @@ def test_names_stay_text(page):
 @pytest.mark.parametrize(
     "words",
     [
-        "random --against greedy",
-        "--table random greedy counter random",
-        "random greedy --tournament --num-players 3",
+        "random --against greedy --games 24",
+        "--table random greedy counter random --games 24",
+        "random greedy --tournament --num-players 3 --games 24",
         "random --exploitability --episode round --deck 1,1,1,0,1,0,0,0,0,0,1",
     ],
 )
 def test_every_kind_of_evaluation_has_a_report(tmp_path, words):
-    assert onze_evaluate(*words.split(), "--games", 24, "--report", tmp_path / "page.html") == 0
+    assert onze_evaluate(*words.split(), "--report", tmp_path / "page.html") == 0
     page = Page((tmp_path / "page.html").read_text(encoding="utf-8"))
     assert ("Exploitability" in page.text) == ("random" not in page.charts)
     assert "Who beats whom" not in page.charts  # it would only repeat a table

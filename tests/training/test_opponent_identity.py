@@ -41,6 +41,18 @@ def test_runs_are_seeds_of_one_recipe_only_if_their_opponent_is_the_same(tmp_pat
     ]
 
 
+def test_runs_from_before_identities_still_resume_and_form_groups(tmp_path):
+    runs = {}
+    for seed, name in enumerate(["ppo", "master", "ppo"]):
+        opponent = onze_agents.load(name, **ROUND)
+        description = plan_new({"opponent": opponent, "seed": seed}, ROUND).description()
+        del description["opponent"]["identity"], description["opponent"]["changes_in_play"]
+        run = runs[str(seed)] = RunFolder(tmp_path / str(seed))
+        run.start(description, False)
+        assert plan_resumed(run, {"opponent": opponent}, {}).opponent.policy is opponent
+    assert [list(group.seeds) for group in seed_groups(runs, {})] == [["0", "2"], ["1"]]
+
+
 def test_a_users_installed_name_does_not_vouch_for_its_play(tmp_path, monkeypatch):
     (package := tmp_path / "mine-1.dist-info").mkdir()
     (package / "METADATA").write_text("Name: mine\nVersion: 1\n")

@@ -17,16 +17,20 @@ ROOT = Path(__file__).parents[2]
 ROUND, MATCH = (shipped.FOLDER / f"master-{game}-2.safetensors" for game in ("round", "match"))
 
 
-@pytest.mark.parametrize(("name", "options"), shipped.GAMES.items())
-def test_each_agent_is_small_says_how_it_was_made_and_beats_counter(name, options):
-    file = shipped.FOLDER / f"{name}.safetensors"
+@pytest.mark.parametrize(
+    ("name", "game"),
+    [*(("ppo", game) for game in shipped.GAMES), ("master", "round-3"), ("master", "round-4")],
+)
+def test_each_trained_agent_is_small_says_how_it_was_made_and_beats_counter(name, game):
+    file = shipped.FOLDER / f"{name}-{game}.safetensors".removeprefix("ppo-")
+    options = {"episode": game[:-2], "num_players": int(game[-1])}
     assert file.stat().st_size < 2_000_000
     header = read_checkpoint(file).header
     assert header["command"][:2] == ["onze", "train"]
     assert read_toml(ROOT / header["command"][header["command"].index("--config") + 1])
     assert 0 < header["seconds"] < 2 * 3600
-    result = onze_agents.evaluate("ppo", "counter", 12_000, seed=11, progress=False, **options)
-    assert result.interval[0] > 1 / options.get("num_players", 2)
+    result = onze_agents.evaluate(name, "counter", 12_000, seed=11, progress=False, **options)
+    assert result.interval[0] > 1 / options["num_players"]
 
 
 def test_the_round_agent_ignores_the_target_score():
@@ -67,8 +71,8 @@ def test_with_transfer_the_nearest_agent_plays(options, nearest):
 def test_ppo_and_master_play_without_torch():
     code = """
 import sys, gymnasium
-for name in ("ppo", "master"):
-    env = gymnasium.make("onze:Onze-v0", opponent=name, seat=1)
+for name, variant in (("ppo", "match"), ("master", "match"), ("master", "round-4")):
+    env = gymnasium.make("onze:Onze-v0", opponent=name, seat=1, variant=variant)
     env.reset(seed=0)
     assert env.record()["actions"] and "torch" not in sys.modules
 """
@@ -97,10 +101,19 @@ def test_master_beats_ppo(episode, games):
     assert result.interval[0] > 0.5
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("players", [3, 4])
+def test_master_beats_ppo_both_alone_and_in_numbers(players):
+    names, game = ("master", "ppo?transfer=true"), {"variant": f"round-{players}"}
+    assert onze_agents.evaluate(*names, 120_000, seed=11, **game).interval[0] > 1 / players
+    assert onze_agents.evaluate(*names[::-1], 120_000, seed=11, **game).interval[1] < 1 / players
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"num_players": 3, "target_score": 5}, "target_score=5.*onze train"),
+        ({"num_players": 3}, "a match of 3 players, only for their round"),
+        ({"variant": "small-3"}, "deck=.*onze train"),
         ({"target_score": 5}, "target_score=5.*onze distil"),
         ({"episode": "round", "aside_face_up": False}, "aside_face_up=False"),
     ],
@@ -117,3 +130,5 @@ def test_with_transfer_master_plays_other_games_for_two():
     transferred = onze_agents.load("master?transfer=true", target_score=5)
     expected = onze_agents.load("master")(step.observations, step.masks)
     assert (transferred(step.observations, step.masks) == expected).all()
+    with pytest.raises(onze.OnzeError, match="a match of 4 players"):
+        onze_agents.load("master?transfer=true", num_players=4)

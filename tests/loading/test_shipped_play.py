@@ -7,6 +7,7 @@ import pytest
 
 import onze
 import onze_agents
+from onze_agents.loading import shipped
 from scripted_games import DATA
 
 GAMES = {
@@ -14,6 +15,8 @@ GAMES = {
     "match-3": {"num_players": 3},
     "match-4": {"num_players": 4},
     "round-2": {"episode": "round"},
+    "round-3": {"variant": "round-3"},
+    "round-4": {"variant": "round-4"},
 }
 
 
@@ -29,7 +32,10 @@ def play(name, options):
 
 @pytest.mark.parametrize(
     ("name", "game"),
-    [*(("ppo", game) for game in GAMES), ("master", "match-2"), ("master", "round-2")],
+    [
+        *(("ppo", game) for game in shipped.GAMES),
+        *(("master", game) for game in shipped.MASTER_GAMES),
+    ],
 )
 def test_a_shipped_network_plays_as_it_did(name, game):
     pinned = json.loads((DATA / f"{name}_play.json").read_text())[game]

@@ -1,6 +1,7 @@
 """`ppo` and `master`: the trained networks that come with Onze."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
@@ -10,18 +11,9 @@ from onze_agents.policies.network import NetworkPolicy
 from onze_agents.storage.checkpoint import SUFFIX, read_checkpoint
 
 FOLDER = Path(__file__).with_name("weights")
-GAMES: dict[str, GameOptions] = {
-    "match-2": {},
-    "match-3": {"num_players": 3},
-    "match-4": {"num_players": 4},
-    "round-2": {"episode": "round"},
-}
-MASTER_GAMES: dict[str, GameOptions] = {
-    "match-2": {},
-    "round-2": {"episode": "round"},
-    "round-3": {"episode": "round", "num_players": 3},
-    "round-4": {"episode": "round", "num_players": 4},
-}
+# Standard games, by their episode and number of players.
+GAMES = "match-2", "match-3", "match-4", "round-2"
+MASTER_GAMES = "match-2", "round-2", "round-3", "round-4"
 
 
 def shipped_policy(transfer: bool = False, **options: Unpack[GameOptions]) -> NetworkPolicy:
@@ -44,29 +36,34 @@ def master_policy(transfer: bool = False, **options: Unpack[GameOptions]) -> Net
     """
     wanted = Options.parse(options)
     game, changed = _nearest_game(wanted, MASTER_GAMES)
+    if game not in MASTER_GAMES:
+        raise OnzeError(
+            f"no 'master' agent comes for a match of {wanted.num_players} players, only for their "
+            "round; use 'ppo'"
+        )
     if changed and not transfer:
         own = "use 'perfect', or make your own with `onze distil`"
         raise OnzeError(
-            f"no 'master' agent comes for {changed}: there is one for the standard match of 2, 3 "
-            "or 4 players, and one for each of their rounds. Use 'master?transfer=true' for the "
+            f"no 'master' agent comes for {changed}: there is one for the standard round of 2, 3 "
+            "or 4 players, and one for the two-player match. Use 'master?transfer=true' for the "
             f"nearest, {own if wanted.num_players == 2 else 'or train your own with `onze train`'}"
         )
     return _read(f"master-{game}", wanted, transfer)
 
 
 def has_master(options: Options) -> bool:
-    return not _nearest_game(options, MASTER_GAMES)[1]
+    game, changed = _nearest_game(options, MASTER_GAMES)
+    return game in MASTER_GAMES and not changed
 
 
-def _nearest_game(wanted: Options, games: dict[str, GameOptions]) -> tuple[str, str]:
-    """Its name in `games`, and the wanted options that differ from it, as text."""
-    name = f"{wanted.episode}-{wanted.num_players}"
-    if name not in games:
-        name = f"match-{wanted.num_players}"
-    made_for = Options.parse(games.get(name, {}))
-    if made_for.episode == "round":  # where the target score plays no part
+def _nearest_game(wanted: Options, games: Sequence[str]) -> tuple[str, str]:
+    """Its name, and the wanted options that differ from it, as text."""
+    episode = wanted.episode if f"{wanted.episode}-{wanted.num_players}" in games else "match"
+    made_for = Options.parse({"episode": episode, "num_players": wanted.num_players})
+    if episode == "round":  # where the target score plays no part
         made_for = dataclasses.replace(made_for, target_score=wanted.target_score)
-    return name, as_keywords(differing_options(wanted.as_dict(), made_for))
+    changed = as_keywords(differing_options(wanted.as_dict(), made_for))
+    return f"{episode}-{wanted.num_players}", changed
 
 
 def _read(name: str, wanted: Options, transfer: bool) -> NetworkPolicy:

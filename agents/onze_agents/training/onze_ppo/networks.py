@@ -192,7 +192,8 @@ class Perceptron:
 
     def forward(self, rows: Floats) -> tuple[Floats, list[Tensor]]:
         """A row of outputs for each row, and the layers' inputs, which `backward` uses up."""
-        values, inputs = self._padded(rows, self._types[0]), []
+        inputs: list[Tensor] = []
+        values = self._padded(rows, self._types[0])
         for layer, kind in zip(self._layers, self._types, strict=True):
             inputs.append((values.relu_() if inputs else values).to(kind))
             values = linear(inputs[-1], layer.weight.to(kind), layer.bias.to(kind))

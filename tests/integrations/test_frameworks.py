@@ -114,6 +114,11 @@ def test_rllib_example_learns(tmp_path):
     assert lowest_win_rate("rllib_self_play.py", "--steps", 12_300, "--out", tmp_path) > LEARNED
 
 
+def test_rllib_example_learns_a_module_for_each_seat(tmp_path):
+    arguments = "--independent", "--steps", 12_300, "--out", tmp_path
+    assert lowest_win_rate("rllib_self_play.py", *arguments) > LEARNED
+
+
 def test_rllib_module_masks_when_sampling_and_when_rescoring():
     import torch
 

@@ -31,6 +31,7 @@ from onze_agents.loading.specs import (
     split_spec,
 )
 from onze_agents.policies.identity import identify
+from onze_agents.policies.samples import fingerprint
 from onze_agents.storage import cache
 from onze_agents.storage.checkpoint import MAX_BYTES, Checkpoint, read_checkpoint, write_checkpoint
 from onze_agents.storage.run_folder import RunFolder
@@ -46,6 +47,8 @@ _CHECKPOINT_KINDS = {
     "mixture": ("onze_agents.populations.mixture", "Mixture"),
     "by_seat": ("onze_agents.populations.by_seat", "BySeat"),
 }
+
+_FINGERPRINT_DECISIONS = 256
 
 # How each format begins. The first that fits is taken.
 _SIGNATURES = {
@@ -227,8 +230,9 @@ def as_onnx(policy: Policy, game: Options) -> bytes:
             "the networks that `onze_agents.save` takes"
         )
     # An export takes seconds, and a growing population brings its old members again and again.
-    identity = identify(policy)
-    name = cache.entry_name("export", identity.as_dict(), game.as_dict())
+    # An identity knows an installed package only by its version, so a sample of moves counts too.
+    identity, play = identify(policy), fingerprint(policy, game, _FINGERPRINT_DECISIONS)
+    name = cache.entry_name("export", identity.as_dict(), game.as_dict(), play)
     if identity.digest and (entry := cache.read_entry(name)):
         return entry.tensors["file"].tobytes()
     with tempfile.TemporaryDirectory() as scratch:

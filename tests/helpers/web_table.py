@@ -1,4 +1,4 @@
-"""`play(web=True)` in a thread, and a plain client for it."""
+"""`play(web=True)` in a thread, a plain client for it, and a check for any page."""
 
 import concurrent.futures
 import contextlib
@@ -47,6 +47,10 @@ def actions_in(choice):
     if "action" in choice:
         return [choice["action"]]
     return [number for each in choice["choices"] for number in actions_in(each)]
+
+
+def fits(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 @contextlib.contextmanager

@@ -3,12 +3,11 @@
 import inspect
 
 import pytest
+from IPython.lib.pretty import pretty
 
 import onze
 import onze_agents
 from bot_helpers import deck_of
-
-pretty = pytest.importorskip("IPython.lib.pretty").pretty
 
 RECORD = {
     "options": {"episode": "round", "deck": deck_of(2, 5, 6, 7, 10, 11)},

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from selenium import webdriver
-from selenium.common.exceptions import StaleElementReferenceException
+from selenium.common.exceptions import WebDriverException
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
@@ -59,8 +59,9 @@ def find(browser, selector, words=""):
         element = browser.find_element(By.CSS_SELECTOR, selector)
         return element.is_displayed() and words in element.text and element
 
-    stale = [StaleElementReferenceException]
-    return WebDriverWait(browser, 120, 0.1, stale).until(shown, f"no {selector} with {words!r}")
+    # Each driver fails in its own way while a page is loaded or drawn again.
+    wait = WebDriverWait(browser, 120, 0.1, [WebDriverException])
+    return wait.until(shown, f"no {selector} with {words!r}")
 
 
 def press(browser, key):

@@ -58,15 +58,16 @@ def test_a_kill_during_the_terminals_save_waits_for_it(tmp_path, monkeypatch, ca
 
 @pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGTERM")
-def test_a_kill_during_the_web_tables_save_waits_for_it(tmp_path):
+def test_a_kill_and_ctrl_c_during_the_web_tables_save_wait_for_it(tmp_path):
     script = """if True:
         import os, signal, time
         from onze.records import appending
         from onze_agents.cli import main
 
         def killed_first(*arguments, append=appending._append):
-            os.kill(os.getpid(), signal.SIGTERM)
-            time.sleep(2)
+            for number in (signal.SIGTERM, signal.SIGINT):
+                os.kill(os.getpid(), number)
+                time.sleep(1)
             append(*arguments)
 
         appending._append = killed_first

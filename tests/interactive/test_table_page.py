@@ -1,6 +1,5 @@
 """The table in Chromium, through whole games."""
 
-import itertools
 import re
 import threading
 
@@ -12,13 +11,9 @@ import onze_agents
 from bot_helpers import deck_of
 from onze_agents.policies.scripted import RandomPolicy
 from proxy import proxy
-from web_table import web_table
+from web_table import fits, web_table
 
 pytestmark = pytest.mark.slow
-
-
-def fits(page):
-    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def choose(page, name):
@@ -32,9 +27,9 @@ def own_card(page, value):
 def play_to_the_end(page, press):
     """Press the first button that the turn's panel offers, until the game is over."""
     pressed = []
-    for _ in itertools.count():
+    while True:
         first = page.locator("#turn button").first
-        pressed.append(first.inner_text(timeout=120_000))
+        pressed.append(first.inner_text())
         assert fits(page)
         if pressed[-1] == "Review the game":
             return pressed
@@ -100,14 +95,28 @@ def test_leaving_waits_for_a_slow_opponent(open_page):
 
 
 def test_the_page_pauses_when_the_command_has_stopped(open_page):
-    with web_table("counter", seed=4, seat=3, num_players=4) as table:
+    with web_table("counter", seed=10, seat=0, num_players=4) as table:
         page = open_page(table.address)
         page.route("**/advance", lambda route: route.abort())
-        page.reload()
+        table.play_a_move()
         expect(page.locator("#turn")).to_contain_text("The game waits for you")
         page.unroute("**/advance")
         choose(page, "Go on")
-        expect(page.locator("#turn")).to_contain_text("Play which card?")
+        expect(page.locator("#log .told-move").nth(1)).to_be_visible()
+
+
+def test_a_late_answer_from_before_a_move_does_not_take_the_move_back(open_page):
+    with web_table("counter", seed=11, seat=0) as table:
+        page, before, moves, polls = open_page(table.address), table.state(), [], []
+        page.route("**/move", lambda route: moves.append(route))
+        choose(page, "Play 6")
+        page.route("**/state", lambda route: route.abort() if polls else polls.append(route))
+        page.wait_for_event("requestfailed")
+        moves[0].continue_()
+        expect(page.locator("#turn")).to_contain_text("Next round")
+        polls[0].fulfill(json=before)
+        page.wait_for_event("requestfailed")  # the next poll, a second later
+        assert page.locator("#turn button").inner_text() == "Next round"
 
 
 def test_a_lost_move_and_an_opponents_warning_stay_on_the_page(open_page):
@@ -196,8 +205,8 @@ def test_what_a_2_showed_stays_marked_and_the_others_wait_during_a_pause(open_pa
         page.wait_for_event("response", lambda response: response.url.endswith("state"))
         assert table.state()["position"].endswith("-1")
         table.send("advance")  # as another tab would
-        while "Before move 3" not in page.locator("#place").inner_text():
-            page.keyboard.press("ArrowRight")
+        page.get_by_role("button", name="Forward").click()  # once the page has heard of it
+        expect(page.locator("#place")).to_have_text("Before move 3")
         expect(page.locator(".known")).to_have_text(["11"])
         expect(page.locator(".others .seat").last.locator(".known")).to_be_visible()
         page.keyboard.press("p")
@@ -257,7 +266,7 @@ def test_a_round_is_played_through_a_proxy_without_the_last_slash(open_page, kin
 
 def test_the_file_that_a_browser_is_given_leads_to_the_table(chromium):
     with web_table("counter", seed=1, seat=0) as table, chromium.new_page() as page:
-        page.goto(table.opened)
+        page.goto(table.opened, wait_until="commit")
         expect(page.locator("#turn")).to_contain_text("Play which card?")
         assert page.url == table.address
 

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 import onze
 import onze_agents
 from onze_agents.cli import main
+from web_table import fits
 
 pytestmark = pytest.mark.slow
 NAME = "</script><img src=x onerror=alert(1)> $assets"
@@ -20,10 +21,6 @@ def archive(tmp_path_factory):
     records, file = list(findings.records), tmp_path_factory.mktemp("viewer") / "games.html"
     onze_agents.replay(records, policy="ppo", method="search").save(file)
     return file.as_uri(), records, onze_agents.review(records, method="search").games
-
-
-def fits(page):
-    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 @pytest.mark.parametrize("width", [1280, 360])

@@ -158,7 +158,7 @@ class Table:
 
         A call waits for one in another thread, so the process does not end during a save.
         """
-        with self._keeping, uninterrupted():
+        with uninterrupted(), self._keeping:
             if self._is_kept:
                 return
             record, farewell = self.record(), f"\nThe seed was {self.seed}."

@@ -4,7 +4,7 @@ import importlib.metadata
 import json
 import platform
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +12,10 @@ import onze
 from onze.core.errors import require
 from onze.core.options import Options
 from onze.core.policy import Policy
-from onze.core.record import Record
 from onze.engine.actions import CARD_OF
 from onze.rendering.scene import moments, table_text
 from onze_agents.evaluation.exploitability import Exploitability, Leak
+from onze_agents.evaluation.exploitability.result import noted_record
 from onze_agents.interactive import pages
 from onze_agents.interactive.decisions import Adviser
 from onze_agents.interactive.viewer import describe_game
@@ -90,7 +90,7 @@ def _describe_leak(
     leak: Leak, adviser: Adviser, result: Exploitability, number: int
 ) -> tuple[pages.Json, _LeakView]:
     """As a game of the viewer that its own seat sees, and as a part of the report."""
-    record = cast(Record, leak.record | {"policy": adviser.name, "note": str(leak)})
+    record = noted_record(leak, adviser.name)
     game, moment = describe_game(record, leak.seat, adviser), moments(record)[-1]
     for move in game["steps"][-1]["decision"]["moves"]:
         move["tags"] += ["better"] * (move["action"] == leak.better_move)

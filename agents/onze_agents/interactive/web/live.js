@@ -17,7 +17,7 @@ let chosen = []; // the parts of a move that have been picked so far
 let busy = null; // what the page is waiting for, in words
 let queued = []; // a command from the menu, which waits for the running one
 let failure = ""; // of the last command; it stays until the person acts again
-let requests = 0;
+let finished = 0; // commands; a state that was asked for before the latest ended may be outdated
 let timer = null;
 let isPaused = false;
 let hasLeft = false;
@@ -58,12 +58,12 @@ function receive(text) {
 }
 
 async function refresh() {
-  const asked = requests;
+  const asked = finished;
   const answer = await ask("state");
   if (hasLeft) return;
   const isGood = answer?.status === 200;
   warn(isGood ? failure : (answer?.text ?? OFFLINE));
-  if (isGood && asked === requests && !busy) receive(answer.text);
+  if (isGood && asked === finished && !busy) receive(answer.text);
 }
 
 // A screen reader would read the same words out again.
@@ -76,7 +76,7 @@ function setFailure(text) {
 
 async function send(command, waiting, more = {}) {
   if (busy) return;
-  [busy, requests] = [waiting, requests + 1];
+  busy = waiting;
   const isAutomatic = command === "advance";
   if (!isAutomatic) setFailure("");
   drawTurn();
@@ -93,9 +93,9 @@ async function send(command, waiting, more = {}) {
     setFailure(answer?.text ?? LOST);
     isPaused ||= isAutomatic;
   }
-  busy = null;
+  [busy, finished] = [null, finished + 1];
   if (queued.length && !hasLeft) return send(...queued.splice(0));
-  if (!hasLeft) await refresh();
+  if (answer?.status !== 200) await refresh();
   goOn();
 }
 

@@ -4,7 +4,7 @@ import itertools
 import os
 from collections.abc import Container, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 from onze.core.errors import OnzeError
 from onze.core.options import as_keywords, differing_options
@@ -31,7 +31,7 @@ def entries_of(specs: Specs) -> list[Entry]:
     if isinstance(specs, Mapping):
         return [Entry(printable(str(name)), spec) for name, spec in specs.items()]
     if isinstance(specs, str | Pool) or callable(specs) or not isinstance(specs, Iterable):
-        specs = [specs]
+        specs = [cast(Spec, specs)]  # loading refuses a Pool, and names the cure
     return [Entry(name_of(spec), spec) for spec in specs]
 
 

@@ -34,6 +34,7 @@ _SMALL = f"{_TRAIN} --variant small"
 # Scoring one checkpoint of the full round takes minutes, so these runs keep few.
 _ROUND = f"{_TRAIN} --variant round --checkpoints 4 --hidden 128,128 --epochs 2"
 _THREE, _FOUR = (f"{_TRAIN} --variant small-{players} --checkpoints 4" for players in (3, 4))
+_OURS = "--gae-lambda 0.9 --always-tried 0.1 --epochs 2 --learning-rate 0.005"
 _MASKABLE = (
     "--algorithm maskable-ppo --learning-rate 0.01 --gae-lambda 0.3"
     " --entropy 0.2 --final-entropy 0.04"
@@ -41,28 +42,29 @@ _MASKABLE = (
 # Each is run with `--seed` and `--out`. Its length keeps every seed within the budget.
 COMMANDS: dict[Variant, dict[str, str]] = {
     "small": {
-        "onze-ppo": f"{_SMALL} --steps 4.8e6 --final-entropy 0.025",
+        "onze-ppo": f"{_SMALL} {_OURS} --final-entropy 0.015 --steps 5.5e6",
         "maskable-ppo": f"{_SMALL} {_MASKABLE} --steps 5.1e6",
         "mmd": "examples/magnetic_mirror_descent.py --updates 1220 --checkpoints 5 --magnet 0.12",
         "nfsp": "benchmarks/nfsp.py",
         "psro": "examples/psro.py --iterations 12 --updates 70 --games 4500",
     },
     "round": {
-        "onze-ppo": f"{_ROUND} --learning-rate 0.004 --final-entropy 0.02 --steps 4.6e6",
+        "onze-ppo": (
+            f"{_ROUND} --gae-lambda 0.6 --always-tried 0.1 --learning-rate 0.003 --bfloat16"
+            " --final-entropy 0.015 --steps 6.2e6"
+        ),
         "maskable-ppo": (
             f"{_ROUND} --algorithm maskable-ppo --learning-rate 0.006 --gae-lambda 0.3"
             " --entropy 0.1 --final-entropy 0.02 --steps 5.1e6"
         ),
     },
     "small-3": {
-        "onze-ppo": (
-            f"{_THREE} --steps 2.25e6 --final-entropy 0.025 --epochs 2 --learning-rate 0.004"
-        ),
+        "onze-ppo": f"{_THREE} {_OURS} --final-entropy 0.02 --steps 3.5e6",
         "maskable-ppo": f"{_THREE} {_MASKABLE} --steps 3.25e6",
         "psro": "examples/psro.py --variant small-3 --updates 135 --games 2000 --checkpoints 2",
     },
     "small-4": {
-        "onze-ppo": f"{_FOUR} --steps 2.2e6 --final-entropy 0.025",
+        "onze-ppo": f"{_FOUR} {_OURS} --final-entropy 0.02 --steps 3.05e6",
         "maskable-ppo": f"{_FOUR} {_MASKABLE} --steps 2.55e6",
     },
 }

@@ -230,12 +230,12 @@ def _with_standings(measured: Measurements, execution: Execution) -> Measurement
         no_games = np.zeros_like(overall[names[0]].by_deal)
         rows = [[no_games if a == b else cells[a, b].by_deal for b in names] for a in names]
         grid = np.array(rows)
+        intervals: list[Interval | None] = [None] * len(names)
         if measured.exact:
             ratings = _fit(grid[:, :, 0] + ROUNDING * (1 - np.eye(len(names))))
-            intervals = [None] * len(names)
         else:
             ratings, ends = bradley_terry(grid, measured.seed, execution)
-            intervals = list(map(tuple, ends.tolist()))
+            intervals = [(low, high) for low, high in ends.tolist()]
         standings = [
             dataclasses.replace(row, rating=float(rating), rating_interval=interval)
             for row, rating, interval in zip(standings, ratings, intervals, strict=True)

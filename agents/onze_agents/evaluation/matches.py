@@ -97,9 +97,10 @@ def result_of(outcome: Outcome, seatings: Ints, player: int, options: Options) -
         _score(shares[:, seats == seat], returns[:, seats == seat], options)
         for seat in range(options.num_players)
     )
-    overall = _score(shares, returns, options)
+    games = len(shares) * len(seatings)  # in self-play, one game gives a share for every seat
+    overall = dataclasses.replace(_score(shares, returns, options), games=games)
     return Result(
-        **vars(overall) | {"games": len(shares) * len(seatings)},
+        **vars(overall),
         by_seat=by_seat,
         by_deal=shares.mean(axis=1),
         invalid_replies=int(outcome.invalid_replies[player]),

@@ -116,7 +116,7 @@ def test_the_figure_is_that_of_the_last_checkpoint_within_the_budget(tmp_path):
     assert list(curves[-1]) == ["name", "seeds", "points", "is_reference", "command", "machine"]
     costs = ["decisions", "most_decisions", "cpu_seconds"]
     assert list(curves[0]["points"][0]) == [*costs, "exploitability", "interval", "by_seed"]
-    assert [curve.get("is_reference", False) for curve in curves] == [False] * 2 + [True] * 4
+    assert [curve.get("is_reference", False) for curve in curves] == [False] * 2 + [True] * 5
     page = Page(files["html"].read_text(encoding="utf-8"))
     chart = page.charts["Your runs over the reference curves"]
     assert {"decisions", "processor seconds", "nfsp (reference)"} <= set(chart)

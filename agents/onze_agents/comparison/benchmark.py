@@ -41,7 +41,7 @@ VERSION = 1
 FOLDER = Path(__file__).parent / "reference_curves"
 # By variant, in the order in which they are shown.
 ALGORITHMS: dict[Variant, tuple[str, ...]] = {
-    "small": ("onze-ppo", "maskable-ppo", "mmd", "nfsp"),
+    "small": ("onze-ppo", "maskable-ppo", "mmd", "nfsp", "psro"),
     "round": ("onze-ppo", "maskable-ppo"),
     "small-3": ("onze-ppo", "maskable-ppo"),
     "small-4": ("onze-ppo", "maskable-ppo"),
@@ -81,7 +81,7 @@ def reference_curves(variant: Variant) -> tuple[Curve, ...]:
     Example:
         >>> import onze_agents
         >>> [(curve.name, len(curve.seeds)) for curve in onze_agents.reference_curves("small")]
-        [('onze-ppo', 5), ('maskable-ppo', 5), ('mmd', 5), ('nfsp', 5)]
+        [('onze-ppo', 5), ('maskable-ppo', 5), ('mmd', 5), ('nfsp', 5), ('psro', 5)]
     """
     variant = read_choice(variant, "variant", tuple(VARIANTS))
     if variant not in ALGORITHMS:

@@ -12,8 +12,10 @@ from typing import Any, Literal, TypeAlias, get_args
 from onze.core.errors import OnzeError
 from onze.core.files import check_outputs, write_atomically
 from onze.core.policy import Policy
+from onze.core.record import Record
 from onze.core.user_input import is_list, read_choice, read_file_path
 from onze.records.record_files import write_records
+from onze_agents.evaluation.exploitability.result import noted_record
 from onze_agents.evaluation.games import SavedGame
 from onze_agents.reporting import exports, tables, verdict
 from onze_agents.reporting.exports import FigureRow
@@ -124,9 +126,9 @@ class Findings(Measurements):
         else:
             write_records(file, self._leak_records(), progress=self._progress)
 
-    def _leak_records(self) -> list[dict[str, object]]:
+    def _leak_records(self) -> list[Record]:
         records = [
-            leak.record | {"policy": name, "note": str(leak)}
+            noted_record(leak, name)
             for name, result in self.exploitability.items()
             for leak in result.leaks
         ]

@@ -17,6 +17,7 @@ from onze_agents import Run, evaluate, load, play
 from onze_agents.loading.load import resolve
 from onze_agents.loading.onnx_policy import runtime, with_header
 from onze_agents.policies.checks import row_dependence
+from onze_agents.storage.checkpoint import Checkpoint, write_checkpoint
 
 onnx = pytest.importorskip("onnx")
 helper, FLOAT = onnx.helper, onnx.TensorProto.FLOAT
@@ -202,6 +203,15 @@ def test_damage_anywhere_in_a_saved_file_is_refused(written):
     for length in (2, 100, len(content) // 2, len(content) - 1):
         with pytest.raises(OnzeError, match="damaged"):
             load(written(content[:length]))
+
+
+def test_a_network_inside_a_checkpoint_reads_no_other_file(tmp_path):
+    (tmp_path / "weights.bin").write_bytes(b"skip" + weights().tobytes())
+    content = np.frombuffer(with_weights_in("weights.bin", False), np.uint8)
+    checkpoint = Checkpoint({"kind": "onnx", "options": {}}, {"file": content})
+    write_checkpoint(tmp_path / "checkpoint", checkpoint)
+    with pytest.raises(OnzeError, match="must hold all its weights"):
+        load(tmp_path / "checkpoint")
 
 
 @pytest.mark.parametrize("in_subgraph", [False, True])

@@ -129,6 +129,15 @@ assert "torch" not in sys.modules
 
 
 @pytest.mark.slow
+def test_a_modules_warnings_are_saved_with_it(tmp_path):
+    module = new_module(0)
+    module.figure_warnings = ["it was cut short"]
+    Mixture([module], **GAME).save(tmp_path / "mixture")
+    with pytest.warns(OnzeWarning, match="it was cut short"):
+        onze_agents.load(tmp_path / "mixture")
+
+
+@pytest.mark.slow
 def test_a_policy_that_cannot_be_stored_is_measured_and_reaches_the_benchmark(tmp_path, capsys):
     run = Run.create(tmp_path / "run", "blend", eval_games=20, variant="small")
     run.add("greedy", 1, decisions=1000)

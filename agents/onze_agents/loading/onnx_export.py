@@ -13,12 +13,18 @@ from onze.core.errors import OnzeError, first_line, require
 from onze.core.files import check_outputs, write_atomically
 from onze.core.observations import KINDS, ObservationKind
 from onze.core.options import GameOptions, Options, check_options
-from onze.core.policy import Policy, ask, own_options
+from onze.core.policy import Policy, ask, own_options, warnings_of
 from onze.core.torch_modules import ModulePolicy, evaluating, tensors_for
 from onze.core.user_input import read_choice, read_file_path
 from onze.envs.opponents import Model
 from onze.integrations.sb3_policy import ModelPolicy, as_policy, is_sb3_model, stated_options
-from onze_agents.loading.onnx_policy import OnnxPolicy, messages_in, read_onnx, runtime, with_header
+from onze_agents.loading.onnx_policy import (
+    OnnxPolicy,
+    messages_in,
+    onnx_policy_in,
+    runtime,
+    with_header,
+)
 from onze_agents.policies.checks import check_row_independence
 from onze_agents.policies.samples import Decisions, is_deterministic, sample_decisions
 from onze_agents.storage.checkpoint import check_fits
@@ -103,11 +109,16 @@ def save(
         check_row_independence(original, game, "the network")
         check_fits(file, sum(parameter.nbytes for parameter in module.parameters()))
         model = _export(module, forward, decisions)
-        content = with_header(model, observation=original.observation, options=game.as_dict())
+        content = with_header(
+            model,
+            observation=original.observation,
+            options=game.as_dict(),
+            warnings=warnings_of(original),
+        )
         check_fits(file, len(content))
         exported = OnnxPolicy(content, original.observation, "probabilities", game, ())
         _check_same_answers(exported, original, decisions)
-        read_onnx(file, game, content=content)  # it has only operators that Onze will run
+        onnx_policy_in(content)  # it has only operators that Onze will run
     write_atomically(file, content)
 
 

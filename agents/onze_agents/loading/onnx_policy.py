@@ -51,41 +51,45 @@ _INPUT_TYPES = {
 
 
 def read_onnx(
-    path: Path,
-    game: Options | None,
-    observation: str | None = None,
-    output: str | None = None,
-    content: bytes | None = None,
+    path: Path, game: Options | None, observation: str | None = None, output: str | None = None
 ) -> "OnnxPolicy":
-    """The policy in a file, after a trial on a few decisions.
-
-    `game`, `observation` and `output` tell what the file's header leaves open.
-    """
+    """`game`, `observation` and `output` tell what the file's header leaves open."""
     try:
-        model, header = _checked_model(path.read_bytes() if content is None else content, path)
-        del model.metadata_props[:]  # the runtime can take settings from there
-        graph = model.SerializeToString()
-        session = _open_session(graph)
-        stored_options, warnings = header.get("options"), header.get("warnings", [])
-        if not isinstance(stored_options, dict | None) or not isinstance(warnings, list):
-            raise OnzeError("its options must be a JSON object, and its warnings a list")
-        if stored_options is not None:
-            game = Options.read(stored_options)
-        if game is None:
-            raise OnzeError(
-                "it does not say which game it was trained on; give that game's options, such as "
-                "variant='match' (--variant match) for the standard match"
-            )
-        named_kind = _setting(header, "observation", observation, tuple(KINDS))
-        kind = _observation_kind(session.width, named_kind, game)
-        output = _setting(header, "output", output, OUTPUTS) or OUTPUTS[0]
-        trial = sample_decisions(game, kind, 32)
-        if output == "logits" and _are_shares(session.run(*trial)):
-            raise OnzeError("it gives probabilities, and not logits; leave out output=logits")
-        policy = OnnxPolicy(graph, kind, output, game, tuple(map(str, warnings)))
-        ask(policy, *trial)
+        return onnx_policy_in(path.read_bytes(), game, observation, output, path)
     except OnzeError as error:
         raise OnzeError(f"cannot use ONNX file {path}: {error}") from None
+
+
+def onnx_policy_in(
+    content: bytes,
+    game: Options | None = None,
+    observation: str | None = None,
+    output: str | None = None,
+    path: Path | None = None,
+) -> "OnnxPolicy":
+    """The policy, after a trial on a few decisions. Without a `path`, it may read no other file."""
+    model, header = _checked_model(content, path)
+    del model.metadata_props[:]  # the runtime can take settings from there
+    graph = model.SerializeToString()
+    session = _open_session(graph)
+    stored_options, warnings = header.get("options"), header.get("warnings", [])
+    if not isinstance(stored_options, dict | None) or not isinstance(warnings, list):
+        raise OnzeError("its options must be a JSON object, and its warnings a list")
+    if stored_options is not None:
+        game = Options.read(stored_options)
+    if game is None:
+        raise OnzeError(
+            "it does not say which game it was trained on; give that game's options, such as "
+            "variant='match' (--variant match) for the standard match"
+        )
+    named_kind = _setting(header, "observation", observation, tuple(KINDS))
+    kind = _observation_kind(session.width, named_kind, game)
+    output = _setting(header, "output", output, OUTPUTS) or OUTPUTS[0]
+    trial = sample_decisions(game, kind, 32)
+    if output == "logits" and _are_shares(session.run(*trial)):
+        raise OnzeError("it gives probabilities, and not logits; leave out output=logits")
+    policy = OnnxPolicy(graph, kind, output, game, tuple(map(str, warnings)))
+    ask(policy, *trial)
     return policy
 
 
@@ -203,7 +207,7 @@ def with_header(model: Any, **entries: Any) -> bytes:
     return content.replace(blank, blank.replace(_BLANK_DIGEST, digest))
 
 
-def _checked_model(content: bytes, path: Path) -> tuple[Any, dict[str, Any]]:
+def _checked_model(content: bytes, path: Path | None) -> tuple[Any, dict[str, Any]]:
     """The model with all its weights, and Onze's header, which may be empty."""
     onnx = require("onnx", "onnx")
     from google.protobuf.message import DecodeError  # comes with onnx
@@ -224,14 +228,16 @@ def _checked_model(content: bytes, path: Path) -> tuple[Any, dict[str, Any]]:
     size = len(content)
     for part in list(messages_in(model)):
         if isinstance(part, onnx.TensorProto) and (part.data_location or part.external_data):
+            if path is None:
+                raise OnzeError("its network must hold all its weights, but names another file")
             size += _take_in_weights(part, path)
             if size > MAX_BYTES:
                 raise OnzeError("it is too large, with the weights in its other files")
         is_custom = isinstance(part, onnx.NodeProto) and part.domain not in _STANDARD_DOMAINS
         if is_custom and (part.domain, part.op_type) not in allowed:
             raise OnzeError(
-                f"it uses the operator {part.domain}.{part.op_type}, and Onze runs only the "
-                "standard ones"
+                f"the network uses the operator {part.domain}.{part.op_type}, and Onze runs only "
+                "the standard ones"
             )
     return model, header
 

@@ -1,7 +1,6 @@
 """Policies in files and folders. A file is known by its content, whatever its name."""
 
 import copy
-import os
 import re
 import tempfile
 from collections.abc import Mapping
@@ -19,7 +18,7 @@ from onze.core.torch_modules import ModulePolicy
 from onze.core.user_input import one_of
 from onze.integrations.sb3_policy import ModelPolicy
 from onze_agents.loading.onnx_export import save
-from onze_agents.loading.onnx_policy import OnnxPolicy, read_onnx
+from onze_agents.loading.onnx_policy import OnnxPolicy, onnx_policy_in, read_onnx
 from onze_agents.loading.sb3_zip import CALLBACK_ZIP, TORCH_FILE_ADVICE, read_sb3_zip
 from onze_agents.loading.specs import (
     Parameters,
@@ -194,7 +193,7 @@ def policy_in(checkpoint: Checkpoint) -> Any:
         policy = call_factory(find_in_code(name), parameters, game)
         policy.options = game.as_dict()  # a script plays any game, but a file is for one
     elif kind == "onnx":
-        policy = read_onnx(Path(os.devnull), None, content=tensors["file"].tobytes())
+        policy = onnx_policy_in(tensors["file"].tobytes())
     else:
         policy = imported(*_CHECKPOINT_KINDS[kind]).from_checkpoint(checkpoint)
     return Deterministic(policy) if header.get("deterministic") is True else policy

@@ -50,6 +50,12 @@ def test_without_an_opponent_each_seat_of_one_seating_gets_its_return():
         assert abs(truth.mean_return - score.mean_return) < np.ptp(score.return_interval)
 
 
+def test_a_by_seat_is_walked_as_cheaply_as_its_members():
+    alone = evaluate("random", exact=True, **THREE)
+    seated = evaluate(BySeat(["random"] * 3, **THREE), exact=True)
+    assert (seated.decisions, seated.by_seat) == (alone.decisions, alone.by_seat)
+
+
 def test_a_sampled_result_counts_the_moves_of_every_seat():
     findings = compare(["greedy", "random"], tournament=True, games=50, keep_games=True)
     moves = sum(len(record["actions"]) for record in findings.records)

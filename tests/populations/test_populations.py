@@ -10,7 +10,7 @@ import pytest
 import onze
 import onze_agents
 from bot_helpers import OPTION_SETS, answer, random_steps
-from exploitability_helpers import RandomTable, round_of
+from exploitability_helpers import RandomTable, Slow, round_of
 from onze import OnzeError
 from onze_agents import BySeat, Mixture
 from onze_agents.cli import main
@@ -50,6 +50,29 @@ def test_each_seat_is_played_by_its_own_policy(options):
     profile = BySeat(members, **options)
     for game, _ in decisions(options, 2):
         assert answer(profile, game) == pytest.approx(answer(members[game.actor], game))
+
+
+def test_a_mixture_of_mixtures_plays_as_the_flat_one_and_asks_no_more():
+    """Fictitious play nests each mixture in the next."""
+    counted = Slow(0)
+    members = [counted, *(RandomTable(KINDS[seed % 3], seed) for seed in range(3))]
+    nested, flat = counted, Mixture(members, **SMALL)
+    for older, member in enumerate(members[1:], 1):
+        nested = Mixture([nested, member], [older, 1], **SMALL)
+    for game, _ in decisions(SMALL, 5):
+        counted.calls = 0
+        expected, calls = answer(flat, game), counted.calls
+        assert answer(nested, game) == pytest.approx(expected)
+        assert counted.calls == 2 * calls
+
+
+def test_a_mixture_of_by_seats_is_a_by_seat_of_mixtures():
+    game = round_of(1, 3, 5, 5, 5, 11)
+    pairs = [["counter", "random"], [RandomTable("history"), "greedy"]]
+    outer = Mixture([BySeat(pair, **game) for pair in pairs], [1, 3])
+    inner = BySeat([Mixture(list(own), [1, 3], **game) for own in zip(*pairs, strict=True)])
+    gains = [onze_agents.exploitability(policy).by_seat for policy in (outer, inner)]
+    assert gains[0] == pytest.approx(gains[1])
 
 
 def test_a_move_that_no_member_makes_leaves_the_weights_as_they_were():

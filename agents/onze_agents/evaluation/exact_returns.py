@@ -128,7 +128,10 @@ def _tasks(
 
 
 def _profile(players: Sequence[Player], seating: Iterable[int], options: Options) -> Policy:
-    profile = BySeat([players[player].policy for player in seating], **options.as_dict())
+    seated = [players[player].policy for player in seating]
+    # A BySeat reads "history", and its members may read "features", which are quicker to walk.
+    members = [p.members[seat] if type(p) is BySeat else p for seat, p in enumerate(seated)]
+    profile = BySeat(members, **options.as_dict())
     return FirstRoundPolicy(profile, options) if profile.observation == "match_history" else profile
 
 

@@ -6,8 +6,9 @@ by its prior times the probability with which it would have made this seat's ear
 "history" holds those moves and all that the seat saw before each, so no memory is needed.
 """
 
+import copy
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 from onze.core.errors import OnzeError
 from onze.core.game_array import GameArray
 from onze.core.options import GameOptions, Options
+from onze.core.policy import Policy
 from onze.core.user_input import is_list, read_number, read_switch
 from onze.core.worlds import any_worlds, earlier_moves
 from onze.engine.actions import NUM_ACTIONS
@@ -24,7 +26,7 @@ from onze.envs.opponents import Pool
 from onze_agents.loading.specs import Spec
 from onze_agents.policies.checks import check_row_independence
 from onze_agents.populations.member_answers import MemberAnswers
-from onze_agents.populations.population import Population, members_in
+from onze_agents.populations.population import Population, members_in, remembering
 from onze_agents.storage.checkpoint import Checkpoint
 
 _MOST_REMEMBERED = 2**25  # probabilities for each kind of observation, which take 134 MB
@@ -99,19 +101,27 @@ class Mixture(Population):
         """Whether every member promises that its answer depends on its row alone."""
         return self._all_promise("rows_are_independent")
 
-    def _remembering(self) -> Self:
-        twin = super()._remembering()
-        twin._tables = twin._new_tables(_MOST_REMEMBERED)
-        return twin
+    def _flat(self) -> Iterator[tuple[Policy, float]]:
+        """The members with their weights, and in place of a mixture its own.
 
-    def _new_tables(self, most_numbers: int) -> dict[str, MemberAnswers]:
-        kinds = dict.fromkeys(member.observation for member in self.members)
-        return {kind: MemberAnswers(self.members, most_numbers) for kind in kinds}
+        That plays the same, and spares each inner mixture a replay for every earlier move.
+        """
+        for member, weight in zip(self.members, self.weights, strict=True):
+            if type(member) is Mixture:
+                yield from ((inner, weight * share) for inner, share in member._flat())
+            else:
+                yield member, weight
+
+    def _remembering(self) -> Self:
+        twin = copy.copy(self)
+        twin._tables = _tables_for([remembering(m) for m, _ in self._flat()], _MOST_REMEMBERED)
+        return twin
 
     def _answers(self, observations: NDArray[np.float32], masks: Masks) -> Floats:
         worlds = any_worlds(observations[:, : self._history_size], self._game)
-        posteriors = np.tile(self.weights, (len(masks), 1))
-        tables = self._tables or self._new_tables(0)
+        members, priors = zip(*self._flat(), strict=True)
+        posteriors = np.tile(priors, (len(masks), 1))
+        tables = self._tables or _tables_for(members, 0)
 
         def ask_members(games: GameArray, rows: Ints) -> tuple[Masks, Floats]:
             """The masks, and for each action in them its probability under each member."""
@@ -122,7 +132,7 @@ class Mixture(Population):
                     seen = np.hstack([seen, observations[rows, self._history_size :]])
                 if games is worlds:
                     legal = masks
-                reads_it = [member.observation == kind for member in self.members]
+                reads_it = [member.observation == kind for member in members]
                 answers.append(table.probabilities(seen, legal, (posteriors[rows] > 0) & reads_it))
             return legal, functools.reduce(np.maximum, answers)
 
@@ -149,6 +159,11 @@ class Mixture(Population):
         """Open what `save` wrote. Use `onze_agents.load` instead."""
         weights, game = checkpoint.header["weights"], Options.read(checkpoint.header["options"])
         return cls(members_in(checkpoint), weights, per_round=True, **game.as_dict())
+
+
+def _tables_for(members: Sequence[Policy], most_numbers: int) -> dict[str, MemberAnswers]:
+    kinds = dict.fromkeys(member.observation for member in members)
+    return {kind: MemberAnswers(members, most_numbers) for kind in kinds}
 
 
 def _members_of(pool: Pool) -> list[Any]:

@@ -132,3 +132,9 @@ def test_with_transfer_master_plays_other_games_for_two():
     assert (transferred(step.observations, step.masks) == expected).all()
     with pytest.raises(onze.OnzeError, match="a match of 4 players"):
         onze_agents.load("master?transfer=true", num_players=4)
+
+
+def test_a_transferred_agents_figures_name_both_games():
+    findings = onze_agents.compare(["ppo?transfer=true"], "random", games=6, variant="round-3")
+    [warning] = findings.warnings
+    assert "episode='round', and say nothing of its own game, which has episode='match'" in warning

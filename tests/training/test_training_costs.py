@@ -23,6 +23,7 @@ class CountingOpponent:
 
     observation = "features"
     calls_are_costly = True  # so that nothing probes it
+    bookkeeping = ("moves",)
     moves = 0
 
     def __call__(self, observations, masks):

@@ -43,7 +43,7 @@ FOLDER = Path(__file__).parent / "reference_curves"
 ALGORITHMS: dict[Variant, tuple[str, ...]] = {
     "small": ("onze-ppo", "maskable-ppo", "mmd", "nfsp", "psro"),
     "round": ("onze-ppo", "maskable-ppo"),
-    "small-3": ("onze-ppo", "maskable-ppo"),
+    "small-3": ("onze-ppo", "maskable-ppo", "psro"),
     "small-4": ("onze-ppo", "maskable-ppo"),
 }
 SOLVED: tuple[Variant, ...] = ("small-3", "small-4")  # whose near-equilibrium is shown too

@@ -68,5 +68,8 @@ def _nearest_game(wanted: Options, games: Sequence[str]) -> tuple[str, str]:
 
 def _read(name: str, wanted: Options, transfer: bool) -> NetworkPolicy:
     policy = NetworkPolicy.from_checkpoint(read_checkpoint(FOLDER / f"{name}{SUFFIX}"))
-    policy.options = {} if transfer else wanted.as_dict()
+    if transfer:
+        policy.trained_on, policy.options = policy.options, {}
+    else:
+        policy.options = wanted.as_dict()
     return policy

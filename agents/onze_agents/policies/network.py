@@ -1,6 +1,6 @@
 """A multi-layer perceptron that plays with NumPy alone."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -39,6 +39,7 @@ class NetworkPolicy:
     ) -> None:
         self.observation = one_of(observation, "observation", tuple(KINDS))
         self.options = options.as_dict()
+        self.trained_on: Mapping[str, Any] = {}  # its options, once `transfer` sets them aside
         self._activation = one_of(activation, "activation", ACTIVATIONS)
         self._size = observation_size(observation, options)
         self.inputs = np.arange(self._size) if inputs is None else inputs

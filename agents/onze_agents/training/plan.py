@@ -199,7 +199,9 @@ def _same_opponent(run: RunFolder, given: Spec | None, options: Options) -> Oppo
     if not _is_same(record, found, is_named_again, is_own_copy):
         raise OnzeError(
             f"run {run.folder} trained against {name!r}, and the opponent that it would get now "
-            "is another, or plays differently; give the one that it had, or start a new run"
+            "is another, or plays differently; give the one that it had, as it was when the run "
+            "began, or start a new run. A policy's counters and caches are part of it, unless its "
+            "class lists them in `bookkeeping`"
         )
     # A kill may have come between run.json and the copy.
     lacks_copy = is_named_again and not run.opponent_file.exists()

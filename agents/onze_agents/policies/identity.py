@@ -189,8 +189,8 @@ class _Reader:
         build, arguments, state, items, entries = (*reduced, None, None, None)[:5]
         books = _names(getattr(type(value), "bookkeeping", ()))
         attributes = object.__getstate__(value) if hasattr(type(value), "bookkeeping") else None
-        if isinstance(attributes, dict):
-            state = {name: held for name, held in attributes.items() if name not in books}
+        if isinstance(attributes, dict):  # an object without attributes has the state None
+            state = {name: held for name, held in attributes.items() if name not in books} or None
         return build, arguments, state, list(items or ()), list(entries or ())
 
     def _class_parts(self, kind: type) -> Iterator[Any]:

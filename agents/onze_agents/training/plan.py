@@ -17,7 +17,7 @@ from onze_agents.loading.load import resolve
 from onze_agents.loading.specs import Spec, split_spec
 from onze_agents.loading.stored import stored_file
 from onze_agents.policies.checks import row_dependence
-from onze_agents.policies.identity import Identity, identify
+from onze_agents.policies.identity import BOOKKEEPING_ADVICE, Identity, identify
 from onze_agents.policies.samples import fingerprint, is_same_fingerprint
 from onze_agents.storage.run_folder import RunFolder
 from onze_agents.training.settings import ALGORITHMS, SELF, Settings, read_setting, settings_of
@@ -200,8 +200,7 @@ def _same_opponent(run: RunFolder, given: Spec | None, options: Options) -> Oppo
         raise OnzeError(
             f"run {run.folder} trained against {name!r}, and the opponent that it would get now "
             "is another, or plays differently; give the one that it had, as it was when the run "
-            "began, or start a new run. A policy's counters and caches are part of it, unless its "
-            "class lists them in `bookkeeping`"
+            f"began, or start a new run. {BOOKKEEPING_ADVICE}"
         )
     # A kill may have come between run.json and the copy.
     lacks_copy = is_named_again and not run.opponent_file.exists()

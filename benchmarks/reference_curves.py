@@ -49,7 +49,10 @@ COMMANDS: dict[Variant, dict[str, str]] = {
         "psro": "examples/psro.py --iterations 12 --updates 70 --games 4500",
     },
     "round": {
-        "onze-ppo": f"{_ROUND} --learning-rate 0.004 --final-entropy 0.02 --steps 4.6e6",
+        "onze-ppo": (
+            f"{_ROUND} --gae-lambda 0.6 --always-tried 0.1 --learning-rate 0.003 --bfloat16"
+            " --final-entropy 0.015 --steps 6.05e6"
+        ),
         "maskable-ppo": (
             f"{_ROUND} --algorithm maskable-ppo --learning-rate 0.006 --gae-lambda 0.3"
             " --entropy 0.1 --final-entropy 0.02 --steps 5.1e6"

@@ -61,6 +61,32 @@ def batch(arguments: argparse.Namespace) -> None:
     report_rates(rates(contenders, arguments.seconds), [pgx, openspiel])
 
 
+def step_parts(arguments: argparse.Namespace) -> None:
+    """Where a batch's time goes. The moves cannot run alone, so they are what is left."""
+    games, generator = onze.GameBatch(random_play.BATCH), np.random.default_rng(0)
+    step = games.reset()
+    for _ in range(50):
+        step = games.step(onze.sample_actions(step.masks, generator))
+
+    def observe() -> int:
+        return len(games.observe("features"))
+
+    def fill() -> int:
+        np.empty_like(step.observations).fill(0)
+        return len(games)
+
+    contenders = {
+        "A decision": random_play.game_batch(),
+        "  choosing its action": lambda: len(onze.sample_actions(step.masks, generator)),
+        "  its features and mask": observe,
+        "    filling as many zeros": fill,
+    }
+    costs = {name: 1e9 / rate for name, rate in rates(contenders, arguments.seconds).items()}
+    whole, choosing, observing, _ = costs.values()
+    for name, cost in (costs | {"  the rest: moves, cards": whole - choosing - observing}).items():
+        report(name, f"{cost:.0f} ns")
+
+
 def gymnasium(arguments: argparse.Namespace) -> None:
     peer = "PettingZoo's leduc_holdem_v4"
     contenders = {
@@ -199,6 +225,7 @@ BENCHMARKS = {
     for run in (
         aec,
         batch,
+        step_parts,
         gymnasium,
         openspiel,
         variants,

@@ -1,6 +1,6 @@
 """The stored runs of every version open and go on.
 
-The runs of version 2 were made by the commands in their run.json.
+The runs from version 2 on were made by the commands in their run.json.
 """
 
 import json
@@ -44,14 +44,12 @@ def test_a_stored_run_opens_and_goes_on(tmp_path, name):
     # These runs began without the counts, and so never claim them.
     assert {row[total] for row in rows for total in ("decisions", "cpu_seconds")} == {None}
 
-    run.description_file.write_text(json.dumps(run.description() | {"version": 3}))
+    run.description_file.write_text(json.dumps(run.description() | {"version": 4}))
     with pytest.raises(onze.OnzeError, match="upgrade Onze"):
         resume(run.folder)
 
 
-@pytest.mark.parametrize(
-    ("name", "steps", "bases"), [("run_v2", 128, 0), ("run_v2_resume_v3", 2624, 8)]
-)
+@pytest.mark.parametrize(("name", "steps", "bases"), [("run_v2", 128, 0), ("run_v3", 2624, 8)])
 def test_a_stored_run_keeps_its_settings_and_its_optimiser(tmp_path, name, steps, bases):
     run = copy_of(name, tmp_path)
     before = run.description()["settings"]
@@ -59,6 +57,14 @@ def test_a_stored_run_keeps_its_settings_and_its_optimiser(tmp_path, name, steps
     assert run.description()["settings"] == before | {"steps": steps}
     arrays = read_checkpoint(run.resume_file, RESUME_VERSION).tensors
     assert sum(name.startswith("soap.") for name in arrays) == bases
+
+
+@pytest.mark.parametrize(
+    ("name", "temperature"),
+    [("run_v1", 1), ("run_v2", 1), ("run_v2_maskable_ppo", 1), ("run_v3", 0.5)],
+)
+def test_a_stored_run_has_the_temperature_that_made_its_checkpoints(name, temperature):
+    assert onze_agents.Run(DATA / name).settings["temperature"] == temperature
 
 
 def test_a_run_of_version_1_goes_on_from_its_own_weights_and_games(tmp_path):

@@ -166,6 +166,7 @@ def test_a_lost_last_checkpoint_and_log_are_written_again(finished, loss):
         ("options", "four_trigger", "held"),
         ("settings", "learning_rate", 0.5),
         ("settings", "seed", 1),
+        ("settings", "temperature", 0.5),
         ("settings", "hidden", [8]),
     ],
 )

@@ -292,3 +292,14 @@ def test_a_run_and_its_report_are_written_though_nobody_reads_the_output(tmp_pat
     os.close(writer)
     assert max(RunFolder(tmp_path).checkpoints()) == 1024
     assert RunFolder(tmp_path).report_file.exists()
+
+
+@each_algorithm
+def test_the_temperature_sharpens_the_checkpoints_and_leaves_training_alone(tmp_path, algorithm):
+    step, answers = onze.GameBatch(32).reset(), {}
+    for temperature in (1, 0.5):
+        run = tiny_run(tmp_path / str(temperature), algorithm=algorithm, temperature=temperature)
+        answers[temperature] = onze_agents.load(run.folder)(step.observations, step.masks)
+    squares = answers[1] ** 2
+    assert np.abs(answers[0.5] - answers[1]).max() > 1e-3
+    np.testing.assert_allclose(answers[0.5], squares / squares.sum(axis=1)[:, None], atol=1e-6)

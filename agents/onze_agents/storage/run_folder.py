@@ -23,7 +23,7 @@ from onze.core.files import (
 )
 from onze_agents.storage.checkpoint import SUFFIX
 
-VERSION = 2
+VERSION = 3
 DEFAULT_ALGORITHM = "onze-ppo"
 ONNX_SUFFIX = ".onnx"
 _MAX_BYTES = 64 * MEGABYTE
@@ -38,6 +38,7 @@ _VERSION_1_SETTINGS = {
     "always_tried": 0.02,
     "bfloat16": False,
 }
+LATER_SETTINGS = {"temperature": 1.0}  # versions 1 and 2 had no such setting, which is as this
 
 
 class LoggedWinRate(TypedDict):
@@ -135,6 +136,8 @@ class RunFolder:
                 raise OnzeError(f"{self.description_file} has no {key}")
         if description["version"] == 1:
             description["settings"] = _VERSION_1_SETTINGS | description["settings"]
+        if description["version"] < 3 and not description.get("own_loop"):
+            description["settings"] = LATER_SETTINGS | description["settings"]
         return description
 
     def describe(self, description: dict[str, Any]) -> None:

@@ -22,8 +22,9 @@ from onze.core.errors import OnzeError
 from onze.core.progress import Timer, progress_bar
 from onze.engine.state import Floats
 from onze_agents.evaluation.exploitability import Exploitability
+from onze_agents.policies.network import NetworkPolicy
 from onze_agents.storage.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
-from onze_agents.storage.run_folder import Progress, RunFolder, checked_progress
+from onze_agents.storage.run_folder import LATER_SETTINGS, Progress, RunFolder, checked_progress
 from onze_agents.training.algorithm import Algorithm, DivergedError
 from onze_agents.training.onze_ppo import version_1
 from onze_agents.training.plan import Plan
@@ -122,8 +123,14 @@ class Loop:
                 self._totals[name] += spent
         return metrics | {"time/fps": steps / seconds}
 
+    def _policy(self) -> NetworkPolicy:
+        policy = self._algorithm.policy()
+        for weights in policy.layers[-1]:
+            weights /= self._settings.temperature
+        return policy
+
     def _add_row(self, metrics: Mapping[str, float]) -> Progress:
-        row, policy = new_progress(**self._totals, metrics=metrics), self._algorithm.policy()
+        row, policy = new_progress(**self._totals, metrics=metrics), self._policy()
         games, with_exploitability = self._settings.eval_games, self._settings.log_exploitability
         options = self._plan.options
         add_evaluation(row, policy, options, games, with_exploitability, self._show_progress)
@@ -132,8 +139,9 @@ class Loop:
 
     def _write_checkpoint(self, run: RunFolder) -> None:
         seconds, command = round(self._totals["seconds"], 1), run.description()["command"]
-        policy = self._algorithm.policy()
-        checkpoint = policy.to_checkpoint(steps=self.steps, seconds=seconds, command=command)
+        checkpoint = self._policy().to_checkpoint(
+            steps=self.steps, seconds=seconds, command=command
+        )
         write_checkpoint(run.checkpoint_file(self.steps), checkpoint)
 
     def _write_resume_file(self, run: RunFolder) -> None:
@@ -163,7 +171,7 @@ class Loop:
                 arrays = version_1.migrated(arrays, steps, self._settings, options)
             else:
                 for name, value in self._plan.fixed_choices().items():
-                    if (had := dict(header["run"]).get(name)) != value:
+                    if (had := (LATER_SETTINGS | header["run"]).get(name)) != value:
                         raise ValueError(
                             f"run.json has {name}={value!r}, but it was trained with {had!r}"
                         )

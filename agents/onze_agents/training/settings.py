@@ -89,6 +89,7 @@ class TrainingSettings(GameOptions, total=False):
     max_grad_norm: float
     adam_epsilon: float
     always_tried: float
+    temperature: float
     checkpoints: int
     eval_games: int
     log_exploitability: bool
@@ -127,6 +128,7 @@ class Settings:
     max_grad_norm: float = _setting(0.5, "a longer gradient is scaled down to this norm", 1e-12)
     adam_epsilon: float = _setting(1e-8, "what Adam adds to its denominator", 1e-30)
     always_tried: float = _setting(0.02, "each action this likely is tried on a copy", 1e-6, 0.5)
+    temperature: float = _setting(1.0, "checkpoints divide the policy's logits by this", 0.01, 1)
     checkpoints: int = _setting(10, "how many checkpoints to keep, evenly spaced", 1, 10_000)
     eval_games: int = _setting(4000, "games against each baseline at a checkpoint", 0, 10**7)
     log_exploitability: bool = _setting(False, "measure exploitability at each checkpoint too")

@@ -38,7 +38,7 @@ Critic: TypeAlias = Callable[[Floats], Floats]  # rows to each seat's value, fro
 
 LEAST_PROBABILITY = 1e-12  # both sides of a ratio stop here
 _LOWEST_LOGIT = -46.0  # below the highest. Less counts as impossible, since denormals are slow.
-_TRIALS_AT_ONCE = 2048  # larger arrays would come fresh from the system each time, page by page
+_TRIALS_AT_ONCE = 2048  # keeps the critic's activations in the processor's cache
 
 
 class Decisions(NamedTuple):
@@ -70,6 +70,9 @@ class OnzePpo:
     """A rollout's randomness comes from the seed and the step count, so there is none to save."""
 
     def __init__(self, settings: Settings, options: Options, opponent: Policy | None) -> None:
+        # Once glibc has freed a block this large, it reuses smaller ones. Otherwise a batch's
+        # arrays would come fresh from the system each time, which costs a tenth of a run.
+        np.empty(31 * 2**20, np.uint8)
         self.settings = settings
         self.view = View(options, settings.observation)
         self.collector = Collector(self.view, settings, opponent)

@@ -65,7 +65,7 @@ def compare_playouts(network: str, count: int) -> None:
 
 
 def time_master(count: int) -> None:
-    for variant in ("round-3", "round-4"):
+    for variant in ("round-3", "round-4", "match-3", "match-4"):
         options = Options.parse({"variant": variant})
         games = list(choices(onze_agents.load("master", **options.as_dict()), options, count))
         valuer, seconds = Valuer(options), []

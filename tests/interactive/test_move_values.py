@@ -127,7 +127,11 @@ def test_bad_input_is_refused(record, arguments, message):
 
 @pytest.mark.parametrize(
     ("options", "name"),
-    [({"variant": "round-3"}, "master"), ({"num_players": 3, "target_score": 5}, "counter")],
+    [
+        ({"variant": "round-3"}, "master"),
+        ({"variant": "match-3"}, "master"),
+        ({"num_players": 3, "target_score": 5}, "counter"),
+    ],
 )
 def test_master_plays_the_playouts_where_it_comes_and_there_is_no_solution(options, name):
     one, other = ({"options": options, "cards": [2, 5, hidden, 7, 9]} for hidden in (3, 10))

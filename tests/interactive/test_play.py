@@ -323,15 +323,9 @@ def test_several_opponents_set_the_number_of_players(play):
     assert "against Player 0 (greedy) and Player 2 (random)" in screen
 
 
-def test_master_plays_by_default_wherever_it_comes_and_otherwise_ppo(play, monkeypatch):
-    def without_master(name, **options):
-        if name == "master":
-            raise onze.OnzeError("no master comes for this game")
-
-    assert "(master)" in play("--seed", 1, lines=["quit"])
-    assert "(master)" in play("--seed", 1, "--variant", "round", "--seat", 0, lines=["quit"])
-    monkeypatch.setattr("onze_agents.interactive.decisions.load", without_master)
-    assert "(ppo)" in play("--seed", 1, lines=["quit"])
+@pytest.mark.parametrize("variant", ["match", "round", "match-3", "round-4"])
+def test_master_plays_by_default_wherever_it_comes(play, variant):
+    assert "(master)" in play("--seed", 1, "--variant", variant, "--seat", 0, lines=["quit"])
 
 
 def test_counter_stands_in_where_no_agent_is_shipped(play):

@@ -15,11 +15,12 @@ from onze_agents.training.settings import read_toml
 
 ROOT = Path(__file__).parents[2]
 ROUND, MATCH = (shipped.FOLDER / f"master-{game}-2.safetensors" for game in ("round", "match"))
+TRAINED = "round-3", "round-4", "match-3", "match-4"
 
 
 @pytest.mark.parametrize(
     ("name", "game"),
-    [*(("ppo", game) for game in shipped.GAMES), ("master", "round-3"), ("master", "round-4")],
+    [*(("ppo", game) for game in shipped.GAMES), *(("master", game) for game in TRAINED)],
 )
 def test_each_trained_agent_is_small_says_how_it_was_made_and_beats_counter(name, game):
     file = shipped.FOLDER / f"{name}-{game}.safetensors".removeprefix("ppo-")
@@ -102,17 +103,18 @@ def test_master_beats_ppo(episode, games):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("players", [3, 4])
-def test_master_beats_ppo_both_alone_and_in_numbers(players):
-    names, game = ("master", "ppo?transfer=true"), {"variant": f"round-{players}"}
-    assert onze_agents.evaluate(*names, 120_000, seed=11, **game).interval[0] > 1 / players
-    assert onze_agents.evaluate(*names[::-1], 120_000, seed=11, **game).interval[1] < 1 / players
+@pytest.mark.parametrize("variant", TRAINED)
+def test_master_beats_ppo_both_alone_and_in_numbers(variant):
+    names, share = ("master", "ppo?transfer=true"), 1 / int(variant[-1])
+    games = {"games": 600_000 if "match" in variant else 120_000, "seed": 11, "variant": variant}
+    assert onze_agents.evaluate(*names, **games).interval[0] > share
+    assert onze_agents.evaluate(*names[::-1], **games).interval[1] < share
 
 
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"num_players": 3}, "a match of 3 players, only for their round"),
+        ({"num_players": 3, "target_score": 5}, "target_score=5.*onze train"),
         ({"variant": "small-3"}, "deck=.*onze train"),
         ({"target_score": 5}, "target_score=5.*onze distil"),
         ({"episode": "round", "aside_face_up": False}, "aside_face_up=False"),
@@ -125,13 +127,12 @@ def test_master_names_other_options(options, cause):
         gymnasium.make("onze:Onze-v0", opponent="master", **options)
 
 
-def test_with_transfer_master_plays_other_games_for_two():
-    step = onze.GameBatch(8, target_score=5).reset()
-    transferred = onze_agents.load("master?transfer=true", target_score=5)
-    expected = onze_agents.load("master")(step.observations, step.masks)
+@pytest.mark.parametrize("players", [2, 4])
+def test_with_transfer_master_plays_other_games(players):
+    step = onze.GameBatch(8, target_score=5, num_players=players).reset()
+    transferred = onze_agents.load("master?transfer=true", target_score=5, num_players=players)
+    expected = onze_agents.load("master", num_players=players)(step.observations, step.masks)
     assert (transferred(step.observations, step.masks) == expected).all()
-    with pytest.raises(onze.OnzeError, match="a match of 4 players"):
-        onze_agents.load("master?transfer=true", num_players=4)
 
 
 def test_a_transferred_agents_figures_name_both_games():

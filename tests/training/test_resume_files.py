@@ -21,7 +21,7 @@ from onze_agents.training.loop import RESUME_VERSION
 from onze_agents.training.onze_ppo import version_1
 from onze_agents.training.onze_ppo.ppo import games_by_name
 from scripted_games import DATA
-from training_helpers import resume
+from training_helpers import resume, tiny_run
 
 
 def copy_of(name, tmp_path):
@@ -65,6 +65,15 @@ def test_a_stored_run_keeps_its_settings_and_its_optimiser(tmp_path, name, steps
 )
 def test_a_stored_run_has_the_temperature_that_made_its_checkpoints(name, temperature):
     assert onze_agents.Run(DATA / name).settings["temperature"] == temperature
+
+
+def test_runs_of_versions_2_and_3_group_as_seeds(tmp_path):
+    runs = [tiny_run(tmp_path / str(seed), seed=seed).folder for seed in (1, 2)]
+    description = json.loads((runs[0] / "run.json").read_text()) | {"version": 2}
+    del description["settings"]["temperature"]
+    (runs[0] / "run.json").write_text(json.dumps(description))
+    onze_agents.compare(runs, "random", games=10, over_seeds=True, progress=False)  # or it refuses
+    assert onze_agents.Run(runs[0]).settings == onze_agents.Run(runs[1]).settings | {"seed": 1}
 
 
 def test_a_run_of_version_1_goes_on_from_its_own_weights_and_games(tmp_path):

@@ -25,7 +25,7 @@ def add_play(parser: argparse.ArgumentParser) -> None:
         "--against",
         nargs="+",
         metavar="POLICY",
-        help="one for all other seats, or one for each; default: master, else ppo, else counter",
+        help="one for all other seats, or one for each; default: master, else counter",
     )
     parser.add_argument(
         "--seat", type=flags.integer, metavar="N", help="yours, from 0; default: by lot"
@@ -143,7 +143,7 @@ def add_advise(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--move", type=flags.integer, metavar="N", help="default: where the record stops"
     )
-    parser.add_argument("--policy", help="whose choices are shown; default: ppo, else counter")
+    parser.add_argument("--policy", help="whose choices are shown; default: master, else counter")
     _add_method_flag(parser)
 
 

@@ -418,7 +418,7 @@ def advise(
     Args:
         record: A record of a game, or a `Game`.
         move: The decision, counted from 1. By default, the one where the record stops.
-        policy: Anything that `load` takes. By default the shipped agent, or else "counter".
+        policy: Anything that `load` takes. By default "master", or else "counter".
         method: How the moves are valued, as for `move_values`.
         progress: Whether a long solve shows a progress bar.
 

@@ -1,8 +1,7 @@
 """A decision in a record, and what a policy would do there, given what the mover has seen."""
 
-import contextlib
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -20,7 +19,8 @@ from onze.engine.state import CHANCE, OVER, Floats, Masks
 from onze.records.record_files import checked, numbered, with_progress
 from onze.rendering.scene import Moment, moments
 from onze_agents.evaluation.games import name_of, named_warning
-from onze_agents.loading.load import load, resolve
+from onze_agents.loading.load import resolve
+from onze_agents.loading.shipped import has_master
 from onze_agents.loading.specs import Spec
 from onze_agents.policies.checks import check_row_independence
 
@@ -141,12 +141,9 @@ def warning_lines(name: str, warnings: Iterable[str]) -> list[str]:
     return [f"Warning: {named_warning(name, warning)}" for warning in warnings]
 
 
-def default_policy(options: Mapping[str, Any], shipped: Sequence[str] = ("ppo",)) -> str:
-    """The first of the `shipped` agents that comes for this game, and otherwise the best script."""
-    Options.parse(options)  # a wrong option is no reason to fall back
-    for name in shipped:
-        with contextlib.suppress(OnzeError):
-            load(name, **options)
-            return name
+def default_policy(options: Mapping[str, Any]) -> str:
+    """`master` if it comes for this game, and otherwise the best script."""
+    if has_master(Options.parse(options)):
+        return "master"
     print(f"Using {FALLBACK}, because no trained agent comes for this game.", file=sys.stderr)
     return FALLBACK

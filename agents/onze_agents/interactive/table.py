@@ -43,7 +43,6 @@ from onze_agents.interactive.decisions import (
 from onze_agents.loading.load import resolve
 from onze_agents.loading.specs import Spec
 
-_DEFAULT_OPPONENTS = "master", "ppo"  # the strongest first
 _RANDOM_SEEDS = 10**9  # short enough to type again
 _NOTICEABLE_SECONDS = 1
 _USUAL_REPLY_SECONDS = 2.0
@@ -186,7 +185,7 @@ def _opponents(
 ) -> tuple[list[str], list[Policy], Options]:
     """A name and a policy for each other seat, and the options that they agree on."""
     if against is None:
-        against = default_policy(given, _DEFAULT_OPPONENTS)
+        against = default_policy(given)
     specs = cast(Sequence[Spec], against if is_list(against) else [against])
     implied = {} if len(specs) == 1 else {"num_players": len(specs) + 1}
     stated = without_variant(given).get("num_players", len(specs) + 1)

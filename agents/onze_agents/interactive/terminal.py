@@ -52,7 +52,7 @@ def play(
     Args:
         against: One policy for all other seats, or a list with one for each, which sets the number
             of players. Each is anything that `load` takes. The default is "master" if it comes for
-            the game, or else "ppo" if that does, or else "counter".
+            the game, or else "counter".
         seat: Your seat, from 0. By default it is drawn by lot.
         seed: Fixes the cards, the lot and the opponents' dice. By default it is random.
         save: A file of records, new or not, to which the game is added even if you leave early.

@@ -13,7 +13,7 @@ from onze_agents.storage.checkpoint import SUFFIX, read_checkpoint
 FOLDER = Path(__file__).with_name("weights")
 # Standard games, by their episode and number of players.
 GAMES = "match-2", "match-3", "match-4", "round-2"
-MASTER_GAMES = "match-2", "round-2", "round-3", "round-4"
+MASTER_GAMES = *GAMES, "round-3", "round-4"
 
 
 def shipped_policy(transfer: bool = False, **options: Unpack[GameOptions]) -> NetworkPolicy:
@@ -36,24 +36,19 @@ def master_policy(transfer: bool = False, **options: Unpack[GameOptions]) -> Net
     """
     wanted = Options.parse(options)
     game, changed = _nearest_game(wanted, MASTER_GAMES)
-    if game not in MASTER_GAMES:
-        raise OnzeError(
-            f"no 'master' agent comes for a match of {wanted.num_players} players, only for their "
-            "round; use 'ppo'"
-        )
     if changed and not transfer:
         own = "use 'perfect', or make your own with `onze distil`"
         raise OnzeError(
-            f"no 'master' agent comes for {changed}: there is one for the standard round of 2, 3 "
-            "or 4 players, and one for the two-player match. Use 'master?transfer=true' for the "
-            f"nearest, {own if wanted.num_players == 2 else 'or train your own with `onze train`'}"
+            f"no 'master' agent comes for {changed}: there is one for the standard round and "
+            "match of 2, 3 or 4 players. Use 'master?transfer=true' for the nearest, "
+            f"{own if wanted.num_players == 2 else 'or train your own with `onze train`'}"
         )
     return _read(f"master-{game}", wanted, transfer)
 
 
 def has_master(options: Options) -> bool:
-    game, changed = _nearest_game(options, MASTER_GAMES)
-    return game in MASTER_GAMES and not changed
+    _, changed = _nearest_game(options, MASTER_GAMES)
+    return not changed
 
 
 def _nearest_game(wanted: Options, games: Sequence[str]) -> tuple[str, str]:

@@ -48,7 +48,6 @@ ALGORITHMS = {
     "maskable-ppo": AlgorithmEntry(
         home="onze_agents.training.maskable_ppo:StockMaskablePpo",
         defaults={
-            "steps": 4_500_000,
             "rollout_steps": 8,
             "learning_rate": 4e-3,
             "entropy": 0.08,
@@ -108,7 +107,7 @@ class Settings:
     """A checked and complete set of settings. Build one with `parse`."""
 
     algorithm: str = _setting(DEFAULT_ALGORITHM, f"how to learn: {' or '.join(ALGORITHMS)}")
-    steps: int = _setting(5_000_000, "how many decisions to learn from", 1, MAX_STEPS - MAX_ROLLOUT)
+    steps: int = _setting(4_500_000, "how many decisions to learn from", 1, MAX_STEPS - MAX_ROLLOUT)
     seed: int = _setting(0, "decides the first weights, the deals and the play", 0, 2**32 - 1)
     opponent: str = _setting(SELF, "'self', or any policy that `onze evaluate` takes")
     observation: str = _setting("features", f"what the policy reads: {' or '.join(KINDS)}")

@@ -31,8 +31,7 @@ SEEDS: dict[Variant, range] = {
 }
 _TRAIN = "train.py --device cpu --threads 1 --eval-games 0"
 _SMALL = f"{_TRAIN} --variant small"
-# Scoring one checkpoint of the full round takes minutes, so these runs keep few.
-_ROUND = f"{_TRAIN} --variant round --checkpoints 4 --hidden 128,128 --epochs 2"
+_ROUND = f"{_TRAIN} --variant round"
 _THREE, _FOUR = (f"{_TRAIN} --variant small-{players} --checkpoints 4" for players in (3, 4))
 _OURS = "--gae-lambda 0.9 --always-tried 0.1 --epochs 2 --learning-rate 0.005"
 _MASKABLE = (
@@ -48,14 +47,16 @@ COMMANDS: dict[Variant, dict[str, str]] = {
         "nfsp": "benchmarks/nfsp.py",
         "psro": "examples/psro.py --iterations 12 --updates 70 --games 4500",
     },
-    "round": {
+    "round": {  # scoring one checkpoint takes minutes, so these runs keep few
         "onze-ppo": (
-            f"{_ROUND} --gae-lambda 0.6 --always-tried 0.1 --learning-rate 0.003 --bfloat16"
-            " --final-entropy 0.015 --steps 6.05e6"
+            f"{_ROUND} --checkpoints 3 --hidden 192,192 --gae-lambda 0.6 --always-tried 0.4"
+            " --learning-rate 0.003 --entropy 0.06 --final-entropy 0.005 --entropy-power 0.5"
+            " --temperature 0.65 --bfloat16 --steps 7.4e6"
         ),
         "maskable-ppo": (
-            f"{_ROUND} --algorithm maskable-ppo --learning-rate 0.006 --gae-lambda 0.3"
-            " --entropy 0.1 --final-entropy 0.02 --steps 5.1e6"
+            f"{_ROUND} --checkpoints 4 --hidden 128,128 --epochs 2 --algorithm maskable-ppo"
+            " --learning-rate 0.006 --gae-lambda 0.3 --entropy 0.1 --final-entropy 0.02"
+            " --steps 5.1e6"
         ),
     },
     "small-3": {
